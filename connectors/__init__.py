@@ -1,0 +1,1 @@
+"""Async sources of events and sinks for commands."""
