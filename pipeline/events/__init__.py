@@ -1,0 +1,35 @@
+"""Everything that the engine can be told. `time` is in seconds since the Unix epoch."""
+
+from collections.abc import Callable
+
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+    ScaledJobDeleted,
+)
+from pipeline.events.process import CommandEnded, Stopping, Tick
+from pipeline.events.queues import QueueFailed, QueueRead
+
+Event = (
+    Listed
+    | ScaledJobChanged
+    | ScaledJobDeleted
+    | JobChanged
+    | JobDeleted
+    | PodChanged
+    | PodDeleted
+    | QueueRead
+    | QueueFailed
+    | CommandEnded
+    | Stopping
+    | Tick
+)
+
+# What a connector is given. `Emit` steps the engine before it returns, and never calls back into the
+# connector except to hand it a command; so no queue of events builds up between the two.
+Emit = Callable[[Event], None]
+Clock = Callable[[], float]

@@ -1,0 +1,37 @@
+"""Facts from the brokers."""
+
+from dataclasses import dataclass
+
+from pipeline.records.problem import Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One measurement of a queue. Bells are a running total in it, so none is ever acted on alone."""
+
+    asked_at: float  # the counts are at least this new; later for each reading of a trigger
+    ready: int
+    consumers: int = 0
+    # Arrivals heard up to the reply, since any fixed moment. None while they can't be heard.
+    arrivals: int | None = None
+    # Time since the measurement before, reported or not. None for the first, and after a failure.
+    gap_s: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class QueueRead:
+    time: float
+    scaled_job: str  # a UID
+    trigger: str  # a `TriggerRecord.key`
+    reading: Reading
+    warning: Problem | None = None  # scaling works, but worse than was asked for: the tap is down
+
+
+@dataclass(frozen=True, slots=True)
+class QueueFailed:
+    """The depth is unknown until the next reading."""
+
+    time: float
+    scaled_job: str
+    trigger: str
+    problem: Problem

@@ -1,0 +1,1 @@
+"""What the core knows of outside objects: small, frozen and free of credentials and templates."""

@@ -1,0 +1,72 @@
+"""A ScaledJob, cut down to the numbers that stages use."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pipeline.records.problem import Problem
+
+Strategy = Literal["exact", "default", "custom", "accurate", "eager"]
+Combination = Literal["max", "min", "avg", "sum"]
+
+
+@dataclass(frozen=True, slots=True)
+class TriggerRecord:
+    key: str  # names the trigger in events; changes when it is pointed at another queue
+    type: str
+    queue: str
+    value: float
+    activation: float = 0.0
+    weight: int = 1  # the part of `Rules.capacity` that one of its messages fills
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    triggers: tuple[TriggerRecord, ...] = ()
+    template: str = ""  # a hash
+    capacity: int = 1  # a Job's room; with one trigger and a whole `value`, that many messages
+    jobs_min: int = 0
+    jobs_max: int = 100
+    strategy: Strategy = "exact"
+    combination: Combination = "max"
+    claim_timeout_s: float = 300.0
+    claimed_when: str = ""
+    successful_kept: int = 100
+    failed_kept: int = 100
+    rollout_immediate: bool = False
+    rollout_foreground: bool = False
+    polling_interval_s: float = 30.0
+    custom_deduction: int = 0
+    custom_running_share: float | None = None
+    pending_pod_conditions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    reason: str
+    message: str
+    since: str  # RFC 3339
+
+
+@dataclass(frozen=True, slots=True)
+class SavedStatus:
+    """What an earlier process wrote into the status for its successor."""
+
+    sequence: int = 0  # every create up to this number has had its outcome
+    unclaimed: tuple[tuple[int, int], ...] = ()  # inclusive ranges of sequence numbers
+    boot_s: float | None = None
+    template: str = ""  # the template that `boot_s` was measured on
+    conditions: tuple[Condition, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ScaledJobRecord:
+    namespace: str
+    name: str
+    uid: str
+    generation: int = 1
+    rules: Rules = Rules()  # noqa: RUF009 (frozen)
+    paused: bool = False
+    problem: Problem | None = None  # the spec is invalid, and `rules` mean nothing
+    saved: SavedStatus = SavedStatus()  # noqa: RUF009 (frozen)

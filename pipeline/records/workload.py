@@ -1,0 +1,40 @@
+"""A ScaledJob's Jobs and their pods."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class JobRecord:
+    namespace: str
+    name: str
+    uid: str
+    scaled_job: str  # the owner's UID
+    template: str = ""  # the hash of the template it was made from
+    version: str = ""
+    ended: Literal["Complete", "Failed"] | None = None
+    ended_at: float = 0.0  # on the cluster's clock, so good for ordering only
+    suspended: bool = False
+    active_pods: int = 0
+    ended_pods: int = 0  # succeeded, failed or terminating, by the Job's status
+    deleting: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PodRecord:
+    namespace: str
+    name: str
+    uid: str
+    job: str  # the owner's name
+    phase: PodPhase
+    job_uid: str = ""
+    version: str = ""
+    node: str = ""
+    conditions: tuple[str, ...] = ()  # the types that are true
+    restarts: int = 0  # of the first container
+    crashed: bool = False  # the first container has failed and waits for its restart
+    stuck: str = ""  # why the kubelet can't start a Pending pod, such as ImagePullBackOff
+    disrupted: bool = False  # evicted or preempted: not the worker's fault
+    deleting: bool = False

@@ -1,0 +1,25 @@
+"""Sets of whole numbers as text: `3-5,9`."""
+
+import re
+from collections.abc import Iterable
+
+
+def format_ranges(numbers: Iterable[int]) -> str:
+    ranges: list[list[int]] = []
+    for number in sorted(numbers):
+        if ranges and ranges[-1][1] + 1 >= number:
+            ranges[-1][1] = number
+        else:
+            ranges.append([number, number])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in ranges)
+
+
+def parse_ranges(text: str) -> tuple[tuple[int, int], ...]:
+    """Inclusive ranges, in ascending order."""
+    ranges = []
+    for part in text.split(",") if text else ():
+        match = re.fullmatch(r"\s*([0-9]{1,15})(?:\s*-\s*([0-9]{1,15}))?\s*", part)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise ValueError("must be numbers and ranges, such as 0,2,5-7")
+        ranges.append((int(match[1]), int(match[2] or match[1])))
+    return tuple(sorted(ranges))

@@ -1,0 +1,103 @@
+"""The ScaledJob resource."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from pipeline.records.scaled_job import Combination, Strategy
+from pipeline.specs.base import INT32_MAX, Duration, Spec
+from pipeline.specs.trigger import Text, Trigger
+
+TRIGGERS_MAX = 32
+
+# The API server is the judge of a JobSpec; its refusal becomes a condition.
+JobSpec = Annotated[
+    dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+]
+RolloutStrategy = Literal["gradual", "immediate", "default"]
+
+
+class Rollout(Spec):
+    strategy: RolloutStrategy = Field(
+        "gradual",
+        description="When the template changes: gradual lets working Jobs finish; immediate (which KEDA"
+        " also calls default) deletes them.",
+    )
+    propagation_policy: Literal["background", "foreground"] = Field(
+        "background", description="How an immediate rollout deletes a Job."
+    )
+
+
+class ScalingStrategy(Spec):
+    strategy: Strategy = Field("exact", description="exact, or one of KEDA's four formulas.")
+    multiple_scalers_calculation: Combination = Field(
+        "max", description="How the demands of several triggers combine."
+    )
+    custom_scaling_queue_length_deduction: int = Field(
+        0, ge=-INT32_MAX, le=INT32_MAX, description="For custom: Jobs to take off the demand."
+    )
+    custom_scaling_running_job_percentage: Text = Field(
+        "", description="For custom: the fraction of unfinished Jobs to take off the demand."
+    )
+    pending_pod_conditions: list[str] = Field(
+        [], description="For accurate and eager: a Job is pending until a pod has all these conditions."
+    )
+
+
+class ScaledJobSpec(Spec):
+    job_target_ref: JobSpec = Field(description="The spec of each Job (a batch/v1 JobSpec).")
+    triggers: list[Trigger] = Field(min_length=1, max_length=TRIGGERS_MAX, description="The queues.")
+    min_replica_count: int = Field(0, ge=0, le=INT32_MAX, description="The fewest unfinished Jobs.")
+    max_replica_count: int = Field(100, ge=1, le=INT32_MAX, description="The most unfinished Jobs.")
+    claim_timeout: Duration = Field(
+        "5m",
+        gt=0,
+        validate_default=True,
+        description="How long a running Job may leave messages waiting before another is made for them.",
+    )
+    claimed_when: str = Field(
+        "", description="A pod condition, such as Ready, that turns true once the worker has its work."
+    )
+    successful_jobs_history_limit: int = Field(100, ge=0, le=INT32_MAX, description="Completed Jobs kept.")
+    failed_jobs_history_limit: int = Field(100, ge=0, le=INT32_MAX, description="Failed Jobs kept.")
+    env_source_container_name: str = Field(
+        "", description="The container whose environment serves FromEnv keys; by default the first."
+    )
+    polling_interval: int = Field(
+        30, ge=1, le=INT32_MAX, description="Seconds between evaluations of KEDA's formulas. exact has none."
+    )
+    rollout: Rollout = Field(default_factory=Rollout, description="What an edit does to existing Jobs.")
+    rollout_strategy: RolloutStrategy | None = Field(
+        None, description="The old form of rollout.strategy, which it overrides."
+    )
+    scaling_strategy: ScalingStrategy = Field(
+        default_factory=ScalingStrategy, description="How many Jobs the waiting messages get."
+    )
+
+
+class StatusCondition(Spec):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+
+
+class StatusLedger(Spec):
+    sequence: int = Field(0, ge=0, le=2**53, description="The highest Job number whose create has ended.")
+    unclaimed: str = Field("", description="Numbers of the Jobs that have no work yet, such as 3-5,9.")
+    boot_seconds: float | None = Field(None, ge=0, description="From a pod's start to its first take.")
+    template: str = Field("", description="The hash of the template that bootSeconds belongs to.")
+
+
+class ScaledJobStatus(Spec):
+    observed_generation: int = 0
+    waiting: int | None = Field(None, description="Messages that wait; absent while that is unknown.")
+    pending: int = Field(0, description="Unfinished Jobs whose pod has not started.")
+    running: int = Field(0, description="The other unfinished Jobs.")
+    unclaimed: int = Field(0, description="Unfinished Jobs that have not taken their work.")
+    counting: Literal["Exact", "Estimated"] | None = Field(
+        None, description="Exact where every arrival or every claim is heard, Estimated by probing."
+    )
+    conditions: list[StatusCondition] = Field([], description="Ready, Active and Paused.")
+    ledger: StatusLedger = Field(default_factory=StatusLedger, description="What a restart resumes from.")
