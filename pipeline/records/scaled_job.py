@@ -66,7 +66,7 @@ class ScaledJobRecord:
     name: str
     uid: str
     generation: int = 1
-    rules: Rules = Rules()  # noqa: RUF009 (frozen)
+    rules: Rules = Rules()
     paused: bool = False
     problem: Problem | None = None  # the spec is invalid, and `rules` mean nothing
-    saved: SavedStatus = SavedStatus()  # noqa: RUF009 (frozen)
+    saved: SavedStatus = SavedStatus()
