@@ -1,0 +1,63 @@
+"""What every test server has: a scratch folder, ports and processes, all given up on exit."""
+
+import ssl
+import tempfile
+import urllib.error
+import urllib.request
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from tests.servers.ports import reserved_port
+from tests.servers.process import Process
+
+
+class Server(ABC):
+    folder: Path
+
+    def __enter__(self) -> Self:
+        with ExitStack() as self._cleanup:
+            scratch = tempfile.TemporaryDirectory(
+                prefix=f"jobtide-{type(self).__name__.lower()}-", ignore_cleanup_errors=True
+            )
+            self.folder = Path(self._cleanup.enter_context(scratch))
+            self._start()
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._cleanup.close()
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Install and launch the server, and return once it is ready."""
+
+    def _port(self) -> int:
+        return self._cleanup.enter_context(reserved_port())
+
+    def _write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.write_text(text)
+        return path
+
+    def _launch(self, *command: str | Path, env: Mapping[str, str] | None = None) -> Process:
+        process = Process(command, self.folder, env)
+        self._cleanup.callback(process.stop)
+        process.start()
+        return process
+
+
+def fetch(request: urllib.request.Request, tls: ssl.SSLContext | None = None) -> bytes:
+    """Make a blocking request, past any proxy in the environment. An error carries the server's reply."""
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
+    )
+    try:
+        with opener.open(request, timeout=30) as response:
+            return response.read()
+    except urllib.error.HTTPError as error:
+        with error:
+            error.msg = f"{request.get_method()} {request.selector}: {error.read().decode()}"
+        raise
