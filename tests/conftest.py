@@ -5,6 +5,7 @@ import pytest
 
 from tests.servers.api import Api
 from tests.servers.install import NotInstalled
+from tests.servers.kubelet import Kubelet
 from tests.servers.kubernetes import Cluster
 from tests.servers.namespaces import fresh_namespace
 from tests.servers.queues import Queues
@@ -73,3 +74,9 @@ async def namespace(api):
 async def queues(rabbitmq):
     async with Queues(rabbitmq.url) as made:
         yield made
+
+
+@pytest.fixture
+async def kubelet(api, namespace, rabbitmq, queues):  # `queues`, so that they outlast the workers.
+    async with Kubelet(api, namespace, rabbitmq.url) as running:
+        yield running

@@ -1,0 +1,140 @@
+"""What a pod's container does under the stand-in kubelet: take one message, work, exit."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+import orjson
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
+
+from tests.servers.records import Outcome, PodRecord
+
+ENV_NAME = "TEST_WORKER"
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A container's behaviour, carried in its environment. Times are in seconds."""
+
+    queue: str
+    pull: float = 0
+    boot: float = 0
+    work: float = 0
+    take: Literal["get", "consume"] = "get"
+    ack: Literal["early", "late"] = "early"
+    # A failing worker never acks, whatever `ack` says.
+    fail: bool = False
+    # How long it waits on an empty queue before it exits 0. None is for ever.
+    patience: float | None = None
+    ready_on_claim: bool = False
+
+    def __post_init__(self) -> None:
+        if self.take not in ("get", "consume") or self.ack not in ("early", "late"):
+            raise ValueError(f"no such worker: take={self.take!r}, ack={self.ack!r}")
+
+    def job_spec(self, image: str = "worker:1") -> dict[str, Any]:
+        env = [{"name": ENV_NAME, "value": orjson.dumps(asdict(self)).decode()}]
+        container = {"name": "worker", "image": image, "env": env}
+        return {
+            "backoffLimit": 0,
+            "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
+        }
+
+    @classmethod
+    def of_pod(cls, pod: dict[str, Any]) -> Self | None:
+        for container in pod["spec"]["containers"]:
+            for variable in container.get("env", ()):
+                if variable["name"] == ENV_NAME:
+                    return cls(**orjson.loads(variable["value"]))
+        return None
+
+
+class Killed(Exception):
+    pass
+
+
+class KillSwitch:
+    """Ends a worker at its next pause. Cancelling it mid-call could upset the shared connection."""
+
+    def __init__(self) -> None:
+        self._pulled = asyncio.get_running_loop().create_future()
+
+    def pull(self) -> None:
+        if not self._pulled.done():
+            self._pulled.set_result(None)
+
+    async def pause(self, seconds: float | None, until: asyncio.Future[Any] | None = None) -> None:
+        wakers = [self._pulled] if until is None else [self._pulled, until]
+        await asyncio.wait(wakers, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if self._pulled.done():
+            raise Killed
+
+    async def wait(self) -> None:
+        await asyncio.wait([self._pulled])
+
+
+async def work_on_one_message(
+    worker: Worker,
+    channel: AbstractChannel,
+    kill: KillSwitch,
+    record: PodRecord,
+    on_claim: Callable[[], Awaitable[None]],
+) -> Outcome:
+    """The caller closes the channel, which requeues a message that wasn't acked."""
+    queue = await channel.get_queue(worker.queue, ensure=False)
+    take = _get if worker.take == "get" else _consume
+    message = await take(queue, worker.patience, kill)
+    if message is None:
+        return "idle"
+    record.took_at, record.body, record.redelivered = time.time(), message.body, bool(message.redelivered)
+
+    async def ack() -> None:
+        if message.consumer_tag:  # Or the ack would bring a second message.
+            await queue.cancel(message.consumer_tag)
+        await message.ack()
+
+    if worker.ack == "early" and not worker.fail:
+        await ack()
+    await on_claim()
+    await kill.pause(worker.work)
+    if worker.fail:
+        return "failed"
+    if worker.ack == "late":
+        await ack()
+    return "succeeded"
+
+
+async def _get(
+    queue: AbstractQueue, patience: float | None, kill: KillSwitch
+) -> AbstractIncomingMessage | None:
+    deadline = math.inf if patience is None else time.monotonic() + patience
+    while (message := await queue.get(fail=False, timeout=None)) is None and time.monotonic() < deadline:
+        await kill.pause(POLL_SECONDS)
+    return message
+
+
+async def _consume(
+    queue: AbstractQueue, patience: float | None, kill: KillSwitch
+) -> AbstractIncomingMessage | None:
+    delivery = asyncio.get_running_loop().create_future()
+
+    def wake(message: AbstractIncomingMessage | None) -> None:
+        if not delivery.done():
+            delivery.set_result(message)
+
+    async def on_message(message: AbstractIncomingMessage) -> None:
+        wake(message)
+
+    queue.channel.close_callbacks.add(lambda *_: wake(None))
+    await queue.channel.set_qos(prefetch_count=1)
+    tag = await queue.consume(on_message)
+    # Even with no patience, a message that is already waiting needs time to arrive.
+    await kill.pause(None if patience is None else max(patience, POLL_SECONDS), until=delivery)
+    if delivery.done() and delivery.result() is not None:
+        return delivery.result()
+    await queue.cancel(tag)  # Raises if the channel was lost.
+    return None
