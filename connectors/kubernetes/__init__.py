@@ -1,0 +1,1 @@
+"""The Kubernetes API as a source of events and a sink for commands."""

@@ -1,0 +1,194 @@
+"""Requests to the API server, as raw JSON.
+
+kubernetes-asyncio supplies the credentials. Requests go straight to aiohttp, which it would use too,
+because its own layer takes no ready-made body, sets no time-out and can't change its certificate.
+"""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlencode
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from connectors.kubernetes.credentials import Access, Credentials
+from connectors.kubernetes.errors import NO_REPLY, ApiError
+from connectors.kubernetes.parsing import parse_object
+from connectors.kubernetes.resources import Object
+
+CONNECT_TIMEOUT_S = 5.0
+READ_TIMEOUT_S = 10.0
+WRITE_TIMEOUT_S = 35.0  # the server gives a write 34 s, of which one webhook may take 30
+IDLE_CONNECTION_S = 80.0  # the server closes an idle one after 90 s
+CONNECTIONS_MAX = 512  # a backstop: each caller limits its own requests
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+
+# A peer that vanishes is noticed within 15 s, on a silent watch too. Not every system has each option.
+_TCP_OPTIONS = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 2, "TCP_USER_TIMEOUT": 14_000}
+
+Query = Mapping[str, str | int]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    body: bytes  # left unparsed, since most writers don't look at it
+    warnings: list[str]
+
+
+class KubernetesClient:
+    """Every failure is an `ApiError`. Nothing is tried twice, except with new credentials after a 401."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._requests = _session(CONNECTIONS_MAX)
+        self._watches = _session(0)  # Each holds a connection for good, so none may queue for one.
+
+    @classmethod
+    async def connect(cls, kubeconfig: str | Path | None = None) -> Self:
+        """Load credentials, or raise `ProblemError`. The server isn't contacted yet."""
+        return cls(await Credentials.load(kubeconfig))
+
+    @property
+    def server(self) -> str:
+        return self._credentials.current().server
+
+    async def aclose(self) -> None:
+        await self._requests.close()
+        await self._watches.close()
+        await self._credentials.aclose()
+
+    async def get(self, path: str, query: Query | None = None, *, timeout_s: float | None = None) -> Object:
+        reply = await self._request("GET", _target(path, query), None, JSON, timeout_s or READ_TIMEOUT_S)
+        return parse_object(reply.body)
+
+    async def write(
+        self, method: str, path: str, body: bytes | Object | list[Object], content_type: str = JSON
+    ) -> Reply:
+        data = body if isinstance(body, bytes) else orjson.dumps(body)
+        return await self._request(method, path, data, content_type, WRITE_TIMEOUT_S)
+
+    @asynccontextmanager
+    async def stream(
+        self, path: str, query: Query, *, silence_s: float
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Entered once the server has accepted the request. Gives the reply's chunks as they come."""
+        try:
+            async with asyncio.timeout(READ_TIMEOUT_S):
+                response = await self._open(self._watches, "GET", _target(path, query), None, JSON)
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._no_reply(error) from None
+        async with response:
+            yield self._chunks(response, silence_s)
+
+    async def _chunks(self, response: aiohttp.ClientResponse, silence_s: float) -> AsyncIterator[bytes]:
+        while True:
+            try:
+                async with asyncio.timeout(silence_s):
+                    chunk = await response.content.readany()
+            except (aiohttp.ClientError, OSError) as error:
+                raise self._no_reply(error) from None
+            if not chunk:
+                return
+            yield chunk
+
+    async def _request(
+        self, method: str, target: str, data: bytes | None, content_type: str, timeout_s: float
+    ) -> Reply:
+        try:
+            async with (
+                asyncio.timeout(timeout_s),
+                await self._open(self._requests, method, target, data, content_type) as response,
+            ):
+                return Reply(await response.read(), response.headers.getall("Warning", []))
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._no_reply(error) from None
+
+    async def _open(
+        self, session: aiohttp.ClientSession, method: str, target: str, data: bytes | None, content_type: str
+    ) -> aiohttp.ClientResponse:
+        async def send(access: Access) -> aiohttp.ClientResponse:
+            headers = {"Content-Type": content_type}
+            if access.authorization:
+                headers["Authorization"] = access.authorization
+            response = await session.request(
+                method,
+                URL(access.server + target, encoded=True),
+                data=data,
+                headers=headers,
+                allow_redirects=False,
+                ssl=access.tls,
+                server_hostname=access.server_name,
+                proxy=access.proxy,
+            )
+            if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                return response
+            async with response:
+                body = await response.read()
+            raise ApiError.from_reply(response.status, body, response.headers.get("Retry-After", ""))
+
+        access = self._credentials.current()
+        try:
+            return await send(access)
+        except ApiError as error:
+            if error.status != HTTPStatus.UNAUTHORIZED:
+                raise
+            renewed = await self._credentials.replace(access)
+            if renewed is None:
+                raise
+        return await send(renewed)
+
+    def _no_reply(self, error: Exception) -> ApiError:
+        """In our own words, since aiohttp's can quote a proxy's URL with its password."""
+        match error:
+            case TimeoutError():
+                return ApiError(NO_REPLY, "Timeout", f"the API server {self.server} didn't answer in time")
+            case aiohttp.ClientConnectorCertificateError():
+                cause = f"its certificate isn't trusted: {error.certificate_error}"
+            case aiohttp.ClientSSLError():
+                cause = "the TLS handshake failed"
+            case aiohttp.ClientConnectorDNSError():
+                cause = "its name doesn't resolve"
+            case aiohttp.ClientHttpProxyError():
+                cause = f"the proxy answered {error.status}"
+            case aiohttp.ClientConnectorError(errno=int(number)):
+                cause = os.strerror(number).lower()
+            case _:
+                cause = "the connection broke"
+        return ApiError(NO_REPLY, "Unreachable", f"can't reach the API server {self.server}: {cause}")
+
+
+def _target(path: str, query: Query | None) -> str:
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+def _session(connections_max: int) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(
+            limit=connections_max, keepalive_timeout=IDLE_CONNECTION_S, socket_factory=_probing_socket
+        ),
+        # The server names a write's field manager after the user agent.
+        headers={"Accept": JSON, "User-Agent": "jobtide"},
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT_S),
+    )
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, _, _ = address
+    made = socket.socket(family, kind, protocol)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _TCP_OPTIONS.items():
+        with suppress(AttributeError, OSError):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made

@@ -1,0 +1,146 @@
+"""Jobs and pods, cut down to records."""
+
+from datetime import datetime
+from typing import get_args
+
+from connectors.kubernetes.resources import (
+    JOBS,
+    SCALED_JOB_LABEL,
+    SCALED_JOBS,
+    TEMPLATE_ANNOTATION,
+    Object,
+    Resource,
+)
+from pipeline.records.workload import JobRecord, PodPhase, PodRecord
+
+_PHASES: dict[str, PodPhase] = {phase: phase for phase in get_args(PodPhase)}
+_CANNOT_START = frozenset(
+    {
+        "ErrImagePull",
+        "ImagePullBackOff",
+        "ErrImageNeverPull",
+        "InvalidImageName",
+        "ImageInspectError",
+        "RegistryUnavailable",
+        "SignatureValidationFailed",
+        "CreateContainerConfigError",
+        "CreateContainerError",
+        "RunContainerError",
+        "PreCreateHookError",
+        "PreStartHookError",
+        "PostStartHookError",
+        "CrashLoopBackOff",  # in a Pending pod, this is an init container
+    }
+)
+# A pod's `status.reason` when its node ended it, or turned it away. So is any that starts with OutOf.
+_DISRUPTIONS = frozenset(
+    {
+        "Evicted",
+        "Preempting",
+        "Terminated",
+        "Shutdown",
+        "NodeShutdown",
+        "NodeLost",
+        "NodeAffinity",
+        "NodePorts",
+        "TaintToleration",
+        "TopologyAffinityError",
+        "UnexpectedAdmissionError",
+    }
+)
+
+
+def decode_job(manifest: Object) -> JobRecord | None:
+    """None unless it is a ScaledJob's, with the label that the watch selects by."""
+    metadata = manifest["metadata"]
+    owner = _controller(metadata, SCALED_JOBS)
+    if owner is None or SCALED_JOB_LABEL not in (metadata.get("labels") or ()):
+        return None
+    status = manifest.get("status") or {}
+    # SuccessCriteriaMet and FailureTarget come earlier, while pods may still run.
+    end = next((each for each in _true_conditions(status) if each["type"] in ("Complete", "Failed")), None)
+    ended_at = end and (end.get("lastTransitionTime") or metadata.get("creationTimestamp"))
+    return JobRecord(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        scaled_job=owner["uid"],
+        template=(metadata.get("annotations") or {}).get(TEMPLATE_ANNOTATION, ""),
+        version=metadata["resourceVersion"],
+        ended=end["type"] if end else None,
+        ended_at=datetime.fromisoformat(ended_at).timestamp() if ended_at else 0.0,
+        suspended=bool(manifest["spec"].get("suspend")),
+        active_pods=status.get("active", 0),
+        ended_pods=_ended_pods(status),
+        deleting="deletionTimestamp" in metadata,
+    )
+
+
+def _ended_pods(status: Object) -> int:
+    # A pod that has ended is listed as uncounted until its finalizer is off, and only then counted.
+    uncounted = status.get("uncountedTerminatedPods") or {}
+    counted: int = status.get("succeeded", 0) + status.get("failed", 0) + status.get("terminating", 0)
+    return counted + len(uncounted.get("succeeded", ())) + len(uncounted.get("failed", ()))
+
+
+def decode_pod(manifest: Object) -> PodRecord | None:
+    """None unless it is a Job's."""
+    metadata = manifest["metadata"]
+    owner = _controller(metadata, JOBS)
+    if owner is None:
+        return None
+    spec, status = manifest["spec"], manifest.get("status") or {}
+    phase = _PHASES.get(status.get("phase", "Pending"), "Unknown")
+    conditions = tuple(each["type"] for each in _true_conditions(status))
+    # The kubelet sorts statuses by name, so the first needn't be the first container's.
+    worker_name = spec["containers"][0]["name"]
+    worker: Object = next(
+        (each for each in status.get("containerStatuses") or () if each["name"] == worker_name), {}
+    )
+    reason = status.get("reason", "")
+    return PodRecord(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        job=owner["name"],
+        phase=phase,
+        job_uid=owner["uid"],
+        version=metadata["resourceVersion"],
+        node=spec.get("nodeName", ""),
+        conditions=conditions,
+        restarts=worker.get("restartCount", 0),
+        crashed=phase == "Running" and _has_crashed(worker),
+        stuck=_why_stuck(status) if phase == "Pending" else "",
+        disrupted="DisruptionTarget" in conditions or reason in _DISRUPTIONS or reason.startswith("OutOf"),
+        deleting="deletionTimestamp" in metadata,
+    )
+
+
+def _controller(metadata: Object, resource: Resource) -> Object | None:
+    owner: Object
+    for owner in metadata.get("ownerReferences") or ():
+        if owner.get("controller"):
+            group = owner["apiVersion"].rpartition("/")[0]
+            return owner if (group, owner["kind"]) == (resource.group, resource.kind) else None
+    return None
+
+
+def _true_conditions(status: Object) -> list[Object]:
+    return [each for each in status.get("conditions") or () if each.get("status") == "True"]
+
+
+def _state(container: Object, name: str) -> Object:
+    return (container.get("state") or {}).get(name) or {}
+
+
+def _has_crashed(container: Object) -> bool:
+    return bool(
+        _state(container, "waiting").get("reason") == "CrashLoopBackOff"
+        or _state(container, "terminated").get("exitCode")
+    )
+
+
+def _why_stuck(status: Object) -> str:
+    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    reasons = (_state(container, "waiting").get("reason", "") for container in containers)
+    return next((reason for reason in reasons if reason in _CANNOT_START), "")

@@ -1,0 +1,94 @@
+"""The Job that a ScaledJob makes."""
+
+import hashlib
+
+import orjson
+
+from connectors.kubernetes.resources import JOBS, SCALED_JOB_LABEL, SCALED_JOBS, TEMPLATE_ANNOTATION, Object
+from pipeline.specs.reading import PAUSE_ANNOTATIONS, Blueprint
+
+_LABEL_LENGTH_MAX = 63
+_EXCLUDED_LABELS = "scaledjob.keda.sh/job-excluded-labels"
+# With these, Argo CD or Helm would take a Job for its own, and might prune it while it works.
+_FOREIGN_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
+_FOREIGN_ANNOTATION_PREFIXES = ("argocd.argoproj.io/", "meta.helm.sh/", "helm.sh/")
+_UNCOPIED_ANNOTATIONS = ("kubectl.kubernetes.io/last-applied-configuration", *PAUSE_ANNOTATIONS)
+_JOB_UID_VARIABLE = {
+    "name": "JOBTIDE_JOB_UID",
+    "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['batch.kubernetes.io/controller-uid']"}},
+}
+
+
+class JobManifest:
+    """Serialized once, so that a create only has to put the name in.
+
+    Raises `orjson.JSONEncodeError` for a template that is nested too deeply.
+    """
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        label = label_value(blueprint.record.name)
+        job = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "spec": _spec(blueprint, label)}
+        metadata = orjson.dumps(_metadata(blueprint, label))
+        self._head = b'%b,"metadata":%b,"name":' % (orjson.dumps(job)[:-1], metadata[:-1])
+
+    def named(self, name: str) -> bytes:
+        return b"%b%b}}" % (self._head, orjson.dumps(name))
+
+
+def label_value(name: str) -> str:
+    """A ScaledJob's name, which may be four times as long as a label's value."""
+    if len(name) <= _LABEL_LENGTH_MAX:
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
+    return f"{name[: _LABEL_LENGTH_MAX - len(digest) - 1]}-{digest}"
+
+
+def _metadata(blueprint: Blueprint, label: str) -> Object:
+    record = blueprint.record
+    excluded = [key.strip() for key in blueprint.annotations.get(_EXCLUDED_LABELS, "").split(",")]
+    labels = {
+        key: value
+        for key, value in blueprint.labels.items()
+        if key not in excluded and key not in _FOREIGN_LABELS
+    }
+    annotations = {
+        key: value
+        for key, value in blueprint.annotations.items()
+        if key not in _UNCOPIED_ANNOTATIONS and not key.startswith(_FOREIGN_ANNOTATION_PREFIXES)
+    }
+    return {
+        "labels": labels | {SCALED_JOB_LABEL: label, "app.kubernetes.io/managed-by": "jobtide"},
+        "annotations": annotations | {TEMPLATE_ANNOTATION: record.rules.template},
+        # No blockOwnerDeletion: OpenShift and others refuse it without rights on the owner's finalizers,
+        # and all that it does is make a foreground deletion of the ScaledJob wait for its Jobs.
+        "ownerReferences": [
+            {
+                "apiVersion": SCALED_JOBS.api_version,
+                "kind": SCALED_JOBS.kind,
+                "name": record.name,
+                "uid": record.uid,
+                "controller": True,
+            }
+        ],
+    }
+
+
+def _spec(blueprint: Blueprint, label: str) -> Object:
+    """Whatever has the wrong type is left as it is, for the API server to refuse in its own words."""
+    spec: Object = orjson.loads(orjson.dumps(blueprint.spec.job_target_ref))
+    template = spec["template"]
+    metadata = template["metadata"] = template.get("metadata") or {}
+    if isinstance(metadata, dict) and isinstance(labels := metadata.get("labels") or {}, dict):
+        metadata["labels"] = labels | {SCALED_JOB_LABEL: label}
+    pod = template["spec"]
+    pod["restartPolicy"] = pod.get("restartPolicy") or "OnFailure"
+    for containers in (pod["containers"], pod.get("initContainers")):
+        for container in containers if isinstance(containers, list) else ():
+            if isinstance(container, dict) and isinstance(env := container.get("env") or [], list):
+                # First, so that the template's own variables can use $(JOBTIDE_JOB_UID).
+                container["env"] = [_JOB_UID_VARIABLE, *(each for each in env if not _is_job_uid(each))]
+    return spec
+
+
+def _is_job_uid(variable: object) -> bool:
+    return isinstance(variable, dict) and variable.get("name") == _JOB_UID_VARIABLE["name"]

@@ -1,0 +1,153 @@
+"""Kubernetes Events on ScaledJobs, for `kubectl describe`."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
+from connectors.kubernetes.errors import ApiError, shorten
+from connectors.kubernetes.resources import EVENTS, SCALED_JOBS, Object
+from pipeline.events import Clock
+
+DELAY_S = 1.0  # by then the creates that an Event tells of have been sent
+INTERVAL_S = 5.0  # between two writes of one series
+SERIES_MAX = 8192  # past this the one that has been quiet longest is dropped, written or not
+WRITERS = 3
+
+log = logging.getLogger(__name__)
+
+_Key = tuple[str, str]  # UID, reason
+
+
+@dataclass(slots=True)
+class _Series:
+    """All occurrences of one reason on one ScaledJob, which share one Event."""
+
+    namespace: str
+    name: str
+    uid: str
+    reason: str
+    event_name: str
+    first_at: float
+    last_at: float = 0.0
+    warning: bool = False
+    message: str = ""
+    count: int = 0
+    posted: bool = False
+    due: float = 0.0  # on the monotonic clock
+
+
+class EventRecorder:
+    def __init__(self, client: KubernetesClient, clock: Clock) -> None:
+        self._client = client
+        self._clock = clock
+        self._series: OrderedDict[_Key, _Series] = OrderedDict()
+        self._unwritten: dict[_Key, _Series] = {}
+        self._recorded = asyncio.Event()
+        self._writing = asyncio.Lock()
+        self._logged_statuses: set[int] = set()
+
+    def record(
+        self, namespace: str, name: str, uid: str, *, warning: bool, reason: str, message: str
+    ) -> None:
+        key, now = (uid, reason), self._clock()
+        series = self._series.get(key)
+        if series is None:
+            event_name = f"{name[:200].rstrip('.-')}.{secrets.token_hex(8)}"
+            series = self._series[key] = _Series(namespace, name, uid, reason, event_name, first_at=now)
+            if len(self._series) > SERIES_MAX:
+                self._unwritten.pop(self._series.popitem(last=False)[0], None)
+        self._series.move_to_end(key)
+        series.count += 1
+        series.last_at, series.warning, series.message = now, warning, message
+        self._unwritten[key] = series
+        self._recorded.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._recorded.wait()
+            await asyncio.sleep(DELAY_S)
+            await self._write_due(time.monotonic())
+            if not self._unwritten:
+                self._recorded.clear()
+
+    async def flush(self, timeout_s: float = 3.0) -> None:
+        """Try once to write everything now, for no longer than a shutdown can wait."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._write_due(float("inf"))
+
+    async def _write_due(self, now: float) -> None:
+        async with self._writing:
+            due = iter([series for series in self._unwritten.values() if series.due <= now])
+            await asyncio.gather(*(self._write_each(due) for _ in range(WRITERS)))
+
+    async def _write_each(self, due: Iterator[_Series]) -> None:
+        for series in due:
+            count = series.count
+            series.due = time.monotonic() + INTERVAL_S
+            try:
+                await self._write(series)
+            except ApiError as error:
+                self._log_failure(series, error)
+                if not error.is_refusal:
+                    await asyncio.sleep(error.retry_after_s)
+                    continue
+            if series.count == count:
+                self._unwritten.pop((series.uid, series.reason), None)
+
+    async def _write(self, series: _Series) -> None:
+        if series.posted:
+            try:
+                path = EVENTS.path(series.namespace, series.event_name)
+                await self._client.write("PATCH", path, _latest(series), MERGE_PATCH)
+                return
+            except ApiError as error:
+                # An Event expires after an hour.
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+        series.posted = True  # before the reply, which may be lost
+        await self._client.write("POST", EVENTS.path(series.namespace), _event(series))
+
+    def _log_failure(self, series: _Series, error: ApiError) -> None:
+        namespace_is_going = error.status == HTTPStatus.NOT_FOUND or "being terminated" in error.message
+        if not namespace_is_going and error.status not in self._logged_statuses:
+            self._logged_statuses.add(error.status)
+            log.warning("Can't write Events, first in %s: %s", series.namespace, error.message)
+
+
+def _event(series: _Series) -> Object:
+    return _latest(series) | {
+        "metadata": {"name": series.event_name},
+        "involvedObject": {
+            "apiVersion": SCALED_JOBS.api_version,
+            "kind": SCALED_JOBS.kind,
+            "namespace": series.namespace,
+            "name": series.name,
+            "uid": series.uid,
+        },
+        "reason": series.reason,
+        "source": {"component": "jobtide"},
+        "reportingComponent": "jobtide",
+        "firstTimestamp": _timestamp(series.first_at),
+    }
+
+
+def _latest(series: _Series) -> Object:
+    return {
+        "type": "Warning" if series.warning else "Normal",
+        "message": shorten(series.message),
+        "count": series.count,
+        "lastTimestamp": _timestamp(series.last_at),
+    }
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,39 @@
+"""The kinds of object that jobtide uses, and their paths."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from pipeline.specs.base import GROUP, VERSION
+
+Object = dict[str, Any]
+
+SCALED_JOB_LABEL = f"{GROUP}/scaledjob"
+TEMPLATE_ANNOTATION = f"{GROUP}/template"
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    group: str
+    version: str
+    kind: str
+    plural: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        """Without a namespace, the path for all of them, or for a kind that has none."""
+        path = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        if namespace:
+            path += f"/namespaces/{quote(namespace, safe='')}"
+        return f"{path}/{self.plural}/{quote(name, safe='')}" if name else f"{path}/{self.plural}"
+
+
+SCALED_JOBS = Resource(GROUP, VERSION, "ScaledJob", "scaledjobs")
+JOBS = Resource("batch", "v1", "Job", "jobs")
+PODS = Resource("", "v1", "Pod", "pods")
+EVENTS = Resource("", "v1", "Event", "events")
+SECRETS = Resource("", "v1", "Secret", "secrets")
+CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")

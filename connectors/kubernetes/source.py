@@ -1,0 +1,187 @@
+"""The cluster's ScaledJobs, Jobs and pods, as events."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from connectors.kubernetes.catalog import Catalog
+from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.decode import decode_job, decode_pod
+from connectors.kubernetes.resources import JOBS, PODS, SCALED_JOB_LABEL, SCALED_JOBS, Object
+from connectors.kubernetes.watch import Watch
+from pipeline.events import Clock, Emit, Event
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Kind,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+    ScaledJobDeleted,
+)
+from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import ScaledJobRecord
+from pipeline.records.workload import JobRecord, PodRecord
+from pipeline.specs.reading import Blueprint, read_scaled_job
+
+log = logging.getLogger(__name__)
+
+Record = TypeVar("Record", JobRecord, PodRecord)
+
+
+class ClusterSource:
+    def __init__(
+        self, client: KubernetesClient, namespaces: Sequence[str], emit: Emit, clock: Clock, catalog: Catalog
+    ) -> None:
+        """No namespaces means all."""
+        scopes = list(dict.fromkeys(namespaces)) or [""]
+        outlet = _Outlet(emit, clock, len(scopes))
+        jobs = _Workloads("jobs", outlet, decode_job, lambda job: job.scaled_job, JobChanged, JobDeleted)
+        pods = _Workloads("pods", outlet, decode_pod, lambda pod: pod.job_uid, PodChanged, PodDeleted)
+        self._watches = [
+            Watch(client, resource, observer, namespace=namespace, selector=selector)
+            for resource, observer, selector in (
+                (SCALED_JOBS, _ScaledJobs(outlet, catalog), ""),
+                (JOBS, jobs, SCALED_JOB_LABEL),
+                (PODS, pods, SCALED_JOB_LABEL),
+            )
+            for namespace in scopes
+        ]
+
+    @property
+    def problem(self) -> str | None:
+        """None once every list is complete, while no watch is failing."""
+        return next(filter(None, (watch.problem for watch in self._watches)), None)
+
+    async def run(self) -> None:
+        """Ends only by cancellation, or with an exception from `emit` or the catalog's `on_change`."""
+        async with asyncio.TaskGroup() as watches:
+            for watch in self._watches:
+                watches.create_task(watch.run())
+
+
+@dataclass(frozen=True, slots=True)
+class _Outlet:
+    emit: Emit
+    clock: Clock
+    watches_per_kind: int
+
+
+class _Reporter(ABC):
+    """The observer of all the watches on one kind."""
+
+    def __init__(self, kind: Kind, outlet: _Outlet) -> None:
+        self._kind = kind
+        self._emit = outlet.emit
+        self._clock = outlet.clock
+        self._lists_left = outlet.watches_per_kind
+
+    @abstractmethod
+    def changed(self, manifest: Object) -> None: ...
+
+    @abstractmethod
+    def deleted(self, uid: str, last: Object | None) -> None: ...
+
+    def listed(self) -> None:
+        self._lists_left -= 1
+        if not self._lists_left:
+            self._emit(Listed(self._clock(), self._kind))
+
+    def _log_unreadable(self, manifest: Object, error: Exception) -> None:
+        # Only the type: the text could quote the object.
+        namespace, name = manifest["metadata"].get("namespace"), manifest["metadata"]["name"]
+        log.warning("Can't read %s %s/%s: %s", self._kind, namespace, name, type(error).__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    inputs: tuple[object, ...]  # what a blueprint depends on; a status write changes none of it
+    announced: tuple[int, bool]  # generation, paused
+
+
+class _ScaledJobs(_Reporter):
+    def __init__(self, outlet: _Outlet, catalog: Catalog) -> None:
+        super().__init__("scaledjobs", outlet)
+        self._catalog = catalog
+        self._seen: dict[str, _Seen] = {}
+
+    def changed(self, manifest: Object) -> None:
+        metadata = manifest["metadata"]
+        uid = metadata["uid"]
+        if "deletionTimestamp" in metadata:
+            self.deleted(uid, manifest)
+            return
+        inputs = (metadata.get("generation"), metadata.get("labels"), metadata.get("annotations"))
+        before = self._seen.get(uid)
+        if before and before.inputs == inputs:
+            return
+        record, blueprint = self._read(manifest)
+        now = self._seen[uid] = _Seen(inputs, (record.generation, record.paused))
+        if before and before.announced == now.announced:
+            self._catalog.refresh(uid, blueprint)
+        else:
+            self._catalog.put(uid, blueprint)
+            self._emit(ScaledJobChanged(self._clock(), record))
+
+    def deleted(self, uid: str, last: Object | None) -> None:
+        if self._seen.pop(uid, None):
+            self._catalog.put(uid, None)
+            self._emit(ScaledJobDeleted(self._clock(), uid))
+
+    def _read(self, manifest: Object) -> tuple[ScaledJobRecord, Blueprint | None]:
+        try:
+            return read_scaled_job(manifest)
+        except Exception as error:  # One tenant's object must not stop everyone's watch.
+            self._log_unreadable(manifest, error)
+            metadata = manifest["metadata"]
+            identity = (metadata["namespace"], metadata["name"], metadata["uid"], metadata["generation"])
+            problem = Problem("InvalidSpec", f"spec: can't be read ({type(error).__name__})")
+            return ScaledJobRecord(*identity, problem=problem), None
+
+
+class _Workloads(_Reporter, Generic[Record]):
+    def __init__(
+        self,
+        kind: Kind,
+        outlet: _Outlet,
+        decode: Callable[[Object], Record | None],
+        owner: Callable[[Record], str],
+        as_changed: Callable[[float, Record], Event],
+        as_deleted: Callable[[float, Record], Event],
+    ) -> None:
+        super().__init__(kind, outlet)
+        self._decode: Callable[[Object], Record | None] = decode
+        self._owner: Callable[[Record], str] = owner
+        self._as_changed: Callable[[float, Record], Event] = as_changed
+        self._as_deleted: Callable[[float, Record], Event] = as_deleted
+        self._records: dict[str, Record] = {}
+
+    def changed(self, manifest: Object) -> None:
+        uid = manifest["metadata"]["uid"]
+        before = self._records.get(uid)
+        record = self._read(manifest, before)
+        if record == before:
+            return
+        if before and (record is None or self._owner(record) != self._owner(before)):
+            self.deleted(uid, None)
+        if record:
+            self._records[uid] = record
+            self._emit(self._as_changed(self._clock(), record))
+
+    def deleted(self, uid: str, last: Object | None) -> None:
+        if before := self._records.pop(uid, None):
+            record = self._read(last, before) if last else None
+            if record is None or self._owner(record) != self._owner(before):
+                record = before
+            self._emit(self._as_deleted(self._clock(), record))
+
+    def _read(self, manifest: Object, before: Record | None) -> Record | None:
+        try:
+            return self._decode(manifest)
+        except Exception as error:  # One tenant's object must not stop everyone's watch.
+            self._log_unreadable(manifest, error)
+            return before

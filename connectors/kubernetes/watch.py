@@ -1,0 +1,185 @@
+"""List, then watch, for ever: one kind of object, in one namespace or in all."""
+
+import asyncio
+import logging
+import random
+import time
+from http import HTTPStatus
+from typing import Protocol
+
+from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.errors import NO_REPLY, ApiError
+from connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
+from connectors.kubernetes.resources import Object, Resource
+from pipeline.specs.base import GROUP
+
+PAGE_SIZE = 500
+PAGE_TIMEOUT_S = 60.0
+WATCH_SECONDS = (60, 90)  # spread out, so that the watches don't all reconnect together
+SILENCE_MARGIN_S = 10.0
+BACKOFF_FIRST_S = 0.1
+BACKOFF_MAX_S = 5.0
+SLICE_S = 0.002  # how long a run of objects may hold the event loop
+
+# After these the version to resume from is worthless: the CRD was removed, the version has expired, or
+# it is ahead of a server that was restored from a backup.
+_START_OVER = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)
+
+log = logging.getLogger(__name__)
+
+_Key = tuple[str, str]  # namespace, name
+
+
+class Observer(Protocol):
+    def changed(self, manifest: Object) -> None:
+        """The object exists. After a new list this is said again of each, changed or not."""
+
+    def deleted(self, uid: str, last: Object | None) -> None:
+        """`last` is its final state, or None if the deletion itself was missed."""
+
+    def listed(self) -> None:
+        """The first list is complete."""
+
+
+class Watch:
+    def __init__(
+        self,
+        client: KubernetesClient,
+        resource: Resource,
+        observer: Observer,
+        *,
+        namespace: str = "",
+        selector: str = "",
+    ) -> None:
+        self._client = client
+        self._resource = resource
+        self._observer = observer
+        self._path = resource.path(namespace)
+        self._query = {"labelSelector": selector} if selector else {}
+        self._subject = f"{resource.plural} in {namespace}" if namespace else resource.plural
+        self._uids: dict[_Key, str] = {}
+        self._version = ""
+        self._listed = False
+        self._failure: str | None = None
+        self._cause: tuple[int, str] | None = None
+        self._slice_ends = 0.0
+
+    @property
+    def problem(self) -> str | None:
+        """Why the observer's picture isn't whole and current."""
+        return self._failure or (None if self._listed else f"still listing {self._subject}")
+
+    async def run(self) -> None:
+        """Ends only by cancellation, or with an exception from the observer."""
+        backoff_s = 0.0
+        while True:
+            started, retry_after_s = time.monotonic(), 0.0
+            try:
+                if not self._version:
+                    await self._list()
+                await self._follow()
+            except ApiError as error:
+                retry_after_s = error.retry_after_s
+                if error.status in _START_OVER or error.reason == UNREADABLE:
+                    self._version = ""
+                if error.status != HTTPStatus.GONE:
+                    self._note_failure(error)
+            # Going by duration also slows a server that ends each watch at once, without an error.
+            lasted = time.monotonic() - started > BACKOFF_MAX_S
+            backoff_s = 0.0 if lasted else min(max(2 * backoff_s, BACKOFF_FIRST_S), BACKOFF_MAX_S)
+            await asyncio.sleep(max(retry_after_s, backoff_s * random.uniform(0.5, 1.0)))
+
+    async def _list(self) -> None:
+        # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
+        query: dict[str, str | int] = {**self._query, "limit": PAGE_SIZE}
+        vanished = dict(self._uids)
+        while True:
+            page = await self._client.get(self._path, query, timeout_s=PAGE_TIMEOUT_S)
+            metadata = _metadata(page, "resourceVersion")
+            for manifest in page.get("items") or ():
+                vanished.pop(self._put(manifest), None)
+                await self._share_loop()
+            if not metadata.get("continue"):
+                break
+            query["continue"] = metadata["continue"]
+        for key in vanished:
+            self._observer.deleted(self._uids.pop(key), None)
+            await self._share_loop()
+        self._version = metadata["resourceVersion"]
+        if not self._listed:
+            self._listed = True
+            self._observer.listed()
+
+    async def _follow(self) -> None:
+        seconds = random.randint(*WATCH_SECONDS)
+        query: dict[str, str | int] = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+        }
+        async with self._client.stream(self._path, query, silence_s=seconds + SILENCE_MARGIN_S) as chunks:
+            if self._failure:
+                log.info("Watching %s again", self._subject)
+            self._failure = self._cause = None
+            async for line in split_lines(chunks):
+                self._apply(parse_object(line))
+                await self._share_loop()
+
+    def _apply(self, event: Object) -> None:
+        kind, manifest = event.get("type"), event.get("object") or {}
+        if kind == "ERROR":
+            raise ApiError(manifest.get("code", 500), manifest.get("reason", ""), manifest.get("message", ""))
+        version = _metadata(manifest, "resourceVersion")["resourceVersion"]
+        if kind == "DELETED":
+            del self._uids[self._identify(manifest)]
+            self._observer.deleted(manifest["metadata"]["uid"], manifest)
+        elif kind != "BOOKMARK":
+            self._put(manifest)
+        self._version = version
+
+    def _put(self, manifest: Object) -> _Key:
+        key = self._identify(manifest)
+        self._observer.changed(manifest)
+        return key
+
+    def _identify(self, manifest: Object) -> _Key:
+        """Note whose name this is now. A namesake from before must have been deleted unseen."""
+        metadata = _metadata(manifest, "uid")
+        key = (metadata.get("namespace", ""), metadata["name"])
+        uid: str = metadata["uid"]
+        before = self._uids.get(key, uid)
+        self._uids[key] = uid
+        if before != uid:
+            self._observer.deleted(before, None)
+        return key
+
+    async def _share_loop(self) -> None:
+        if time.monotonic() > self._slice_ends:
+            await asyncio.sleep(0)
+            self._slice_ends = time.monotonic() + SLICE_S
+
+    def _note_failure(self, error: ApiError) -> None:
+        self._failure = f"can't watch {self._subject}: {self._explain(error)}"
+        if self._cause != (error.status, error.reason):
+            self._cause = (error.status, error.reason)
+            log.warning("%s (retrying)", self._failure)
+
+    def _explain(self, error: ApiError) -> str:
+        match error.status:
+            case HTTPStatus.NOT_FOUND if self._resource.group == GROUP:
+                return "the CRD is not installed; run: jobtide crds | kubectl apply -f -"
+            case HTTPStatus.FORBIDDEN:
+                return f"{error.message}; grant list and watch on {self._resource.plural}"
+            case HTTPStatus.UNAUTHORIZED:
+                return "the API server rejects the credentials; renew them"
+            case _:
+                return error.message
+
+
+def _metadata(manifest: Object, needed: str) -> Object:
+    metadata = manifest.get("metadata")
+    if not isinstance(metadata, dict) or not metadata.get(needed):
+        raise ApiError(NO_REPLY, UNREADABLE, f"the API server's reply has no metadata.{needed}")
+    return metadata

@@ -1,0 +1,94 @@
+"""Carries out the engine's commands on the cluster, and reports one outcome for each."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import assert_never
+
+from connectors.kubernetes.catalog import Catalog
+from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.creating import JobCreator
+from connectors.kubernetes.errors import ApiError
+from connectors.kubernetes.lanes import Lanes
+from connectors.kubernetes.outcomes import Outcome, outcome_of
+from connectors.kubernetes.upkeep import delete_job, explain_job, write_status
+from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, WriteStatus
+from pipeline.events import Clock, Emit
+from pipeline.events.process import CommandEnded
+
+CREATES_PER_NAMESPACE = 16
+
+log = logging.getLogger(__name__)
+
+
+class ClusterWriter:
+    """Never retries: whether a command is still wanted is for the engine to say."""
+
+    def __init__(self, client: KubernetesClient, catalog: Catalog, emit: Emit, clock: Clock) -> None:
+        self._client = client
+        self._emit = emit
+        self._clock = clock
+        self._creator = JobCreator(client, catalog)
+        self._creates = Lanes(per_namespace=CREATES_PER_NAMESPACE)
+        self._statuses = Lanes(per_namespace=4, in_all=12)
+        self._chores = Lanes(per_namespace=4, in_all=12)
+        self._running: dict[asyncio.Task[Outcome], ClusterCommand] = {}
+        self._cancelling = False
+
+    def submit(self, command: ClusterCommand) -> None:
+        task = asyncio.create_task(self._carry_out(command))
+        self._running[task] = command
+        # A callback, because a task that is cancelled before its first step runs none of its code.
+        task.add_done_callback(self._report)
+        if self._cancelling:
+            task.cancel()
+
+    async def drain(self, timeout_s: float) -> None:
+        """Wait for all commands, also those that their outcomes lead to. What is left ends as unknown."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while self._running:
+                    await asyncio.wait(self._running)
+        if self._running:
+            self._cancelling = True
+            for task in self._running:
+                task.cancel()
+            try:
+                await asyncio.wait(self._running)
+            finally:
+                self._cancelling = False
+
+    async def _carry_out(self, command: ClusterCommand) -> Outcome:
+        try:
+            match command:
+                case CreateJob():
+                    async with self._creates.turn(command.namespace):
+                        return await self._creator.create(command)
+                case WriteStatus():
+                    async with self._statuses.turn(command.namespace):
+                        return await write_status(self._client, command)
+                case DeleteJob():
+                    async with self._chores.turn(command.namespace):
+                        return await delete_job(self._client, command)
+                case ExplainJob():
+                    async with self._chores.turn(command.namespace):
+                        return await explain_job(self._client, command)
+                case _:
+                    assert_never(command)
+        except ApiError as error:
+            return outcome_of(error)
+
+    def _report(self, task: asyncio.Task[Outcome]) -> None:
+        command = self._running.pop(task)
+        if task.cancelled():
+            outcome = Outcome("unknown", "Cancelled", "jobtide is stopping")
+        elif error := task.exception():
+            log.error("%s in %s failed", type(command).__name__, command.namespace, exc_info=error)
+            outcome = Outcome("unknown", "InternalError", f"jobtide failed with {type(error).__name__}")
+        else:
+            outcome = task.result()
+        self._emit(
+            CommandEnded(
+                self._clock(), command.scaled_job, command.id, outcome.result, outcome.reason, outcome.message
+            )
+        )
