@@ -1,0 +1,114 @@
+"""What a stage is given, and what it can do."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pipeline.commands import Command
+from pipeline.decisions import Decision, Mode
+from pipeline.events.process import CommandEnded
+from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import ScaledJobRecord
+from pipeline.store.reduce import Touch
+from pipeline.store.scaled_job import ScaledJobState, Sent
+from pipeline.store.store import Store
+
+
+@dataclass(slots=True)
+class Output:
+    """The result of one step."""
+
+    commands: list[Command] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Plan:
+    """How many Jobs to create in this turn. One stage proposes, and those after it may limit."""
+
+    needed: int  # for messages that no Job is on its way for
+    count: int  # to create
+    reason: str
+    inputs: dict[str, Any]  # the numbers behind it
+    held: Problem | None = None  # the tightest limit
+
+    def limit(self, most: int, reason: str, message: str) -> None:
+        """Create at most `most` Jobs now. The reason is announced if that leaves work waiting."""
+        most = max(most, 0)
+        if most < self.count:
+            self.count, self.held = most, Problem(reason, message)
+
+
+class Turn:
+    """One ScaledJob's pass through the stages, after an event touched it or its timer came."""
+
+    __slots__ = (
+        "_mode", "_output", "changes", "now", "outcome", "plan", "record", "rules", "state", "store", "wake",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        store: Store,
+        state: ScaledJobState,
+        record: ScaledJobRecord,
+        touch: Touch,
+        mode: Mode,
+        output: Output,
+    ) -> None:
+        self.store = store
+        self.state = state
+        self.record = record
+        self.rules = record.rules
+        self.now = store.now
+        self.changes = touch.changes
+        self.outcome: tuple[Sent, CommandEnded] | None = touch.outcome
+        self.plan: Plan | None = None  # None while there is nothing new to decide on
+        self.wake: float | None = None
+        self._mode = mode
+        self._output = output
+
+    @property
+    def halted(self) -> bool:
+        """No Job is to be created or deleted."""
+        return self.record.paused or self.record.problem is not None or self.store.stopping
+
+    def reached(self, time: float) -> bool:
+        """Whether `time` has come. If not, the stages run again when it does.
+
+        Ask in every turn for as long as it matters: only the earliest time of a turn is remembered.
+        """
+        if time <= self.now:
+            return True
+        if self.wake is None or time < self.wake:
+            self.wake = time
+        return False
+
+    def command_id(self) -> int:
+        self.store.commands += 1
+        return self.store.commands
+
+    def send(self, command: Command, sent: Sent) -> None:
+        self.state.sent[command.id] = sent
+        self._output.commands.append(command)
+
+    def decide(self, type: str, reason: str, message: str, **data: Any) -> str:
+        """Announce a decision about this ScaledJob, and return its id."""
+        store, record = self.store, self.record
+        store.decisions += 1
+        about = {"namespace": record.namespace, "scaledJob": record.name}
+        decision = Decision(
+            id=f"{store.run}-{store.decisions}",
+            sequence=store.decisions,
+            time=self.now,
+            mode=self._mode,
+            type=type,
+            subject=f"{record.namespace}/{record.name}",
+            data={**about, "reason": reason, "message": message, **data},
+        )
+        self._output.decisions.append(decision)
+        return decision.id
+
+
+class Stage(Protocol):
+    """A stage reads no clock, random source or environment, and keeps its state in the store."""
+
+    def __call__(self, turn: Turn, /) -> None: ...

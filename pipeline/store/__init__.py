@@ -1,0 +1,1 @@
+"""The reactive store: what is known, and how each event changes it."""

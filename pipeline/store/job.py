@@ -1,0 +1,64 @@
+"""One Job, and where it stands in its life."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from pipeline.records.workload import JobRecord, PodRecord
+
+
+class Phase(StrEnum):
+    PODLESS = "podless"  # being created, suspended, or between two pods
+    UNSCHEDULED = "unscheduled"
+    STARTING = "starting"  # on a node: pulling its image, or waiting to restart
+    RUNNING = "running"
+    ENDING = "ending"  # its pod has succeeded or it is being deleted, but it still counts
+    COMPLETE = "complete"
+    FAILED = "failed"
+
+
+PENDING = (Phase.PODLESS, Phase.UNSCHEDULED, Phase.STARTING)
+FINISHED = (Phase.COMPLETE, Phase.FAILED)
+
+
+@dataclass(slots=True)
+class JobState:
+    name: str
+    known_since: float
+    template: str
+    decision: str = ""  # the id of the decision that made it, if this process did
+    record: JobRecord | None = None  # None until the watch shows it
+    pods: dict[str, PodRecord] = field(default_factory=dict)
+    phase: Phase = Phase.PODLESS
+    started_at: float | None = None  # of the latest attempt
+    succeeded: bool = False  # one of its pods has
+    disrupted: bool = False  # its latest pod was evicted, preempted or deleted
+    claim_reported: bool = False  # the worker itself has said that it has its work
+    dismissed: bool = False  # we have asked for its deletion
+    deleted: bool = False  # and the API server has agreed
+
+    def observed_phase(self) -> Phase:
+        if self.phase in FINISHED:
+            return self.phase  # a late event can't bring it back
+        record = self.record
+        if record and record.ended:
+            return Phase.COMPLETE if record.ended == "Complete" else Phase.FAILED
+        if self.deleted or (record and record.deleting):
+            return Phase.ENDING
+        phase = Phase.ENDING if self.succeeded else Phase.PODLESS
+        for pod in self.pods.values():
+            if pod.deleting or pod.phase in ("Succeeded", "Failed"):
+                continue
+            if pod.phase != "Pending" and not pod.crashed:
+                return Phase.RUNNING
+            if phase is not Phase.STARTING:
+                phase = Phase.STARTING if pod.node else Phase.UNSCHEDULED
+        return phase
+
+
+@dataclass(slots=True)
+class JobChange:
+    """Something about a Job changed in this step."""
+
+    job: JobState
+    before: Phase
+    restarted: bool = False  # its worker began anew, though it was never seen to stop

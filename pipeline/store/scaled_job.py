@@ -1,0 +1,136 @@
+"""Everything that is known of one ScaledJob."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import ScaledJobRecord
+from pipeline.store.job import JobChange, JobState, Phase
+from pipeline.store.ledger import Ledger
+from pipeline.store.trigger import TriggerState
+
+
+@dataclass(slots=True)
+class Sent:
+    """A command that awaits its outcome."""
+
+    kind: Literal["create", "delete", "explain", "status", "measure"]
+    job: str = ""
+    decision: str = ""
+
+
+@dataclass(slots=True)
+class Creation:
+    sequence: int = 0  # the last Job number given out
+    unsettled: dict[str, int] = field(default_factory=dict)  # Jobs that may not exist, with their numbers
+    resend: dict[str, float] = field(default_factory=dict)  # Jobs that the watch has yet to show
+    resend_at: float | None = None  # the earliest of those times
+    refusal: Problem | None = None
+    refusals: int = 0
+    refused_until: float = 0.0
+    held: str = ""  # the reason last announced
+
+
+@dataclass(slots=True)
+class Backoff:
+    rounds: int = 0  # since a Job last claimed and succeeded
+    until: float = 0.0
+    failed: int = 0  # Jobs of this round that keep their place and their message's worth
+    idle: int = 0  # Jobs of this round that found no work, and keep only their place in the minimum
+    retrying: int = 0  # places given back when the last round ended
+    unmet_since: float | None = None
+
+
+@dataclass(slots=True)
+class Sweep:
+    """The search for Jobs to delete."""
+
+    due_at: float = 0.0
+    deletes: int = 0  # in flight
+    surplus_since: float | None = None
+    idle_outdated: int = 0
+
+
+@dataclass(slots=True)
+class Reporting:
+    written: dict[str, Any] | None = None
+    writing: dict[str, Any] | None = None
+    due_at: float | None = None
+    earliest: float = 0.0
+    pod_refusal: Problem | None = None  # why Jobs get no pods
+    explain_at: float | None = None
+
+
+@dataclass(slots=True)
+class Measuring:
+    fresh_after: float = 0.0  # readings asked for before this are too old to decide on
+    asked_after: float = 0.0
+    closely: bool = False
+    poll_at: float = 0.0  # for KEDA's formulas
+
+
+@dataclass(slots=True)
+class ScaledJobState:
+    record: ScaledJobRecord | None = None  # None while only its Jobs are known
+    template_since: float = 0.0
+    triggers: dict[str, TriggerState] = field(default_factory=dict)
+    jobs: dict[str, JobState] = field(default_factory=dict)
+    by_phase: dict[Phase, dict[str, None]] = field(default_factory=lambda: {phase: {} for phase in Phase})
+    unfinished: int = 0
+    unfinished_by_template: dict[str, int] = field(default_factory=dict)
+    sent: dict[int, Sent] = field(default_factory=dict)
+    wake_at: float | None = None
+
+    ledger: Ledger = field(default_factory=Ledger)
+    creation: Creation = field(default_factory=Creation)
+    backoff: Backoff = field(default_factory=Backoff)
+    sweep: Sweep = field(default_factory=Sweep)
+    reporting: Reporting = field(default_factory=Reporting)
+    measuring: Measuring = field(default_factory=Measuring)
+
+    @property
+    def pending(self) -> int:
+        return self.unfinished - self.count(Phase.RUNNING) - self.count(Phase.ENDING)
+
+    @property
+    def waiting(self) -> int | None:
+        """Messages in the queues that can be read; None if none can."""
+        depths = [trigger.reading.ready for trigger in self.triggers.values() if trigger.reading]
+        return sum(depths) if depths else None
+
+    def count(self, phase: Phase) -> int:
+        return len(self.by_phase[phase])
+
+    def add_job(self, job: JobState) -> None:
+        self.jobs[job.name] = job
+        self._index(job, 1)
+
+    def remove_job(self, job: JobState) -> None:
+        del self.jobs[job.name]
+        self._index(job, -1)
+        self.ledger.forget(job.name)
+        self.creation.unsettled.pop(job.name, None)
+        self.creation.resend.pop(job.name, None)
+
+    def refresh_job(self, job: JobState, now: float, *, restarted: bool = False) -> JobChange:
+        """Bring the counters in line with the Job's record and pods."""
+        before, phase = job.phase, job.observed_phase()
+        template = job.record.template if job.record else job.template
+        if phase is not before or template != job.template:
+            self._index(job, -1)
+            job.phase, job.template = phase, template
+            self._index(job, 1)
+        if phase is Phase.RUNNING and (restarted or before is not Phase.RUNNING):
+            job.started_at = now
+        return JobChange(job, before, restarted)
+
+    def _index(self, job: JobState, step: int) -> None:
+        if step > 0:
+            self.by_phase[job.phase][job.name] = None
+        else:
+            del self.by_phase[job.phase][job.name]
+        if job.phase is not Phase.COMPLETE and job.phase is not Phase.FAILED:
+            self.unfinished += step
+            count = self.unfinished_by_template.pop(job.template, 0) + step
+            if count:
+                self.unfinished_by_template[job.template] = count

@@ -1,0 +1,37 @@
+"""All the state that there is. It is a tree of plain data, so a copy of it is a complete snapshot."""
+
+from dataclasses import dataclass, field
+
+from pipeline.records.workload import PodRecord
+from pipeline.store.job import JobState
+from pipeline.store.scaled_job import ScaledJobState
+from pipeline.timers import Timers
+
+
+@dataclass(slots=True)
+class Store:
+    run: str = "run"  # begins each decision's id; differs from process to process
+    now: float = 0.0
+    unlisted: list[str] = field(default_factory=lambda: ["scaledjobs", "jobs", "pods"])
+    stopping: bool = False
+    commands: int = 0  # given out so far
+    decisions: int = 0
+    scaled_jobs: dict[str, ScaledJobState] = field(default_factory=dict)  # by UID
+    owners: dict[str, str] = field(default_factory=dict)  # a Job's namespace/name: its ScaledJob's UID
+    # Pods that were seen before their Job, or after its deletion: by the Job's namespace/name, then UID.
+    strays: dict[str, dict[str, PodRecord]] = field(default_factory=dict)
+    timers: Timers = field(default_factory=Timers)
+
+    def add_job(self, owner: str, namespace: str, job: JobState) -> None:
+        self.owners[f"{namespace}/{job.name}"] = owner
+        self.scaled_jobs[owner].add_job(job)
+
+    def remove_job(self, owner: str, namespace: str, job: JobState) -> None:
+        self.owners.pop(f"{namespace}/{job.name}", None)
+        self.scaled_jobs[owner].remove_job(job)
+        self.drop_if_unused(owner)
+
+    def drop_if_unused(self, uid: str) -> None:
+        state = self.scaled_jobs.get(uid)
+        if state and state.record is None and not state.jobs:
+            del self.scaled_jobs[uid]

@@ -1,0 +1,24 @@
+"""Wake-ups that stages have asked for."""
+
+import heapq
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Timers:
+    """Nothing is ever cancelled: a stage that is woken for no reason finds nothing to do."""
+
+    heap: list[tuple[float, str]] = field(default_factory=list)
+
+    @property
+    def earliest(self) -> float | None:
+        return self.heap[0][0] if self.heap else None
+
+    def add(self, time: float, subject: str) -> None:
+        heapq.heappush(self.heap, (time, subject))
+
+    def pop_due(self, now: float) -> list[tuple[float, str]]:
+        due = []
+        while self.heap and self.heap[0][0] <= now:
+            due.append(heapq.heappop(self.heap))
+        return due

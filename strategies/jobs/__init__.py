@@ -1,0 +1,37 @@
+"""How many Jobs a ScaledJob gets, and which of them go."""
+
+from collections.abc import Sequence
+
+from pipeline.stage import Stage
+from strategies.jobs.backoff import back_off
+from strategies.jobs.claims import keep_ledger
+from strategies.jobs.create import create_jobs, settle_creates
+from strategies.jobs.delete import settle_deletes
+from strategies.jobs.exact import propose_exact
+from strategies.jobs.limits import apply_limits
+from strategies.jobs.measure import ask_for_readings
+from strategies.jobs.podless import explain_podless
+from strategies.jobs.polling import propose_by_formula
+from strategies.jobs.restore import open_books
+from strategies.jobs.retire import sweep
+from strategies.jobs.status import report_status
+
+
+def job_stages(custom: Sequence[Stage] = ()) -> tuple[Stage, ...]:
+    """The stages in their order. Custom ones come before the limits, so none can break the maximum."""
+    return (
+        open_books,
+        settle_creates,
+        settle_deletes,
+        keep_ledger,
+        sweep,
+        propose_exact,
+        propose_by_formula,
+        back_off,
+        *custom,
+        apply_limits,
+        create_jobs,
+        ask_for_readings,
+        explain_podless,
+        report_status,
+    )

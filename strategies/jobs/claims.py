@@ -1,0 +1,235 @@
+"""The ledger of claims: which Jobs have taken their work.
+
+Every Job starts with room for one Job's worth of messages, and `exact` creates Jobs for the messages
+that exceed all the room there is. So what matters is the total, not whose room is whose:
+
+- A take, which is anonymous (see `evidence`), is booked on the oldest running Job with room.
+- A Job that turns out to have had work, because it says so or succeeds, though nothing was booked on it,
+  swaps with the youngest guess.
+- Room that stays unused while messages wait is written off (see `write_off`).
+- Claims belong to one attempt. When a pod fails, its Job has room again.
+"""
+
+import math
+
+from pipeline.stage import Turn
+from pipeline.store.job import FINISHED, PENDING, JobChange, JobState, Phase
+from pipeline.store.ledger import Entry, Ledger, Opening
+from strategies.jobs import backoff
+from strategies.jobs.evidence import PAIRING_S, count_takes
+from strategies.jobs.write_off import DOUBT_PER_HIDDEN_TAKE, learn_boot, start_doubting, write_off
+
+HOLD_S = 2.0  # how far the Pod watch may be behind the broker
+
+
+def keep_ledger(turn: Turn) -> None:
+    ledger = turn.state.ledger
+    for change in turn.changes:
+        _follow_job(turn, change)
+    _take_in_readings(turn)
+    if ledger.held or ledger.owed:
+        _expire(turn)
+    if ledger.open and ledger.waiting_since is not None:
+        write_off(turn)
+
+
+def has_reported(turn: Turn, job: JobState) -> bool:
+    condition = turn.rules.claimed_when
+    return job.claim_reported or any(
+        condition in pod.conditions and pod.phase == "Running" and not pod.deleting
+        for pod in job.pods.values()
+    )
+
+
+def _follow_job(turn: Turn, change: JobChange) -> None:
+    job, before, ledger = change.job, change.before, turn.state.ledger
+    if before in FINISHED:
+        return
+    if job.phase is not before and job.phase not in PENDING and job.phase is not Phase.RUNNING:
+        _job_ended(turn, job, before)
+        return
+    if job.succeeded or job.deleted:
+        return
+    if before is Phase.RUNNING and (change.restarted or job.phase is not before):
+        ledger.forget(job.name)
+        job.claim_reported = False
+        # A Job that fails on a template since replaced is no help to waiting messages.
+        ledger.set_room(job.name, ledger.capacity if job.template == turn.rules.template else 0)
+        turn.state.measuring.fresh_after = turn.now
+    if job.phase is Phase.RUNNING:
+        if job.name in ledger.room and job.name not in ledger.open:
+            _job_started(turn, job)
+        if turn.rules.claimed_when and not job.claim_reported and has_reported(turn, job):
+            job.claim_reported = ledger.reports_seen = True
+            _confirm(turn, job, ended=False)
+
+
+def _job_started(turn: Turn, job: JobState) -> None:
+    ledger = turn.state.ledger
+    alone = not ledger.open and (ledger.waiting_since is not None or bool(ledger.held))
+    if alone and ledger.stopwatch is None and job.template == ledger.boot_template:
+        ledger.stopwatch = (job.name, turn.now)
+    ledger.open[job.name] = Opening(turn.now, ledger.waited_until(turn.now))
+    if ledger.held:
+        _book(turn, _draw(ledger.held, ledger.room[job.name]))
+        _close_partial_if_empty(ledger)
+
+
+def _job_ended(turn: Turn, job: JobState, before: Phase) -> None:
+    ledger = turn.state.ledger
+    turn.state.measuring.fresh_after = turn.now
+    if job.phase is Phase.FAILED and not (job.disrupted or job.dismissed):
+        backoff.note_failure(turn)
+    elif before is not Phase.ENDING and (job.succeeded or job.phase is Phase.COMPLETE):
+        started_at = job.known_since if job.started_at is None else job.started_at
+        unclaimed = job.name in ledger.open or job.name in ledger.room
+        found_none = ledger.waiting_since is None or ledger.waiting_since > started_at
+        if unclaimed and job.name not in ledger.guessed and found_none and not ledger.held:
+            backoff.note_idle_exit(turn, started_at)
+        elif _confirm(turn, job, ended=True):
+            backoff.note_success(turn)
+    ledger.forget(job.name)
+
+
+def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
+    """The Job has had its work. Returns whether a take is known that could be its own."""
+    ledger = turn.state.ledger
+    unbooked = job.name in ledger.room and job.name not in ledger.guessed
+    if unbooked and not ended and ledger.stopwatch and ledger.stopwatch[0] == job.name:
+        learn_boot(ledger, turn.now)
+    ledger.forget(job.name)
+    turn.state.measuring.fresh_after = turn.now
+    if not unbooked or _draw(ledger.held, ledger.capacity):
+        return True
+    youngest = next(reversed(ledger.guessed), None)
+    if youngest and ledger.guessed[youngest] >= (job.started_at or job.known_since):
+        del ledger.guessed[youngest]
+        ledger.set_room(youngest, ledger.capacity)
+        ledger.open[youngest] = Opening(turn.now, ledger.waited_until(turn.now))
+        ledger.open.move_to_end(youngest, last=False)
+        return True
+    ledger.owed.append(Entry(ledger.capacity, turn.now + 2 * PAIRING_S, ended))
+    return False
+
+
+def _take_in_readings(turn: Turn) -> None:
+    state = turn.state
+    ledger = state.ledger
+    changed = resumed = False
+    for record in turn.rules.triggers:
+        trigger = state.triggers[record.key]
+        before, reading = trigger.counted, trigger.reading
+        # Only a Job that is up, or may be without our knowing, can be an idle consumer.
+        if trigger.subscribed:
+            trigger.subscribed = min(trigger.subscribed, len(ledger.open) + state.count(Phase.STARTING))
+        if reading is before or reading == before:
+            continue
+        changed, trigger.counted = True, reading
+        if reading is None:
+            continue
+        if before is None or reading.gap_s is None:
+            resumed = True
+            trigger.unpaired.clear()
+            busy = state.count(Phase.RUNNING) - len(ledger.open)
+            trigger.subscribed = max(min(reading.consumers - busy, len(ledger.open)), 0)
+            continue
+        takes = count_takes(trigger, before, reading, turn.now)
+        if takes.seen:
+            _take(turn, takes.seen * record.weight)
+            hidden_jobs = takes.hidden * record.weight / ledger.capacity
+            ledger.doubt = min(ledger.doubt + DOUBT_PER_HIDDEN_TAKE * hidden_jobs, len(ledger.open) + 2)
+    if resumed:
+        _recount(turn)
+    if changed or not state.triggers:
+        _run_waiting_clock(turn, resumed)
+
+
+def _recount(turn: Turn) -> None:
+    """After a time without readings: Jobs were made for messages, so room beyond them has been used."""
+    state, ledger = turn.state, turn.state.ledger
+    demand = 0
+    for record in turn.rules.triggers:
+        reading = state.triggers[record.key].reading
+        if reading is None:
+            return
+        demand += reading.ready * record.weight
+    beyond_minimum = (state.unfinished - turn.rules.jobs_min) * ledger.capacity
+    used = max(min(ledger.room_total - demand, beyond_minimum), 0)
+    ledger.stopwatch = None
+    booked = math.ceil((used - _book(turn, used)) / ledger.capacity)
+    for trigger in state.triggers.values():
+        trigger.subscribed = max(trigger.subscribed - booked, 0)
+
+
+def _run_waiting_clock(turn: Turn, resumed: bool) -> None:
+    ledger, waiting = turn.state.ledger, turn.state.waiting
+    if waiting:
+        if ledger.waiting_since is None or resumed:
+            start_doubting(turn, resumed)
+        if ledger.waiting_since is None:
+            ledger.waiting_since = turn.now
+        return
+    if ledger.waiting_since is not None:
+        ledger.waited_s = ledger.waited_until(turn.now)
+        ledger.waiting_since, ledger.emptied_at, ledger.stopwatch = None, turn.now, None
+    _close_partial_if_empty(ledger)
+
+
+def _close_partial_if_empty(ledger: Ledger) -> None:
+    """A worker that found fewer messages than it has room for gets on with those."""
+    if ledger.partial and ledger.waiting_since is None:
+        if ledger.partial in ledger.guessed:
+            ledger.set_room(ledger.partial, 0)
+        ledger.partial = ""
+
+
+def _take(turn: Turn, amount: int) -> None:
+    ledger = turn.state.ledger
+    if ledger.owed:
+        if ledger.owed[0].ended:
+            backoff.note_success(turn)
+        ledger.owed[0].ended = False
+        amount -= _draw(ledger.owed, amount)
+    rest = _book(turn, amount)
+    # No more can be ours than our pending Jobs have room for.
+    rest = min(rest, ledger.room_total - sum(entry.amount for entry in ledger.held))
+    if rest > 0:
+        ledger.held.append(Entry(rest, turn.now + HOLD_S))
+
+
+def _book(turn: Turn, amount: int) -> int:
+    """Fill the oldest running Jobs, and return what none has room for."""
+    ledger = turn.state.ledger
+    if amount and ledger.stopwatch:
+        learn_boot(ledger, turn.now)
+    while amount and ledger.open:
+        name = next(iter(ledger.open))
+        used = min(amount, ledger.room[name])
+        amount -= used
+        ledger.open[name] = Opening(turn.now, ledger.waited_until(turn.now))
+        ledger.set_room(name, ledger.room[name] - used)
+        ledger.guessed[name] = turn.now
+        ledger.guessed.move_to_end(name)
+        ledger.partial = name if name in ledger.room else ""
+    return amount
+
+
+def _draw(entries: list[Entry], most: int) -> int:
+    drawn = 0
+    while entries and drawn < most:
+        part = min(entries[0].amount, most - drawn)
+        drawn += part
+        entries[0].amount -= part
+        if not entries[0].amount:
+            del entries[0]
+    return drawn
+
+
+def _expire(turn: Turn) -> None:
+    ledger = turn.state.ledger
+    while ledger.held and turn.reached(ledger.held[0].expires_at):
+        # Somebody else consumes too, unless the Pod watch is even further behind.
+        ledger.doubt += ledger.held.pop(0).amount / ledger.capacity
+    while ledger.owed and turn.reached(ledger.owed[0].expires_at):
+        if ledger.owed.pop(0).ended:
+            backoff.note_failure(turn)  # it succeeded, but the queue never moved

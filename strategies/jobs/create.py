@@ -1,0 +1,114 @@
+"""Creating the planned Jobs, and seeing each create through.
+
+A Job counts from the moment that it is decided on. It stops counting only when the API server definitely
+refuses it or the watch shows its end; while in doubt, the same name is sent again.
+"""
+
+from pipeline.commands import CreateJob
+from pipeline.records.problem import Problem
+from pipeline.stage import Plan, Turn
+from pipeline.store.job import JobState
+from pipeline.store.scaled_job import Sent
+from strategies.jobs.naming import name_prefix
+
+UNSETTLED_MAX = 1000  # creates that wait in the connector, for one ScaledJob
+_RETRY_S = 1.0
+_REFUSAL_PAUSE_MAX_S = 5.0
+_UNSEEN_S = 30.0  # a Job can come and go while the watch is down, and would count for ever
+_OVERTAKEN = ("Gone", "Paused", "NameTaken")  # refusals that say nothing about the next create
+
+
+def create_jobs(turn: Turn) -> None:
+    plan, creation = turn.plan, turn.state.creation
+    if plan is None or turn.store.stopping:
+        return
+    # Refilling by halves keeps decisions few.
+    if plan.count and len(creation.unsettled) <= UNSETTLED_MAX // 2:
+        _create(turn, plan, min(plan.count, UNSETTLED_MAX - len(creation.unsettled)))
+    if plan.held and plan.needed > plan.count:
+        if plan.held.reason != creation.held:
+            creation.held = plan.held.reason
+            turn.decide("jobs.held", plan.held.reason, plan.held.message, inputs=_inputs(turn, plan))
+    elif not creation.refusal:
+        creation.held = ""
+
+
+def _inputs(turn: Turn, plan: Plan) -> dict[str, object]:
+    rules = turn.rules
+    return {**plan.inputs, "unfinished": turn.state.unfinished, "min": rules.jobs_min, "max": rules.jobs_max}
+
+
+def _create(turn: Turn, plan: Plan, count: int) -> None:
+    state, record = turn.state, turn.record
+    creation, prefix = state.creation, name_prefix(record)
+    names: list[str] = []
+    while len(names) < count:
+        creation.sequence += 1
+        name = f"{prefix}{creation.sequence}"
+        if name not in state.jobs:
+            names.append(name)
+            creation.unsettled[name] = creation.sequence
+    inputs = _inputs(turn, plan)
+    decision = turn.decide("jobs.create", plan.reason, _explain(turn, plan), jobs=names, inputs=inputs)
+    for name in names:
+        job = JobState(name, turn.now, turn.rules.template, decision)
+        turn.store.add_job(record.uid, record.namespace, job)
+        state.ledger.set_room(name, state.ledger.capacity)
+        _send(turn, job, retry=False)
+
+
+def _explain(turn: Turn, plan: Plan) -> str:
+    state = turn.state
+    if plan.reason == "BelowMinimum":
+        return f"{state.unfinished} unfinished, and minReplicaCount is {turn.rules.jobs_min}"
+    if turn.rules.strategy != "exact":
+        return f"{state.waiting} waiting, {state.unfinished} unfinished, by the {turn.rules.strategy} formula"
+    unclaimed = len(state.ledger.room)
+    return f"{state.waiting} waiting; {unclaimed} on the way for them, {state.unfinished - unclaimed} busy"
+
+
+def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
+    command = CreateJob(turn.command_id(), turn.record.uid, turn.record.namespace, job.name, retry)
+    turn.send(command, Sent("create", job.name, job.decision))
+
+
+def settle_creates(turn: Turn) -> None:
+    creation = turn.state.creation
+    if turn.outcome and turn.outcome[0].kind == "create":
+        _settle(turn)
+    if creation.resend_at is None or turn.store.stopping:
+        return
+    if not creation.resend:
+        creation.resend_at = None
+    elif turn.reached(creation.resend_at):
+        for name in [name for name, time in creation.resend.items() if time <= turn.now]:
+            del creation.resend[name]
+            _send(turn, turn.state.jobs[name], retry=True)
+        creation.resend_at = min(creation.resend.values(), default=None)
+        if creation.resend_at is not None:
+            turn.reached(creation.resend_at)
+
+
+def _settle(turn: Turn) -> None:
+    assert turn.outcome
+    sent, outcome = turn.outcome
+    creation = turn.state.creation
+    job = turn.state.jobs.get(sent.job)
+    if outcome.result == "done":
+        creation.unsettled.pop(sent.job, None)
+        creation.refusal, creation.refusals = None, 0
+    if job is None or job.record:
+        return  # the watch was quicker, and it knows best
+    if outcome.result != "refused":
+        if outcome.result == "unknown":
+            creation.refusal = Problem("CreateFailing", outcome.message)
+        time = creation.resend[job.name] = turn.now + (_UNSEEN_S if outcome.result == "done" else _RETRY_S)
+        creation.resend_at = min(creation.resend_at or time, time)
+        return
+    turn.store.remove_job(turn.record.uid, turn.record.namespace, job)
+    turn.decide("command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[job.name])
+    if outcome.reason not in _OVERTAKEN:
+        creation.refusal = Problem(outcome.reason, outcome.message)
+        if turn.now >= creation.refused_until:
+            creation.refusals += 1
+            creation.refused_until = turn.now + min(creation.refusals * _RETRY_S, _REFUSAL_PAUSE_MAX_S)

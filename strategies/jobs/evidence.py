@@ -1,0 +1,92 @@
+"""How many messages workers took between two readings of a queue.
+
+A reading gives `ready`, `consumers` and perhaps `arrivals`. Three things in it mean a take:
+
+1. A fall in `ready`.
+2. An arrival that no rise in `ready` matches. The two may come in either order, since a quorum queue's
+   count lags its bell, so each waits `PAIRING_S` for the other.
+3. A consumer that joined, was not seen to take anything, and now lets messages wait: it is full, or it
+   has left with its work.
+
+Where arrivals aren't heard, a take and an arrival between the same two readings leave no trace. How often
+that is likely to have happened is reported as `hidden`.
+"""
+
+from dataclasses import dataclass
+
+from pipeline.events.queues import Reading
+from pipeline.store.ledger import Entry
+from pipeline.store.trigger import TriggerState
+
+PAIRING_S = 0.25
+_RATE_MEMORY_S = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Takes:
+    seen: int
+    hidden: float = 0.0
+
+
+def count_takes(trigger: TriggerState, before: Reading, reading: Reading, now: float) -> Takes:
+    rise = max(reading.ready - before.ready, 0)
+    seen = max(before.ready - reading.ready, 0)
+    if reading.arrivals is None or before.arrivals is None:
+        trigger.unpaired.clear()
+        unannounced = rise
+    else:
+        _pair(trigger.unpaired, reading.arrivals - before.arrivals - rise, now + PAIRING_S)
+        unannounced = 0
+        while trigger.unpaired and trigger.unpaired[0].expires_at <= reading.asked_at:
+            amount = trigger.unpaired.pop(0).amount
+            seen += max(amount, 0)
+            unannounced += max(-amount, 0)
+
+    fading = _RATE_MEMORY_S / (_RATE_MEMORY_S + reading.asked_at - before.asked_at)
+    trigger.unannounced_per_s = trigger.unannounced_per_s * fading + unannounced / _RATE_MEMORY_S
+    hidden = seen * trigger.unannounced_per_s * (reading.gap_s or 0.0)
+
+    joined = max(reading.consumers - before.consumers, 0)
+    trigger.subscribed = max(trigger.subscribed + joined - seen, 0)
+    if joined > seen:
+        trigger.offered_since = None
+    return Takes(seen + _full_consumers(trigger, reading), hidden)
+
+
+def _pair(unpaired: list[Entry], amount: int, expires_at: float) -> None:
+    while amount and unpaired and (unpaired[0].amount > 0) != (amount > 0):
+        oldest = unpaired[0]
+        balance = oldest.amount + amount
+        if balance and (balance > 0) == (oldest.amount > 0):
+            oldest.amount, amount = balance, 0
+        else:
+            amount = balance
+            del unpaired[0]
+    if amount:
+        unpaired.append(Entry(amount, expires_at))
+
+
+def _full_consumers(trigger: TriggerState, reading: Reading) -> int:
+    if not trigger.subscribed or not reading.ready:
+        trigger.offered_since = None
+        return 0
+    if trigger.offered_since is None:
+        trigger.offered_since = reading.asked_at
+    # An unpaired bell may be the same take, and must not count twice.
+    if reading.asked_at < trigger.offered_since + PAIRING_S or _has_bells(trigger):
+        return 0
+    full, trigger.subscribed, trigger.offered_since = trigger.subscribed, 0, None
+    return full
+
+
+def _has_bells(trigger: TriggerState) -> bool:
+    return bool(trigger.unpaired) and trigger.unpaired[0].amount > 0
+
+
+def next_verdict_at(trigger: TriggerState) -> float | None:
+    """When a reading could show a take even though nothing in it has changed."""
+    if _has_bells(trigger):
+        return trigger.unpaired[0].expires_at
+    if trigger.subscribed and trigger.reading and trigger.reading.ready:
+        return (trigger.offered_since or trigger.reading.asked_at) + PAIRING_S
+    return None

@@ -1,0 +1,37 @@
+"""Keeping readings fresh enough to decide on."""
+
+from pipeline.commands import MeasureQueues
+from pipeline.stage import Turn
+from pipeline.store.job import Phase
+from pipeline.store.scaled_job import Sent
+from strategies.jobs.evidence import next_verdict_at
+
+
+def readings_are_fresh(turn: Turn) -> bool:
+    """Whether every queue has been read, or has failed, since the last change among the Jobs."""
+    fresh_after = turn.state.measuring.fresh_after
+    for trigger in turn.state.triggers.values():
+        if trigger.problem is None and (trigger.reading is None or trigger.reading.asked_at < fresh_after):
+            return False
+    return True
+
+
+def ask_for_readings(turn: Turn) -> None:
+    state = turn.state
+    measuring, ledger = state.measuring, state.ledger
+    if not state.triggers or turn.store.stopping:
+        return
+    needed_after = measuring.fresh_after
+    if turn.rules.strategy == "exact":
+        for trigger in state.triggers.values():
+            verdict_at = next_verdict_at(trigger)
+            if verdict_at is not None and turn.reached(verdict_at):
+                needed_after = max(needed_after, verdict_at)
+    closely = (
+        turn.rules.strategy == "exact"
+        and ledger.waiting_since is not None
+        and bool(ledger.open or state.by_phase[Phase.STARTING])
+    )
+    if needed_after > measuring.asked_after or closely != measuring.closely:
+        measuring.asked_after, measuring.closely = turn.now, closely
+        turn.send(MeasureQueues(turn.command_id(), turn.record.uid, closely), Sent("measure"))

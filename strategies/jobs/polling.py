@@ -1,0 +1,43 @@
+"""Running KEDA's formulas. They assume one evaluation a `pollingInterval`, and double Jobs on more."""
+
+from pipeline.stage import Plan, Turn
+from pipeline.store.job import FINISHED
+from strategies.jobs.keda import Metric, jobs_for_poll
+from strategies.jobs.measure import readings_are_fresh
+
+
+def propose_by_formula(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    measuring = state.measuring
+    if rules.strategy == "exact" or turn.record.problem or not turn.reached(measuring.poll_at):
+        return
+    measuring.fresh_after = max(measuring.fresh_after, measuring.poll_at)
+    if not readings_are_fresh(turn):
+        return
+    measuring.poll_at = turn.now + rules.polling_interval_s
+    turn.reached(measuring.poll_at)
+    metrics = []
+    for trigger in rules.triggers:
+        reading = state.triggers[trigger.key].reading
+        if reading and reading.ready > trigger.activation:
+            metrics.append(Metric(reading.ready, trigger.value))
+    pending = _pending(turn)
+    count = jobs_for_poll(rules, metrics, state.unfinished, pending)
+    below_minimum = state.unfinished < rules.jobs_min
+    turn.plan = Plan(
+        needed=0 if below_minimum else count,
+        count=count,
+        reason="BelowMinimum" if below_minimum else "MessagesWaiting",
+        inputs={"ready": state.waiting, "strategy": rules.strategy, "pending": pending},
+    )
+
+
+def _pending(turn: Turn) -> int:
+    conditions = turn.rules.pending_pod_conditions
+    if not conditions:
+        return turn.state.pending
+    return sum(
+        not any(all(each in pod.conditions for each in conditions) for pod in job.pods.values())
+        for job in turn.state.jobs.values()
+        if job.phase not in FINISHED
+    )

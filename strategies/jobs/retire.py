@@ -1,0 +1,151 @@
+"""Taking back Jobs that have no work and are no longer wanted.
+
+Only two kinds qualify: a Job whose pod has never started, and one whose worker says, through
+`claimedWhen`, that it has no work. A guess in the ledger can keep a Job, but never condemns one.
+"""
+
+from itertools import chain
+
+from pipeline.stage import Turn
+from pipeline.store.job import FINISHED, PENDING, JobState, Phase
+from strategies.jobs.delete import delete_jobs
+from strategies.jobs.history import history_is_over_limit, trim_history
+from strategies.jobs.measure import readings_are_fresh
+
+GRACE_S = 10.0
+_SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
+_KUBELET_CONDITIONS = ("Ready", "ContainersReady")
+
+
+def sweep(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    if turn.halted:
+        state.sweep.surplus_since, state.sweep.idle_outdated = None, 0
+        return
+    outdated = state.unfinished > state.unfinished_by_template.get(rules.template, 0)
+    rollout = outdated and rules.rollout_immediate
+    withdrawal = rules.strategy == "exact" and _withdrawal_is_due(turn, outdated)
+    history = history_is_over_limit(turn)
+    if not withdrawal:
+        state.sweep.idle_outdated = 0
+    if not (rollout or withdrawal or history) or state.sweep.deletes or not turn.reached(state.sweep.due_at):
+        return
+    if rollout:
+        _roll_out(turn)
+    elif withdrawal:
+        _withdraw(turn)
+    if history:
+        trim_history(turn)
+    state.sweep.due_at = turn.now + _SWEEP_INTERVAL_S
+    turn.reached(state.sweep.due_at)
+
+
+def _roll_out(turn: Turn) -> None:
+    jobs = [
+        job
+        for job in turn.state.jobs.values()
+        if job.phase not in FINISHED and job.phase is not Phase.ENDING and _is_outdated(turn, job)
+    ]
+    message = "the template has changed, and rollout.strategy is immediate"
+    inputs: dict[str, object] = {"template": turn.rules.template}
+    delete_jobs(turn, jobs, "Rollout", message, inputs, foreground=turn.rules.rollout_foreground)
+
+
+def _withdrawal_is_due(turn: Turn, outdated: bool) -> bool:
+    state = turn.state
+    candidates = state.pending + (len(state.ledger.open) if turn.rules.claimed_when else 0)
+    if not candidates or _surplus(turn, candidates) <= 0:
+        state.sweep.surplus_since = None
+    elif state.sweep.surplus_since is None:
+        state.sweep.surplus_since = turn.now
+    return _surplus_is_due(turn) or (bool(candidates) and outdated and _edit_is_due(turn))
+
+
+def _surplus_is_due(turn: Turn) -> bool:
+    since = turn.state.sweep.surplus_since
+    return since is not None and turn.reached(since + GRACE_S)
+
+
+def _edit_is_due(turn: Turn) -> bool:
+    return turn.reached(turn.state.template_since + GRACE_S)
+
+
+def _surplus(turn: Turn, without_work: int) -> int:
+    """How many of the Jobs that surely have no work aren't needed. None is, on an unknown depth."""
+    state, rules = turn.state, turn.rules
+    demand = 0
+    for trigger in rules.triggers:
+        reading = state.triggers[trigger.key].reading
+        if reading is None:
+            return 0
+        demand += reading.ready * trigger.weight
+    staying = state.unfinished - state.count(Phase.ENDING)
+    unneeded = min(without_work + demand // -rules.capacity, staying - rules.jobs_min)
+    return max(unneeded, staying - rules.jobs_max)
+
+
+def _withdraw(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    pending = (state.jobs[name] for name in chain.from_iterable(state.by_phase[phase] for phase in PENDING))
+    unstarted = [job for job in pending if _never_started(job)]
+    idle = _known_idle(turn)
+    above_minimum = state.unfinished - state.count(Phase.ENDING) - rules.jobs_min
+    inputs: dict[str, object] = {
+        "ready": state.waiting,
+        "unfinished": state.unfinished,
+        "min": rules.jobs_min,
+    }
+
+    gone: list[JobState] = []
+    if _edit_is_due(turn):
+        gone = [job for job in unstarted if _is_outdated(turn, job)]
+        stale = [job for job in idle if _is_outdated(turn, job)]
+        retired = stale[: max(above_minimum - len(gone), 0)]
+        state.sweep.idle_outdated = len(stale)
+        gone += retired
+        message = "made from an earlier template, and without work"
+        delete_jobs(turn, gone, "TemplateOutdated", message, inputs, if_unchanged=True)
+        if retired:
+            state.sweep.idle_outdated -= len(retired)
+    if not gone and _surplus_is_due(turn) and readings_are_fresh(turn):
+        # Those that are furthest from starting go first, and of those the youngest.
+        unstarted.sort(key=lambda job: (PENDING.index(job.phase), -job.known_since))
+        surplus = max(_surplus(turn, state.pending + len(idle)), 0)
+        message = "no message is left for them"
+        delete_jobs(turn, [*unstarted, *idle][:surplus], "WorkGone", message, inputs, if_unchanged=True)
+
+
+def _is_outdated(turn: Turn, job: JobState) -> bool:
+    return job.record is not None and not job.dismissed and job.template != turn.rules.template
+
+
+def _never_started(job: JobState) -> bool:
+    """A pod on a node may be running before anyone is told, unless its kubelet says that it can't."""
+    record = job.record
+    return (
+        record is not None
+        and not job.dismissed
+        and job.started_at is None
+        and not record.ended_pods
+        and record.active_pods <= len(job.pods)  # or the Pod watch is behind
+        and all(pod.phase == "Pending" and (pod.stuck or not pod.node) for pod in job.pods.values())
+    )
+
+
+def _known_idle(turn: Turn) -> list[JobState]:
+    """A condition lags the take behind it, so the queues must have been still for a while too."""
+    state, rules = turn.state, turn.rules
+    ledger = state.ledger
+    trusted = rules.claimed_when in _KUBELET_CONDITIONS or (rules.claimed_when and ledger.reports_seen)
+    last_guess = next(reversed(ledger.guessed.values()), None)
+    if (
+        not trusted
+        or state.waiting != 0
+        or turn.now < ledger.emptied_at + GRACE_S
+        or (last_guess is not None and turn.now < last_guess + rules.claim_timeout_s)
+        or ledger.held
+        or any(each.reading is None or each.unpaired for each in state.triggers.values())
+    ):
+        return []
+    jobs = (state.jobs[name] for name in reversed(ledger.open) if name not in ledger.guessed)
+    return [job for job in jobs if job.record and not job.dismissed]

@@ -1,0 +1,112 @@
+"""Writing a ScaledJob's status: at most once a second, and only what has changed since."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pipeline.commands import WriteStatus
+from pipeline.records.problem import Problem
+from pipeline.specs.ranges import format_ranges
+from pipeline.stage import Turn
+from pipeline.store.scaled_job import Sent
+from strategies.jobs.naming import job_number, name_prefix
+
+_DELAY_S = 0.1  # lets the create that caused the change go first
+_INTERVAL_S = 1.0
+_RETRY_S = 2.0
+
+
+def report_status(turn: Turn) -> None:
+    reporting = turn.state.reporting
+    if turn.outcome and turn.outcome[0].kind == "status":
+        if turn.outcome[1].result == "done":
+            reporting.written = reporting.writing
+        else:
+            reporting.earliest = turn.now + _RETRY_S
+        reporting.writing = None
+    if reporting.due_at is None:
+        reporting.due_at = max(turn.now + _DELAY_S, reporting.earliest)
+    last_chance = turn.store.stopping and not (turn.outcome and turn.outcome[1].result != "done")
+    if reporting.writing or not (last_chance or turn.reached(reporting.due_at)):
+        return
+    reporting.due_at = None
+    if any(each.reading is None and each.problem is None for each in turn.state.triggers.values()):
+        return  # or every restart would flicker through "unknown"
+    status = _status(turn)
+    if status != reporting.written:
+        reporting.writing, reporting.earliest = status, turn.now + _INTERVAL_S
+        record = turn.record
+        command = WriteStatus(turn.command_id(), record.uid, record.namespace, record.name, status)
+        turn.send(command, Sent("status"))
+
+
+def _status(turn: Turn) -> dict[str, Any]:
+    state, prefix = turn.state, name_prefix(turn.record)
+    ledger, creation = state.ledger, state.creation
+    # Jobs that the last process made after its last status have numbers beyond ours.
+    while f"{prefix}{creation.sequence + 1}" in state.jobs:
+        creation.sequence += 1
+    unclaimed = [name for name in ledger.room if name not in ledger.guessed]
+    numbers = (job_number(prefix, name) for name in unclaimed)
+    return {
+        "observedGeneration": turn.record.generation,
+        "waiting": state.waiting,
+        "pending": state.pending,
+        "running": state.unfinished - state.pending,
+        "unclaimed": len(unclaimed),
+        "counting": _counting(turn),
+        "conditions": _conditions(turn),
+        "ledger": {
+            "sequence": min(creation.unsettled.values(), default=creation.sequence + 1) - 1,
+            "unclaimed": format_ranges(number for number in numbers if number is not None),
+            "bootSeconds": ledger.boot_s,
+            "template": ledger.boot_template,
+        },
+    }
+
+
+def _counting(turn: Turn) -> str | None:
+    readings = [each.reading for each in turn.state.triggers.values() if each.reading]
+    if turn.rules.strategy != "exact" or not readings:
+        return None
+    heard = turn.rules.claimed_when or all(reading.arrivals is not None for reading in readings)
+    return "Exact" if heard else "Estimated"
+
+
+def _conditions(turn: Turn) -> list[dict[str, str]]:
+    state = turn.state
+    problem = _problem(turn)
+    note = next((each.warning for each in state.triggers.values() if each.warning), None)
+    if state.backoff.failed and turn.rules.strategy == "exact":
+        note = Problem("BackingOff", f"Jobs keep failing; the next try is at {_format(state.backoff.until)}")
+    cause = problem or note or Problem("Ready", "")
+    waiting = state.waiting
+    active = ("Unknown", "DepthUnknown")
+    if waiting is not None:
+        active = ("True", "MessagesWaiting") if waiting else ("False", "QueuesEmpty")
+    return [
+        _condition(turn, "Ready", str(problem is None), cause.reason, cause.message),
+        _condition(turn, "Active", *active),
+        _condition(turn, "Paused", str(turn.record.paused), "Paused" if turn.record.paused else "NotPaused"),
+    ]
+
+
+def _problem(turn: Turn) -> Problem | None:
+    state = turn.state
+    failing = next((each.problem for each in state.triggers.values() if each.problem), None)
+    return turn.record.problem or failing or state.creation.refusal or state.reporting.pod_refusal
+
+
+def _condition(turn: Turn, type: str, status: str, reason: str, message: str = "") -> dict[str, str]:
+    written = turn.state.reporting.written
+    if written:
+        earlier = [
+            (each["type"], each["status"], each["lastTransitionTime"]) for each in written["conditions"]
+        ]
+    else:
+        earlier = [(each.type, each.status, each.since) for each in turn.record.saved.conditions]
+    since = next((time for *same, time in earlier if same == [type, status]), "") or _format(turn.now)
+    return {"type": type, "status": status, "reason": reason, "message": message, "lastTransitionTime": since}
+
+
+def _format(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

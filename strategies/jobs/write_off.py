@@ -1,0 +1,59 @@
+"""Giving up on room that stays unused while messages wait.
+
+Either the Job is broken, or its take went unseen. `claimTimeout` settles both. Where takes can go unseen
+that would be slow, so the time that workers need to boot is learned, and a Job that is well past it is
+taken to have its work. That is rationed by how many takes are likely to be hidden; otherwise a boot that
+suddenly grows would turn into a stream of spare Jobs.
+"""
+
+from pipeline.stage import Turn
+from pipeline.store.ledger import Ledger
+
+DOUBT_PER_HIDDEN_TAKE = 3.0
+_BOOT_FALL = 0.25  # a slower boot is believed at once, a quicker one by this share each time
+
+
+def learn_boot(ledger: Ledger, now: float) -> None:
+    """The first take since a Job started alone has come."""
+    assert ledger.stopwatch
+    sample = now - ledger.stopwatch[1]
+    known = sample if ledger.boot_s is None else ledger.boot_s
+    ledger.boot_s = round(max(sample, known + _BOOT_FALL * (sample - known)), 3)
+    ledger.stopwatch = None
+
+
+def start_doubting(turn: Turn, resumed: bool) -> None:
+    """Messages have begun to wait, or can be seen again."""
+    ledger = turn.state.ledger
+    probing = any(each.reading and each.reading.arrivals is None for each in turn.state.triggers.values())
+    # A Job that sat on an empty queue may have been handed a message that never showed in it.
+    ledger.doubt = len(ledger.open) if probing or resumed else 0
+    ledger.hunch = probing
+
+
+def write_off(turn: Turn) -> None:
+    ledger = turn.state.ledger
+    assert ledger.waiting_since is not None
+    while ledger.open:
+        name, opening = next(iter(ledger.open.items()))
+        timeout_at = ledger.waiting_since + turn.rules.claim_timeout_s - (ledger.waited_s - opening.waited_s)
+        patience_s = _patience_s(turn)
+        if turn.reached(timeout_at):
+            ledger.stopwatch = None
+        elif patience_s is None or not turn.reached(max(opening.time, ledger.waiting_since) + patience_s):
+            return
+        elif ledger.doubt >= 1:
+            ledger.doubt -= 1
+        else:
+            ledger.hunch = False
+        ledger.set_room(name, 0)
+
+
+def _patience_s(turn: Turn) -> float | None:
+    ledger = turn.state.ledger
+    if ledger.boot_s is None or turn.rules.claimed_when:
+        return None
+    if ledger.doubt >= 1:
+        return 1.05 * ledger.boot_s + 0.5
+    # A slow boot is the likelier story by far, so wait until it no longer is.
+    return 2 * ledger.boot_s + 1 if ledger.hunch else None
