@@ -1,0 +1,90 @@
+"""The life of one connection: its few channels, and the tasks that end with it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+from aiormq.abc import AbstractConnection
+
+from connectors.rabbitmq.budget import Budget
+from connectors.rabbitmq.channels import Channels, Lane
+from connectors.rabbitmq.rota import Rota
+
+# Failing queues and taps have lanes of their own, where they can hang without holding up a reading.
+# Together they stay below 10: with that many frames unsent, aiormq forgets to confirm a channel's close.
+PROBE_LANES = 4
+RETRY_LANES = 2
+TAP_LANES = 3
+
+
+class Probed(Protocol):
+    async def probe(self, lane: Lane) -> None: ...
+
+
+class Consumer(Protocol):
+    def on_copy(self, size_bytes: int) -> None: ...
+
+    def on_cancel(self) -> None: ...
+
+
+class Link:
+    def __init__(self, connection: AbstractConnection, budget: Budget, consumers: dict[bytes, Consumer]):
+        self.budget = budget
+        self.probes: Rota[Probed] = Rota()
+        self.retries: Rota[Probed] = Rota()
+        self.consumers = consumers  # by consumer tag
+        self._connection = connection
+        self._channels = Channels(connection)
+        # All taps consume here. It is asked nothing else, since a refusal would end them all.
+        self.consuming_lane = self._new_lane()
+        self._tap_lanes: asyncio.Queue[Lane] = asyncio.Queue()
+        for _ in range(TAP_LANES):
+            self._tap_lanes.put_nowait(self._new_lane())
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._lost: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+
+    async def serve(self) -> BaseException:
+        """Probe until the connection is lost, and return why it was."""
+        self._connection.closing.add_done_callback(self._lose)
+        for rota in [self.probes] * PROBE_LANES + [self.retries] * RETRY_LANES:
+            self.spawn(self._probe_in_turn(rota))
+        try:
+            return await self._lost
+        finally:
+            for task in self._tasks:
+                task.cancel()
+
+    def spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_task_done)
+        if self._lost.done():
+            task.cancel()
+
+    @asynccontextmanager
+    async def tap_lane(self) -> AsyncIterator[Lane]:
+        lane = await self._tap_lanes.get()
+        try:
+            yield lane
+        finally:
+            self._tap_lanes.put_nowait(lane)
+
+    def _new_lane(self) -> Lane:
+        return Lane(self._channels, self.budget)
+
+    async def _probe_in_turn(self, rota: Rota[Probed]) -> None:
+        lane = self._new_lane()
+        while not self._lost.done():  # aiormq can turn a cancellation into a channel's error
+            await (await rota.take()).probe(lane)
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        # aiormq ends the requests of a dying connection with all sorts of exceptions, cancellation too.
+        if task.cancelled() or task.exception():
+            self._lose(task)
+
+    def _lose(self, ended: asyncio.Future[None]) -> None:
+        error = None if ended.cancelled() else ended.exception()
+        if not self._lost.done():
+            self._lost.set_result(error or ConnectionError())

@@ -1,0 +1,99 @@
+"""Turns errors into problems. The words are ours: the broker's and the libraries' can hold credentials."""
+
+import os
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+
+import aiormq
+
+from connectors.rabbitmq.endpoint import Endpoint
+from pipeline.records.problem import Problem
+
+TAP_PREFIX = "jobtide.tap."
+
+
+def of_connection(endpoint: Endpoint, error: BaseException) -> Problem:
+    reason, cause = _connection_cause(endpoint, error)
+    return Problem(reason, f"RabbitMQ at {endpoint}: {cause}")
+
+
+def of_queue(endpoint: Endpoint, queue: str, error: BaseException) -> Problem:
+    match error:
+        case aiormq.ChannelNotFoundEntity():
+            reason, cause = "QueueNotFound", "doesn't exist, or its node is down"
+        case aiormq.ChannelAccessRefused():
+            reason, cause = "AccessRefused", "can't be read: the user needs the configure permission on it"
+        case aiormq.ChannelLockedResource():
+            reason, cause = "QueueUnavailable", "is exclusive to another connection"
+        case _:
+            reason, cause = "QueueUnavailable", f"can't be read: {_refusal(error)}"
+    return Problem(reason, f"RabbitMQ at {endpoint}: queue {queue!r} {cause}")
+
+
+def of_tap(endpoint: Endpoint, exchange: str, error: BaseException) -> Problem:
+    match error:
+        case aiormq.ChannelNotFoundEntity():
+            return tap_warning("ExchangeNotFound", endpoint, exchange, "it doesn't exist")
+        case aiormq.ChannelAccessRefused():
+            needs = f"the read permission on it, and configure, write and read on {TAP_PREFIX}*"
+            return tap_warning("TapRefused", endpoint, exchange, f"the user needs {needs}")
+        case ValueError():
+            return tap_warning("TapFailed", endpoint, exchange, "its name is over 127 characters")
+        case _:
+            return tap_warning("TapFailed", endpoint, exchange, _refusal(error))
+
+
+def tap_warning(reason: str, endpoint: Endpoint, exchange: str, cause: str) -> Problem:
+    return Problem(
+        reason, f"RabbitMQ at {endpoint}: probing instead of listening to exchange {exchange!r}: {cause}"
+    )
+
+
+def _connection_cause(endpoint: Endpoint, error: BaseException) -> tuple[str, str]:
+    for cause in _causes(error):
+        match cause:
+            case ssl.SSLCertVerificationError():
+                return "TlsFailed", f"its certificate is not trusted: {cause.verify_message}"
+            case ssl.SSLError():
+                return "TlsFailed", f"TLS failed: {cause.reason or 'the connection was closed'}"
+            case aiormq.ProbableAuthenticationError():
+                credential = "user name or password" if endpoint.login else "client certificate"
+                return "AuthenticationFailed", f"the {credential} was refused"
+            case aiormq.AuthenticationError():
+                mechanism = "PLAIN" if endpoint.login else "EXTERNAL"
+                return "AuthenticationFailed", f"it doesn't offer SASL {mechanism}"
+            # aiormq keeps nothing but this text of a refusal to open the vhost.
+            case aiormq.InvalidFrameError() if "Connection.OpenOk" in str(cause):
+                return (
+                    "VhostNotAllowed",
+                    "the vhost doesn't exist, the user has no access to it, or a connection limit is reached",
+                )
+            case aiormq.ProtocolSyntaxError():
+                return "BrokerUnreachable", "what answers is not AMQP 0-9-1: check the port and the scheme"
+            case aiormq.ConnectionClosed():
+                return "BrokerUnreachable", f"it closed the connection: {_refusal(cause)}"
+            case TimeoutError():
+                return "BrokerUnreachable", "it doesn't answer"
+            case socket.gaierror():
+                return "BrokerUnreachable", "the host name can't be resolved"
+            case OSError(errno=int(number)):
+                return "BrokerUnreachable", os.strerror(number).lower()
+    return "BrokerUnreachable", "the connection failed"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen: list[BaseException] = []
+    while error is not None and error not in seen:
+        seen.append(error)
+        yield error
+        error = error.__cause__
+
+
+def _refusal(error: BaseException) -> str:
+    """Only the code that starts the broker's text, as in `CONNECTION_FORCED - shutdown`."""
+    if isinstance(error, TimeoutError):
+        return "the broker didn't answer in time"
+    code = re.match(r"[A-Z_]{1,32}(?= - )", str(error.args[-1])) if error.args else None
+    return code[0] if code else "no reason given"

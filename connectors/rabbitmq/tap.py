@@ -1,0 +1,140 @@
+"""A private queue, bound like the work queue, that is sent a copy of each message."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import aiormq
+from aiormq.abc import AbstractChannel, DeliveredMessage
+
+from connectors.rabbitmq.channels import Lane, RequestFailed
+from connectors.rabbitmq.link import Link
+from connectors.rabbitmq.problems import TAP_PREFIX
+from connectors.rabbitmq.rates import doubling
+
+# What the broker holds for us if we stall. Either is more than a flood's burst, so a backlog that has lost
+# copies ends the tap when it arrives.
+BACKLOG_COPIES_MAX = 10_000
+BACKLOG_BYTES_MAX = 128 * 2**20
+
+
+class Tap:
+    """Tries to stay bound until it is ended, by `end` or by the broker. It is not used again after that."""
+
+    def __init__(
+        self,
+        link: Link,
+        exchange: str,
+        key: str,
+        on_copy: Callable[[int], None],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.is_bound = False
+        self.has_ended = False
+        self.error: Exception | None = None  # why it isn't bound
+        self.on_copy = on_copy
+        self._on_change = on_change
+        self._link = link
+        self._exchange = exchange
+        self._key = key
+        self._name = TAP_PREFIX + secrets.token_hex(12)  # also its consumer tag
+        self._is_declared = False
+        self._channel_closing: asyncio.Future[None] | None = None  # set once it consumes
+        self._wake = asyncio.Event()
+        link.spawn(self._live())
+
+    def rebind(self) -> None:
+        self._wake.set()
+
+    def end(self) -> None:
+        self.has_ended = True
+        self.is_bound = False
+        self._link.consumers.pop(self._name.encode(), None)
+        self._wake.set()
+
+    def on_cancel(self) -> None:
+        if not self.has_ended:
+            self.end()
+            self._on_change()
+
+    async def _live(self) -> None:
+        # Woken rather than cancelled: cancelling a request closes its channel, and other taps use that too.
+        retry_delays = doubling()
+        while not self.has_ended:
+            self._wake.clear()
+            try:
+                async with self._link.tap_lane() as lane:
+                    await self._bind(lane)
+            except RequestFailed as failure:
+                self._settle(failure.cause)
+                rest_s = next(retry_delays)
+            else:
+                self._settle(None)
+                retry_delays = doubling()
+                # A binding vanishes silently with its exchange, and AMQP can't ask whether it is there.
+                rest_s = self._link.budget.rebind_interval_s
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest_s):
+                    await self._wake.wait()
+        await self._remove()
+
+    def _settle(self, error: Exception | None) -> None:
+        if not self.has_ended and (error is not None or not self.is_bound):
+            self.is_bound, self.error = error is None, error
+            self._on_change()
+
+    async def _bind(self, lane: Lane) -> None:
+        if not self.has_ended and self._channel_closing is None:
+            await lane.ask(self._declare)
+            await self._link.consuming_lane.ask(self._consume)
+        if not self.has_ended:
+            await lane.ask(lambda channel: channel.queue_bind(self._name, self._exchange, self._key))
+
+    async def _declare(self, channel: AbstractChannel) -> None:
+        await channel.queue_declare(
+            self._name,
+            exclusive=True,
+            auto_delete=True,
+            arguments={
+                "x-queue-type": "classic",
+                "x-max-length": BACKLOG_COPIES_MAX,
+                "x-max-length-bytes": BACKLOG_BYTES_MAX,
+                # These two win over any policy. A full tap never makes the broker nack a publisher,
+                "x-overflow": "drop-head",
+                # and a dropped copy goes to an exchange that doesn't exist, which is to say nowhere.
+                "x-dead-letter-exchange": self._name,
+            },
+        )
+        self._is_declared = True
+
+    async def _consume(self, channel: AbstractChannel) -> None:
+        if self.has_ended:
+            return
+        self._link.consumers[self._name.encode()] = self
+        assert isinstance(channel, aiormq.Channel)
+        if not channel.on_consumer_cancel_callbacks:
+            channel.on_consumer_cancel_callbacks.add(partial(_pass_on_cancel, self._link))
+        await channel.basic_consume(self._name, _unreached, no_ack=True, consumer_tag=self._name)
+        self._channel_closing = channel.closing
+        self._channel_closing.add_done_callback(lambda _: self.on_cancel())
+
+    async def _remove(self) -> None:
+        with suppress(RequestFailed):
+            async with self._link.tap_lane() as lane:
+                if self._channel_closing is not None:
+                    # The queue goes with its consumer. Unlike deleting it, that needs no permission.
+                    self._channel_closing.cancel()
+                    await self._link.consuming_lane.ask(lambda channel: channel.basic_cancel(self._name))
+                elif self._is_declared:
+                    await lane.ask(lambda channel: channel.queue_delete(self._name))
+
+
+async def _unreached(message: DeliveredMessage) -> None:
+    raise AssertionError("the sieve takes every delivery")
+
+
+def _pass_on_cancel(link: Link, frame: aiormq.spec.Basic.Cancel) -> None:
+    if consumer := link.consumers.get((frame.consumer_tag or "").encode()):
+        consumer.on_cancel()
