@@ -5,10 +5,10 @@ import time
 
 from connectors.rabbitmq.rates import Bucket
 
-# A probe takes about 0.3 ms of our CPU, so this is at most a third of a core.
-REQUESTS_PER_S = 1000
+# A probe takes 0.7 ms of a slow core, most of it in aiormq, so this is at most a third of one.
+REQUESTS_PER_S = 450
 REQUESTS_BURST = 100
-# What idle tapped queues cost together: about 1% of a core, up to the 500 that reach the longest interval.
+# What idle tapped queues cost together: under 2% of a core, up to the 500 that reach the longest interval.
 SAFETY_READINGS_PER_S = 25
 SAFETY_INTERVAL_MIN_S = 1.0
 SAFETY_INTERVAL_MAX_S = 20.0

@@ -13,7 +13,7 @@ from connectors.rabbitmq.budget import Budget
 T = TypeVar("T")
 
 REQUEST_TIMEOUT_S = 3.0
-OPENING_COST = 4  # in requests: what opening a channel and losing it again take
+OPENING_COST = 3  # in requests: what opening a channel and losing it again take
 _CHANNELS_MAX = 2047  # RabbitMQ's default, for a broker that states no limit
 
 

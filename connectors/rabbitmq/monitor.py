@@ -18,7 +18,7 @@ from connectors.rabbitmq.channels import Lane, RequestFailed
 from connectors.rabbitmq.endpoint import Endpoint
 from connectors.rabbitmq.hearing import Hearing
 from connectors.rabbitmq.link import Link
-from connectors.rabbitmq.pace import INTERVAL_MIN_S, pace
+from connectors.rabbitmq.pace import INTERVAL_MIN_S, due_at, pace
 from connectors.rabbitmq.rates import doubling
 from connectors.rabbitmq.rota import Urgency
 from pipeline.events.queues import Reading
@@ -170,7 +170,7 @@ class QueueMonitor:
         self._cancel_timer()
         now = time.monotonic()
         interval_s, urgency = (INTERVAL_MIN_S, Urgency.NOW) if self._is_woken else self._pace(link, now)
-        wait_s = self._probed_at + interval_s - now
+        wait_s = due_at(self._probed_at, interval_s) - now
         if wait_s > 0:
             self._timer = asyncio.get_running_loop().call_later(wait_s, link.probes.add, self, urgency)
         else:

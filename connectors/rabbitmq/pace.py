@@ -11,6 +11,7 @@ ACTIVE_FOR_S = 5.0  # after a bell or a change
 # A quorum queue's count lags the bell. The interval widens by this share of the time since: 16 readings.
 CHASE_FOR_S = 0.25
 CHASE_WIDENING = 0.25
+BATCH_S = 2.0
 
 
 def pace(
@@ -26,3 +27,9 @@ def pace(
     if chasing_for_s is not None and chasing_for_s < CHASE_FOR_S:
         return min(interval_s, INTERVAL_MIN_S + chasing_for_s * CHASE_WIDENING), Urgency.NOW
     return interval_s, urgency
+
+
+def due_at(probed_at: float, interval_s: float) -> float:
+    """Long intervals end together, a little early: a probe costs twice as much if it wakes the process."""
+    exactly_at = probed_at + interval_s
+    return exactly_at - exactly_at % BATCH_S if interval_s >= 2 * BATCH_S else exactly_at
