@@ -96,4 +96,6 @@ def _refusal(error: ApiError) -> Outcome:
         return Outcome("refused", "QuotaExceeded", error.message)
     if error.status in _INVALID:
         return Outcome("refused", "InvalidTemplate", error.message)
+    if error.status == HTTPStatus.NOT_FOUND:
+        return Outcome("refused", "NamespaceNotFound", error.message)
     return outcome_of(error)

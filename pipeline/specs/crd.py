@@ -1,5 +1,6 @@
 """The CustomResourceDefinitions, made from the models that validate the resources."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -132,7 +133,8 @@ def _structural(node: Schema, definitions: dict[str, Schema]) -> Schema:
     if "$ref" in node:
         node = definitions[node["$ref"].rpartition("/")[2]] | node
 
-    schema = {keyword: node[keyword] for keyword in _SHARED_KEYWORDS if keyword in node}
+    # Copied, or a model that is used twice would come out as a YAML anchor.
+    schema = {keyword: copy(node[keyword]) for keyword in _SHARED_KEYWORDS if keyword in node}
     default = node.get("default")
     if "description" in schema and default not in (None, "", []):
         schema["description"] += f" Default: {default}."
