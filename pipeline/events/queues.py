@@ -6,6 +6,15 @@ from pipeline.records.problem import Problem
 
 
 @dataclass(frozen=True, slots=True)
+class Partitions:
+    """A queue whose parts can each be worked on by only one Job at a time."""
+
+    lagging: int  # those that hold work
+    usable: int  # the most Jobs that may be unfinished on their account
+    even: bool = False  # Jobs should come in a number that divides `usable`
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
     """One measurement of a queue. Bells are a running total in it, so none is ever acted on alone."""
 
@@ -16,6 +25,7 @@ class Reading:
     arrivals: int | None = None
     # Time since the measurement before, reported or not. None for the first, and after a failure.
     gap_s: float | None = None
+    partitions: Partitions | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,6 @@ class Ledger:
     boot_template: str = ""
     stopwatch: tuple[str, float] | None = None  # a Job that is booting alone, and its start
     doubt: float = 0.0  # how many takes may have gone unseen, generously
-    hunch: bool = False  # one more may have, though nothing points to it
     reports_seen: bool = False  # some worker has reported its claim
 
     def set_room(self, job: str, room: int) -> None:

@@ -95,7 +95,7 @@ def _job_changed(store: Store, event: JobChanged) -> Touched:
         store.add_job(record.scaled_job, record.namespace, job)
         state.ledger.set_room(job.name, state.ledger.capacity)
     job.record = record
-    state.creation.unsettled.pop(job.name, None)
+    state.settle_create(job.name)
     state.creation.resend.pop(job.name, None)
     for pod in store.strays.pop(f"{record.namespace}/{record.name}", {}).values():
         if pod.job_uid in ("", record.uid):

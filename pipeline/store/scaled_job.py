@@ -29,6 +29,7 @@ class Creation:
     refusals: int = 0
     refused_until: float = 0.0
     held: str = ""  # the reason last announced
+    created: int = 0  # by this process
 
 
 @dataclass(slots=True)
@@ -97,6 +98,17 @@ class ScaledJobState:
         """Messages in the queues that can be read; None if none can."""
         depths = [trigger.reading.ready for trigger in self.triggers.values() if trigger.reading]
         return sum(depths) if depths else None
+
+    @property
+    def problem(self) -> Problem | None:
+        """Why it isn't Ready."""
+        failing = next((each.problem for each in self.triggers.values() if each.problem), None)
+        invalid = self.record.problem if self.record else None
+        return invalid or failing or self.creation.refusal or self.reporting.pod_refusal
+
+    def settle_create(self, name: str) -> None:
+        """The Job is known to exist."""
+        self.creation.created += self.creation.unsettled.pop(name, None) is not None
 
     def count(self, phase: Phase) -> int:
         return len(self.by_phase[phase])

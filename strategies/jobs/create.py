@@ -95,7 +95,7 @@ def _settle(turn: Turn) -> None:
     creation = turn.state.creation
     job = turn.state.jobs.get(sent.job)
     if outcome.result == "done":
-        creation.unsettled.pop(sent.job, None)
+        turn.state.settle_create(sent.job)
         creation.refusal, creation.refusals = None, 0
     if job is None or job.record:
         return  # the watch was quicker, and it knows best

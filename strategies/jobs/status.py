@@ -74,7 +74,7 @@ def _counting(turn: Turn) -> str | None:
 
 def _conditions(turn: Turn) -> list[dict[str, str]]:
     state = turn.state
-    problem = _problem(turn)
+    problem = state.problem
     note = next((each.warning for each in state.triggers.values() if each.warning), None)
     if state.backoff.failed and turn.rules.strategy == "exact":
         note = Problem("BackingOff", f"Jobs keep failing; the next try is at {_format(state.backoff.until)}")
@@ -88,12 +88,6 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
         _condition(turn, "Active", *active),
         _condition(turn, "Paused", str(turn.record.paused), "Paused" if turn.record.paused else "NotPaused"),
     ]
-
-
-def _problem(turn: Turn) -> Problem | None:
-    state = turn.state
-    failing = next((each.problem for each in state.triggers.values() if each.problem), None)
-    return turn.record.problem or failing or state.creation.refusal or state.reporting.pod_refusal
 
 
 def _condition(turn: Turn, type: str, status: str, reason: str, message: str = "") -> dict[str, str]:

@@ -10,6 +10,7 @@ from pipeline.stage import Turn
 from pipeline.store.ledger import Ledger
 
 DOUBT_PER_HIDDEN_TAKE = 3.0
+_HUNCH = 0.25  # the doubt that a late write-off uses up; a prompt one uses 1
 _BOOT_FALL = 0.25  # a slower boot is believed at once, a quicker one by this share each time
 
 
@@ -27,8 +28,7 @@ def start_doubting(turn: Turn, resumed: bool) -> None:
     ledger = turn.state.ledger
     probing = any(each.reading and each.reading.arrivals is None for each in turn.state.triggers.values())
     # A Job that sat on an empty queue may have been handed a message that never showed in it.
-    ledger.doubt = len(ledger.open) if probing or resumed else 0
-    ledger.hunch = probing
+    ledger.doubt = len(ledger.open) + _HUNCH if probing else len(ledger.open) * resumed
 
 
 def write_off(turn: Turn) -> None:
@@ -37,23 +37,22 @@ def write_off(turn: Turn) -> None:
     while ledger.open:
         name, opening = next(iter(ledger.open.items()))
         timeout_at = ledger.waiting_since + turn.rules.claim_timeout_s - (ledger.waited_s - opening.waited_s)
-        patience_s = _patience_s(turn)
+        patience_s, cost = _patience(turn)
         if turn.reached(timeout_at):
             ledger.stopwatch = None
         elif patience_s is None or not turn.reached(max(opening.time, ledger.waiting_since) + patience_s):
             return
-        elif ledger.doubt >= 1:
-            ledger.doubt -= 1
         else:
-            ledger.hunch = False
+            ledger.doubt -= cost
         ledger.set_room(name, 0)
 
 
-def _patience_s(turn: Turn) -> float | None:
+def _patience(turn: Turn) -> tuple[float | None, float]:
+    """How long messages must wait before an early write-off, and the doubt that it uses up."""
     ledger = turn.state.ledger
-    if ledger.boot_s is None or turn.rules.claimed_when:
-        return None
-    if ledger.doubt >= 1:
-        return 1.05 * ledger.boot_s + 0.5
+    if ledger.boot_s is None or turn.rules.claimed_when or ledger.doubt < _HUNCH:
+        return None, 0.0
+    if ledger.doubt >= 1 + _HUNCH:
+        return 1.05 * ledger.boot_s + 0.5, 1.0
     # A slow boot is the likelier story by far, so wait until it no longer is.
-    return 2 * ledger.boot_s + 1 if ledger.hunch else None
+    return 2 * ledger.boot_s + 1, _HUNCH

@@ -1,0 +1,3 @@
+from jobtide.cli import main
+
+main()

@@ -1,0 +1,36 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import sys
+from typing import NoReturn
+
+import click
+
+from jobtide.cli.crds import crds
+from jobtide.cli.demo import demo
+from jobtide.cli.run import run
+from jobtide.errors import RunError
+
+
+@click.group(commands=[demo, crds, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="jobtide", message="%(prog)s %(version)s")
+def jobtide() -> None:
+    """Turn queue messages into Kubernetes Jobs: the right number, at once."""
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(jobtide.main(prog_name="jobtide", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except RunError as error:
+        _fail(str(error), error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    click.echo(f"jobtide: {' '.join(message.split())}", err=True)
+    sys.exit(exit_code)

@@ -1,0 +1,11 @@
+import click
+
+
+@click.command()
+def crds() -> None:
+    """Print the CustomResourceDefinitions, for `kubectl apply -f -`."""
+    import yaml
+
+    from pipeline.specs.crd import crds as definitions
+
+    click.echo(yaml.safe_dump_all(definitions(), sort_keys=False, explicit_start=True), nl=False)

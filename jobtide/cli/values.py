@@ -1,0 +1,56 @@
+"""Options and the kinds of value that they take."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Parsed(click.ParamType[Any]):
+    """A value that `parse` makes from text, raising ValueError with what the text should be."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
+    """An option that can also be given as `JOBTIDE_<FLAG>`."""
+    variable = f"JOBTIDE_{flag.removeprefix('--').replace('-', '_').upper()}"
+    return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
+
+
+def switch(flag: str, *, default: bool, help: str) -> Callable[[Function], Function]:
+    """A setting that is given as `--flag`, `--flag=true` or `--flag=false`."""
+    return setting(
+        flag, type=bool, is_flag=False, flag_value=True, default=default, metavar="[=false]", help=help
+    )
+
+
+def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [parse(part) for part in text.strip(",").split(",")]
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{text}")
+        if parts.port and parts.netloc == text:
+            return parts.hostname or "", parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080 or :8080")
+
+
+def parse_namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise ValueError(f"{text!r} must be a namespace's name: lower-case letters, digits and hyphens")
+    return text

@@ -1,0 +1,1 @@
+"""The running controller: connectors wired to the engine."""

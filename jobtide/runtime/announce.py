@@ -1,0 +1,72 @@
+"""Telling people of decisions and of changes in readiness, in the log and as Kubernetes Events."""
+
+import logging
+
+from connectors.kubernetes.recorder import EventRecorder
+from pipeline.commands import WriteStatus
+from pipeline.decisions import Decision
+from pipeline.events import Event
+from pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
+from pipeline.stage import Output
+
+_EVENT_REASONS = {
+    "jobs.create": "JobsCreated",
+    "jobs.delete": "JobsDeleted",
+    "jobs.held": "JobsHeld",
+    "command.failed": "CommandFailed",
+}
+
+log = logging.getLogger("jobtide")
+
+
+def summarize(decision: Decision) -> str:
+    data = decision.data
+    count = len(data.get("jobs", ()))
+    jobs = f"{count} Job" if count == 1 else f"{count} Jobs"
+    lead = {"jobs.create": f"Creating {jobs}", "jobs.delete": f"Deleting {jobs}", "jobs.held": "Work waits"}
+    return f"{lead.get(decision.type, 'Refused')}: {data['message']}"
+
+
+class Announcer:
+    def __init__(self, recorder: EventRecorder | None) -> None:
+        self._recorder = recorder
+        self._uids: dict[str, str] = {}  # by namespace/name
+        self._subjects: dict[str, str] = {}
+        self._readiness: dict[str, str] = {}  # the reason last announced, by UID
+
+    def __call__(self, event: Event, output: Output) -> None:
+        if isinstance(event, ScaledJobChanged):
+            subject = self._subjects[event.record.uid] = f"{event.record.namespace}/{event.record.name}"
+            self._uids[subject] = event.record.uid
+        elif isinstance(event, ScaledJobDeleted):
+            self._uids.pop(self._subjects.pop(event.uid, ""), None)
+            self._readiness.pop(event.uid, None)
+        for decision in output.decisions:
+            self._announce(decision)
+        for command in output.commands:
+            if isinstance(command, WriteStatus):
+                self._note_readiness(command)
+
+    def _announce(self, decision: Decision) -> None:
+        warning, text = decision.type == "command.failed", summarize(decision)
+        fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
+        del fields["message"]
+        log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
+        if decision.type in _EVENT_REASONS and decision.subject in self._uids:
+            self._record(self._uids[decision.subject], warning, _EVENT_REASONS[decision.type], text)
+
+    def _note_readiness(self, command: WriteStatus) -> None:
+        ready = command.status["conditions"][0]
+        reason, message = ready["reason"], ready["message"]
+        if self._readiness.get(command.scaled_job) == reason:
+            return
+        self._readiness[command.scaled_job] = reason
+        warning, text = reason != "Ready", message or "Watching its queues"
+        fields = {"namespace": command.namespace, "scaledJob": command.name, "reason": reason}
+        log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
+        self._record(command.scaled_job, warning, reason, text)
+
+    def _record(self, uid: str, warning: bool, reason: str, text: str) -> None:
+        if self._recorder:
+            namespace, _, name = self._subjects[uid].partition("/")
+            self._recorder.record(namespace, name, uid, warning=warning, reason=reason, message=text)

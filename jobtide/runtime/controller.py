@@ -1,0 +1,101 @@
+"""`jobtide run`, from start to stop."""
+
+import asyncio
+import logging
+import secrets
+import signal
+from contextlib import AsyncExitStack
+from functools import partial
+
+from connectors.hosts import AllowedHosts
+from connectors.kubernetes.catalog import Catalog
+from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.parameters import ParameterResolver
+from connectors.kubernetes.recorder import EventRecorder
+from connectors.kubernetes.source import ClusterSource
+from connectors.kubernetes.writer import ClusterWriter
+from connectors.rabbitmq.connector import RabbitConnector
+from jobtide.errors import InputError
+from jobtide.runtime.announce import Announcer
+from jobtide.runtime.clock import SteadyClock
+from jobtide.runtime.driver import Driver
+from jobtide.runtime.dry_run import DryRunWriter
+from jobtide.runtime.metrics import Metrics
+from jobtide.runtime.options import RunOptions
+from jobtide.runtime.triggers import Triggers
+from jobtide.web.probes import probe_routes
+from jobtide.web.server import serving
+from pipeline.commands import MeasureQueues
+from pipeline.engine import Engine
+from pipeline.events import Event
+from pipeline.events.process import CommandEnded, Stopping
+from pipeline.records.problem import ProblemError
+from pipeline.stage import Output
+from pipeline.store.store import Store
+from strategies.jobs import job_stages
+
+_DRAIN_S = 3.0  # for creates in flight and the last statuses
+
+log = logging.getLogger("jobtide")
+
+
+async def run_controller(options: RunOptions) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    try:
+        client = await KubernetesClient.connect()
+    except ProblemError as error:
+        raise InputError(error.problem.message) from None
+    async with AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(client.aclose)
+        await _Controller(options, client).run(stop, cleanup)
+    log.info("Stopped")
+
+
+class _Controller:
+    def __init__(self, options: RunOptions, client: KubernetesClient) -> None:
+        self._options, self._server = options, client.server
+        clock = self._clock = SteadyClock()
+        engine = Engine(
+            job_stages(), Store(run=secrets.token_hex(6)), "dry-run" if options.dry_run else "live"
+        )
+        driver = self._driver = Driver(engine, clock)
+        connectors = {"rabbitmq": RabbitConnector(AllowedHosts(options.allowed_hosts))}
+        self._triggers = Triggers(connectors, ParameterResolver(client, clock), driver.emit, clock)
+        catalog = Catalog(self._triggers.update)
+        self._source = ClusterSource(client, options.namespaces, driver.emit, clock, catalog)
+        self._writer = (
+            DryRunWriter(driver) if options.dry_run else ClusterWriter(client, catalog, driver.emit, clock)
+        )
+        self._recorder = None if options.dry_run else EventRecorder(client, clock)
+        self._metrics = Metrics(engine.store)
+        driver.listeners += [self._dispatch, self._metrics, Announcer(self._recorder)]
+
+    async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
+        options = self._options
+        cleanup.push_async_callback(self._triggers.aclose)
+        if options.http:
+            routes = probe_routes(lambda: self._source.problem, self._metrics.registry)
+            await cleanup.enter_async_context(serving(routes, options.http, "--http"))
+        scope = ", ".join(options.namespaces) or "all namespaces"
+        log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
+        async with asyncio.TaskGroup() as group:
+            parts = (self._driver, self._source, self._recorder)
+            tasks = [group.create_task(part.run()) for part in parts if part]
+            await stop.wait()
+            self._driver.emit(Stopping(self._clock()))
+            await self._writer.drain(_DRAIN_S)
+            if self._recorder:
+                await self._recorder.flush(1.0)
+            for task in tasks:
+                task.cancel()
+
+    def _dispatch(self, event: Event, output: Output) -> None:
+        for command in output.commands:
+            if isinstance(command, MeasureQueues):
+                self._triggers.measure(command.scaled_job, closely=command.closely)
+                done = partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done")
+                self._driver.emit_soon(done)
+            else:
+                self._writer.submit(command)

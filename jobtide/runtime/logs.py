@@ -1,0 +1,44 @@
+"""Logs on standard error, one record a line."""
+
+import logging
+from datetime import UTC, datetime
+
+import orjson
+
+
+def configure_logging(level: str, style: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if style == "json" else _Text())
+    # Libraries stay at warnings: below that they print frames and headers, which hold credentials.
+    logging.basicConfig(
+        level=max(logging.getLevelNamesMapping()[level.upper()], logging.WARNING), handlers=[handler]
+    )
+    for name in ("jobtide", "connectors"):
+        logging.getLogger(name).setLevel(level.upper())
+    logging.captureWarnings(True)
+
+
+class _Json(logging.Formatter):
+    def entry(self, record: logging.LogRecord) -> dict[str, object]:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return entry
+
+    def format(self, record: logging.LogRecord) -> str:
+        return orjson.dumps(self.entry(record), default=str).decode()
+
+
+class _Text(_Json):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = self.entry(record)
+        about = f"{entry['namespace']}/{entry['scaledJob']}  " if "scaledJob" in entry else ""
+        message = "".join(each if each.isprintable() else " " for each in str(entry["message"]))
+        line = f"{entry['time']}  {entry['level']:<7}  {about}{message}"
+        return f"{line}\n{entry['exception']}" if "exception" in entry else line

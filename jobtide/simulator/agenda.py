@@ -1,0 +1,35 @@
+"""Simulated time."""
+
+import heapq
+from collections.abc import Callable
+from itertools import count
+
+START = 1_800_000_000.0  # any date will do; a fixed one keeps runs alike
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self.now = START
+        self._heap: list[tuple[float, int, Callable[[], object]]] = []
+        self._order = count()
+
+    @property
+    def elapsed_s(self) -> float:
+        return self.now - START
+
+    def at(self, time: float, action: Callable[[], object]) -> None:
+        # Whole microseconds, as on the real clock, and rounded up so that no timer comes early.
+        rounded = round(time, 6)
+        if rounded < time:
+            rounded = round(rounded + 1e-6, 6)
+        heapq.heappush(self._heap, (max(rounded, self.now), next(self._order), action))
+
+    def after(self, delay_s: float, action: Callable[[], object]) -> None:
+        self.at(round(self.now + delay_s, 6), action)
+
+    def run_for(self, duration_s: float) -> None:
+        heap, end = self._heap, round(self.now + duration_s, 6)
+        while heap and heap[0][0] <= end:
+            self.now, _, action = heapq.heappop(heap)
+            action()
+        self.now = end
