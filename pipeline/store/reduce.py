@@ -65,7 +65,10 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
         return {}
     if state.record is None or state.record.rules.template != record.rules.template:
         state.template_since = store.now
-    state.record = record
+    first, state.record = state.record is None, record
+    for job in list(state.jobs.values()) if first else ():
+        if job.record and job.record.namespace != record.namespace:
+            store.remove_job(record.uid, job.record.namespace, job)
     state.triggers = {
         trigger.key: state.triggers.get(trigger.key) or TriggerState() for trigger in record.rules.triggers
     }
@@ -86,6 +89,8 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
 def _job_changed(store: Store, event: JobChanged) -> Touched:
     record = event.record
     state = _state(store, record.scaled_job)
+    if state.record and state.record.namespace != record.namespace:
+        return {}  # anyone can name an owner, but it can only be in the Job's own namespace
     job = state.jobs.get(record.name)
     if job and job.record and job.record.uid != record.uid:
         state.remove_job(job)
