@@ -5,8 +5,8 @@ import time
 
 from connectors.rabbitmq.rates import Bucket
 
-# A probe takes 0.7 ms of a slow core, most of it in aiormq, so this is at most a third of one.
-REQUESTS_PER_S = 450
+# A probe takes 0.6 to 0.9 ms of a slow core, most of it in aiormq, so this is about a third of one.
+REQUESTS_PER_S = 400
 REQUESTS_BURST = 100
 # What idle tapped queues cost together: under 2% of a core, up to the 500 that reach the longest interval.
 SAFETY_READINGS_PER_S = 25

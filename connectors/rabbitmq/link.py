@@ -17,6 +17,8 @@ PROBE_LANES = 4
 RETRY_LANES = 2
 TAP_LANES = 3
 
+TAP_REMOVAL_TIMEOUT_S = 5.0
+
 
 class Probed(Protocol):
     async def probe(self, lane: Lane) -> None: ...
@@ -41,24 +43,30 @@ class Link:
         self._tap_lanes: asyncio.Queue[Lane] = asyncio.Queue()
         for _ in range(TAP_LANES):
             self._tap_lanes.put_nowait(self._new_lane())
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._taps: set[asyncio.Task[None]] = set()
         self._lost: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
 
     async def serve(self) -> BaseException:
-        """Probe until the connection is lost, and return why it was."""
+        """Probe until the connection is lost, and return why it was. End all taps before cancelling this."""
         self._connection.closing.add_done_callback(self._lose)
-        for rota in [self.probes] * PROBE_LANES + [self.retries] * RETRY_LANES:
-            self.spawn(self._probe_in_turn(rota))
+        rotas = [self.probes] * PROBE_LANES + [self.retries] * RETRY_LANES
+        probing = [self._spawn(self._probe_in_turn(rota)) for rota in rotas]
         try:
-            return await self._lost
+            return await asyncio.shield(self._lost)
+        except asyncio.CancelledError:
+            # A tap that went with the connection would cost its publishers a nack for each message in flight.
+            if self._taps:
+                await asyncio.wait(self._taps, timeout=TAP_REMOVAL_TIMEOUT_S)
+            raise
         finally:
-            for task in self._tasks:
+            self._lost.cancel()
+            for task in (*probing, *self._taps):
                 task.cancel()
 
-    def spawn(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._on_task_done)
+    def run_tap(self, life: Coroutine[None, None, None]) -> None:
+        task = self._spawn(life)
+        self._taps.add(task)
+        task.add_done_callback(self._taps.discard)
         if self._lost.done():
             task.cancel()
 
@@ -73,13 +81,17 @@ class Link:
     def _new_lane(self) -> Lane:
         return Lane(self._channels, self.budget)
 
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._on_task_done)
+        return task
+
     async def _probe_in_turn(self, rota: Rota[Probed]) -> None:
         lane = self._new_lane()
         while not self._lost.done():  # aiormq can turn a cancellation into a channel's error
             await (await rota.take()).probe(lane)
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
         # aiormq ends the requests of a dying connection with all sorts of exceptions, cancellation too.
         if task.cancelled() or task.exception():
             self._lose(task)

@@ -43,7 +43,7 @@ class Tap:
         self._is_declared = False
         self._channel_closing: asyncio.Future[None] | None = None  # set once it consumes
         self._wake = asyncio.Event()
-        link.spawn(self._live())
+        link.run_tap(self._live())
 
     def rebind(self) -> None:
         self._wake.set()
@@ -121,14 +121,20 @@ class Tap:
         self._channel_closing.add_done_callback(lambda _: self.on_cancel())
 
     async def _remove(self) -> None:
-        with suppress(RequestFailed):
-            async with self._link.tap_lane() as lane:
-                if self._channel_closing is not None:
-                    # The queue goes with its consumer. Unlike deleting it, that needs no permission.
-                    self._channel_closing.cancel()
+        """Unbind, then delete. When a queue goes by itself, the broker nacks what is on its way there."""
+        if not self._is_declared:
+            return
+        if self._channel_closing is not None:
+            self._channel_closing.cancel()
+        async with self._link.tap_lane() as lane:
+            with suppress(RequestFailed):
+                await lane.ask(lambda channel: channel.queue_unbind(self._name, self._exchange, self._key))
+            try:
+                await lane.ask(lambda channel: channel.queue_delete(self._name))
+            except RequestFailed:
+                # Permissions may have been taken away. This needs none, and the queue goes with its consumer.
+                with suppress(RequestFailed):
                     await self._link.consuming_lane.ask(lambda channel: channel.basic_cancel(self._name))
-                elif self._is_declared:
-                    await lane.ask(lambda channel: channel.queue_delete(self._name))
 
 
 async def _unreached(message: DeliveredMessage) -> None:
