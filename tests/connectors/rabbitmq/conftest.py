@@ -1,0 +1,171 @@
+import asyncio
+import gc
+import logging
+import secrets
+import time
+from contextlib import ExitStack
+from itertools import pairwise
+from urllib.parse import quote
+
+import aio_pika
+import pytest
+
+from connectors.hosts import AllowedHosts
+from connectors.queues import Reporter
+from connectors.rabbitmq.connector import RabbitConnector
+from pipeline.events.queues import QueueFailed, QueueRead
+from pipeline.specs.rabbitmq import RabbitSettings
+from tests.servers.proxy import Proxy
+from tests.servers.waiting import eventually
+
+
+class Watch:
+    """A monitor, with all that it has reported."""
+
+    def __init__(self, connector, settings, parameters):
+        self.events = []
+        self.on_event = lambda event: None
+        reporter = Reporter(self._emit, time.time, "default", "uid", "trigger")
+        self.monitor = connector.monitor(settings, parameters, reporter)
+
+    def _emit(self, event):
+        self.events.append(event)
+        self.on_event(event)
+
+    @property
+    def readings(self):
+        return [event.reading for event in self.events if isinstance(event, QueueRead)]
+
+    @property
+    def problems(self):
+        return [event.problem for event in self.events if isinstance(event, QueueFailed)]
+
+    async def reads(self, warning=None, **fields):
+        """Wait until the newest report is a reading like this, and return it."""
+
+        def check():
+            event = self.events[-1] if self.events else None
+            assert isinstance(event, QueueRead), event
+            assert (event.warning and event.warning.reason) == warning, event
+            assert {name: getattr(event.reading, name) for name in fields} == fields, event
+            return event.reading
+
+        return await eventually(check, interval=0.01)
+
+    async def fails(self, reason):
+        def check():
+            event = self.events[-1] if self.events else None
+            assert isinstance(event, QueueFailed) and event.problem.reason == reason, event
+            return event.problem
+
+        return await eventually(check, interval=0.01)
+
+    async def measured(self):
+        """Ask for a reading, and return it."""
+        now = time.time()
+        self.monitor.measure(closely=False)
+        await eventually(lambda: self.readings and self.readings[-1].asked_at >= now, interval=0.005)
+        return self.readings[-1]
+
+    def check_contract(self):
+        assert all(earlier.asked_at < later.asked_at for earlier, later in pairwise(self.readings))
+        totals = [reading.arrivals for reading in self.readings if reading.arrivals is not None]
+        assert totals == sorted(totals)
+        for earlier, later in pairwise([None, *self.events]):
+            if isinstance(later, QueueRead):
+                assert (later.reading.gap_s is not None) == isinstance(earlier, QueueRead)
+            elif isinstance(earlier, QueueFailed):
+                assert later.problem != earlier.problem
+
+
+@pytest.fixture
+async def connector(caplog):
+    """Every test that uses it also shows that nothing is left running, and that no traceback is logged."""
+    connector = RabbitConnector(AllowedHosts())
+    yield connector
+    await connector.aclose()
+    assert connector.connections_count == 0
+    await eventually(lambda: not [task for task in asyncio.all_tasks() if _is_the_connectors(task)])
+    gc.collect(1)  # An exception that nobody retrieved is logged only now.
+    records = caplog.get_records("call") + caplog.records
+    assert [record for record in records if record.exc_info or record.levelno >= logging.ERROR] == []
+
+
+def _is_the_connectors(task):
+    return "/connectors/rabbitmq/" in (path := task.get_coro().cr_code.co_filename) and "/tests/" not in path
+
+
+@pytest.fixture
+def watch(rabbitmq, queues, connector):
+    """`watch(queue)` taps the queue's exchange if it has one. Other keywords are connection parameters."""
+    watches = []
+
+    def start(queue, metadata=None, **parameters):
+        name, exchange = (queue, "") if isinstance(queue, str) else (queue.name, queue.exchange)
+        metadata = {"queueName": name, "exchange": exchange, **(metadata or {})}
+        settings = RabbitSettings.model_validate(metadata)
+        watches.append(Watch(connector, settings, {"host": rabbitmq.url, **parameters}))
+        return watches[-1]
+
+    yield start
+    for made in watches:
+        made.check_contract()
+
+
+@pytest.fixture
+async def proxy(rabbitmq):
+    async with Proxy(rabbitmq.port) as made:
+        made.url = made.reroute(rabbitmq.url)
+        yield made
+
+
+@pytest.fixture
+async def channel(rabbitmq):
+    """A publisher's or a worker's."""
+    async with await aio_pika.connect(rabbitmq.url) as connection:
+        yield await (await connection.channel(on_return_raises=True)).get_underlay_channel()
+
+
+@pytest.fixture
+def put(rabbitmq):
+    """Make something through the management API, for the length of the test."""
+    with ExitStack() as cleanup:
+        made = set()
+
+        def put(path, body):
+            rabbitmq.manage("PUT", path, body)
+            if path not in made:
+                made.add(path)
+                cleanup.callback(rabbitmq.manage, "DELETE", path)
+
+        yield put
+
+
+class User:
+    def __init__(self, put):
+        self._put = put
+        self.username = f"user-{secrets.token_hex(4)}"
+        self.login = {"username": self.username, "password": f"p@/%2F:#?é {secrets.token_hex(4)}"}
+
+    def create(self):
+        self._put(f"users/{self.username}", {"password": self.login["password"], "tags": ""})
+
+    def permit(self, vhost="/", configure=".*", write=".*", read=".*"):
+        permissions = {"configure": configure, "write": write, "read": read}
+        self._put(f"permissions/{quote(vhost, safe='')}/{self.username}", permissions)
+
+
+@pytest.fixture
+def user(put):
+    return User(put)
+
+
+@pytest.fixture
+def taps(rabbitmq):
+    """`taps(exchange)` names the taps that are bound to it."""
+
+    def bound_to(exchange):
+        bindings = rabbitmq.manage("GET", f"exchanges/%2F/{exchange}/bindings/source")
+        return [each["destination"] for each in bindings if each["destination"].startswith("jobtide.tap.")]
+
+    return bound_to

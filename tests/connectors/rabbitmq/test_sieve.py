@@ -1,0 +1,39 @@
+import aiormq
+import pytest
+from pamqp.body import ContentBody
+from pamqp.commands import Basic, Queue
+from pamqp.frame import marshal
+from pamqp.header import ContentHeader
+from pamqp.heartbeat import Heartbeat
+
+from connectors.rabbitmq.sieve import Sieve
+
+REPLY = marshal(Queue.DeclareOk("work", 3, 0), 2)
+HEARTBEAT = marshal(Heartbeat(), 0)
+HEADER_BYTES = len(ContentHeader().marshal())
+
+
+def delivery(tag, *parts):
+    header = ContentHeader(body_size=sum(map(len, parts)))
+    frames = [Basic.Deliver(tag, 1, False, "exchange", "key"), header, *map(ContentBody, parts)]
+    return b"".join(marshal(frame, 1) for frame in frames)
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 2, 7, 19, 64, 10_000])
+async def test_copies_are_counted_and_all_else_passes_however_it_is_cut(chunk_bytes):
+    stream = REPLY + delivery("a") + HEARTBEAT + delivery("b", REPLY, b"x" * 100) + REPLY
+    copies = []
+    sieve = Sieve(lambda *copy: copies.append(copy))
+    for start in range(0, len(stream), chunk_bytes):
+        sieve.feed_data(stream[start : start + chunk_bytes])
+    sieve.feed_eof()
+    assert await sieve.read() == REPLY + HEARTBEAT + REPLY
+    assert copies == [(b"a", HEADER_BYTES), (b"b", HEADER_BYTES + len(REPLY) + 100)]
+
+
+@pytest.mark.parametrize("stream", [b"HTTP/1.1 400 Bad Request\r\n", b"\x01\x00\x00\xff\xff\xff\xff"])
+async def test_what_is_not_a_frame_is_refused_rather_than_buffered(stream):
+    sieve = Sieve(lambda *copy: None)
+    sieve.feed_data(stream)
+    with pytest.raises(aiormq.ProtocolSyntaxError):
+        await sieve.read()
