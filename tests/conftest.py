@@ -5,13 +5,15 @@ import pytest
 
 from tests.servers.api import Api
 from tests.servers.install import NotInstalled
+from tests.servers.kafka import Kafka
+from tests.servers.kafka_topics import Topics
 from tests.servers.kubelet import Kubelet
 from tests.servers.kubernetes import Cluster
 from tests.servers.namespaces import fresh_namespace
 from tests.servers.queues import Queues
 from tests.servers.rabbitmq import RabbitMQ
 
-SERVER_FIXTURES = {"cluster", "rabbitmq"}
+SERVER_FIXTURES = {"cluster", "kafka", "rabbitmq"}
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
@@ -58,6 +60,11 @@ def rabbitmq():
     yield from _run_or_skip(RabbitMQ())
 
 
+@pytest.fixture(scope="session")
+def kafka():
+    yield from _run_or_skip(Kafka())
+
+
 @pytest.fixture
 async def api(cluster):
     async with Api(cluster) as client:
@@ -73,6 +80,12 @@ async def namespace(api):
 @pytest.fixture
 async def queues(rabbitmq):
     async with Queues(rabbitmq.url) as made:
+        yield made
+
+
+@pytest.fixture
+async def topics(kafka):
+    async with Topics(kafka.address) as made:
         yield made
 
 

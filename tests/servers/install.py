@@ -1,12 +1,14 @@
-"""Installs the servers from conda-forge, once per machine."""
+"""Installs the servers from conda-forge or Maven, once per machine."""
 
 import fcntl
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 INSTALLERS = ("micromamba", "mamba", "conda")
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
 class NotInstalled(Exception):
@@ -15,16 +17,27 @@ class NotInstalled(Exception):
 
 def install(name: str, *packages: str) -> Path:
     """Return the prefix that holds exactly these packages, installing them if need be."""
+    return _install_once(name, " ".join(packages), lambda prefix: _create(prefix, packages))
+
+
+def install_jars(name: str, pom: Path) -> Path:
+    """Return the folder that holds the jars that this POM depends on, fetching them if need be."""
+    if shutil.which("java") is None:
+        raise NotInstalled(f"put java (17 or later) and mvn on PATH, to run {name}")
+    return _install_once(name, pom.read_text(), lambda folder: _copy_jars(folder, pom))
+
+
+def _install_once(name: str, wanted: str, fill: Callable[[Path], None]) -> Path:
     root = Path(os.environ.get("JOBTIDE_TEST_SERVERS") or "~/.cache/jobtide/servers").expanduser().resolve()
     root.mkdir(parents=True, exist_ok=True)
     prefix = root / name
     # Written last, so that an interrupted install, or one of other versions, is done again.
     receipt = prefix / "installed.txt"
-    wanted = " ".join(packages)
     with (root / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not receipt.exists() or receipt.read_text() != wanted:
-            _create(prefix, packages)
+            shutil.rmtree(prefix, ignore_errors=True)
+            fill(prefix)
             receipt.write_text(wanted)
     return prefix
 
@@ -34,8 +47,7 @@ def _create(prefix: Path, packages: tuple[str, ...]) -> None:
     installer = next(filter(None, map(shutil.which, INSTALLERS)), None)
     if installer is None:
         raise NotInstalled(f"put micromamba, mamba or conda on PATH, to install {wanted} from conda-forge")
-    shutil.rmtree(prefix, ignore_errors=True)
-    result = subprocess.run(
+    _run(
         [
             installer,
             "create",
@@ -48,12 +60,22 @@ def _create(prefix: Path, packages: tuple[str, ...]) -> None:
             "conda-forge",
             *packages,
         ],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
+        f"{installer} couldn't install {wanted} from conda-forge",
+    )
+
+
+def _copy_jars(folder: Path, pom: Path) -> None:
+    if shutil.which("mvn") is None:
+        raise NotInstalled(f"put mvn (Apache Maven) on PATH, to fetch the jars of {pom.name}")
+    _run(
+        ["mvn", "-B", "-q", "-f", pom, COPY_JARS, f"-DoutputDirectory={folder}"],
+        f"mvn couldn't fetch the jars of {pom.name}",
+    )
+
+
+def _run(command: list[str | Path], failure: str) -> None:
+    result = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
     if result.returncode != 0:
-        raise NotInstalled(
-            f"{installer} couldn't install {wanted} from conda-forge:\n{result.stdout[-2000:]}"
-        )
+        raise NotInstalled(f"{failure}:\n{result.stdout[-2000:]}")
