@@ -40,6 +40,7 @@ class Ledger:
     boot_template: str = ""
     stopwatch: tuple[str, float] | None = None  # a Job that is booting alone, and its start
     doubt: float = 0.0  # how many takes may have gone unseen, generously
+    overlapped: bool = False  # since the queue was empty, an unheard arrival has met a booting Job
     reports_seen: bool = False  # some worker has reported its claim
 
     def set_room(self, job: str, room: int) -> None:

@@ -108,7 +108,10 @@ class ScaledJobState:
 
     def settle_create(self, name: str) -> None:
         """The Job is known to exist."""
-        self.creation.created += self.creation.unsettled.pop(name, None) is not None
+        creation = self.creation
+        if creation.unsettled.pop(name, None) is not None:
+            creation.created += 1
+            creation.refusal, creation.refusals = None, 0
 
     def count(self, phase: Phase) -> int:
         return len(self.by_phase[phase])

@@ -18,4 +18,4 @@ class TriggerState:
     unpaired: list[Entry] = field(default_factory=list)  # bells (+) or rises (-), never both
     subscribed: int = 0  # consumers that joined and were not seen to take anything
     offered_since: float | None = None  # since when all of those have had a message to take
-    unannounced_per_s: float = 0.0
+    takes_per_s: float = 0.0

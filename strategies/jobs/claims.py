@@ -17,7 +17,7 @@ from pipeline.store.job import FINISHED, PENDING, JobChange, JobState, Phase
 from pipeline.store.ledger import Entry, Ledger, Opening
 from strategies.jobs import backoff
 from strategies.jobs.evidence import PAIRING_S, count_takes
-from strategies.jobs.write_off import DOUBT_PER_HIDDEN_TAKE, learn_boot, start_doubting, write_off
+from strategies.jobs.write_off import add_doubt, learn_boot, start_doubting, write_off
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker
 
@@ -136,8 +136,8 @@ def _take_in_readings(turn: Turn) -> None:
         takes = count_takes(trigger, before, reading, turn.now)
         if takes.seen:
             _take(turn, takes.seen * record.weight)
-            hidden_jobs = takes.hidden * record.weight / ledger.capacity
-            ledger.doubt = min(ledger.doubt + DOUBT_PER_HIDDEN_TAKE * hidden_jobs, len(ledger.open) + 2)
+        if takes.unannounced and ledger.waiting_since is not None:
+            add_doubt(ledger, takes.hidden * record.weight / ledger.capacity)
     if resumed:
         _recount(turn)
     if changed or not state.triggers:

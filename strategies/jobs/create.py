@@ -96,7 +96,6 @@ def _settle(turn: Turn) -> None:
     job = turn.state.jobs.get(sent.job)
     if outcome.result == "done":
         turn.state.settle_create(sent.job)
-        creation.refusal, creation.refusals = None, 0
     if job is None or job.record:
         return  # the watch was quicker, and it knows best
     if outcome.result != "refused":

@@ -8,8 +8,9 @@ A reading gives `ready`, `consumers` and perhaps `arrivals`. Three things in it 
 3. A consumer that joined, was not seen to take anything, and now lets messages wait: it is full, or it
    has left with its work.
 
-Where arrivals aren't heard, a take and an arrival between the same two readings leave no trace. How often
-that is likely to have happened is reported as `hidden`.
+Where arrivals aren't heard, a take and an arrival between the same two readings leave no trace. That is
+as likely as it is for an arrival that we do see to share its gap with a take, so a burst that is over
+before the first worker has booted hides nothing.
 """
 
 from dataclasses import dataclass
@@ -20,12 +21,14 @@ from pipeline.store.trigger import TriggerState
 
 PAIRING_S = 0.25
 _RATE_MEMORY_S = 2.0
+_BURST = 3  # more than this in one gap is one batch, not a rate
 
 
 @dataclass(frozen=True, slots=True)
 class Takes:
     seen: int
-    hidden: float = 0.0
+    unannounced: int  # arrivals that no bell told of
+    hidden: float  # how many takes their like has probably hidden
 
 
 def count_takes(trigger: TriggerState, before: Reading, reading: Reading, now: float) -> Takes:
@@ -42,15 +45,15 @@ def count_takes(trigger: TriggerState, before: Reading, reading: Reading, now: f
             seen += max(amount, 0)
             unannounced += max(-amount, 0)
 
-    fading = _RATE_MEMORY_S / (_RATE_MEMORY_S + reading.asked_at - before.asked_at)
-    trigger.unannounced_per_s = trigger.unannounced_per_s * fading + unannounced / _RATE_MEMORY_S
-    hidden = seen * trigger.unannounced_per_s * (reading.gap_s or 0.0)
+    trigger.takes_per_s *= max(1 - (reading.asked_at - before.asked_at) / _RATE_MEMORY_S, 0.0)
+    hidden = trigger.takes_per_s * (reading.gap_s or 0.0) * min(unannounced, _BURST)
+    trigger.takes_per_s += min(seen, _BURST) / _RATE_MEMORY_S
 
     joined = max(reading.consumers - before.consumers, 0)
     trigger.subscribed = max(trigger.subscribed + joined - seen, 0)
     if joined > seen:
         trigger.offered_since = None
-    return Takes(seen + _full_consumers(trigger, reading), hidden)
+    return Takes(seen + _full_consumers(trigger, reading), unannounced, hidden)
 
 
 def _pair(unpaired: list[Entry], amount: int, expires_at: float) -> None:

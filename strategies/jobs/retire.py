@@ -109,6 +109,7 @@ def _withdraw(turn: Turn) -> None:
             state.sweep.idle_outdated -= len(retired)
     if not gone and _surplus_is_due(turn) and readings_are_fresh(turn):
         # Those that are furthest from starting go first, and of those the youngest.
+        unstarted.reverse()
         unstarted.sort(key=lambda job: (PENDING.index(job.phase), -job.known_since))
         surplus = max(_surplus(turn, state.pending + len(idle)), 0)
         message = "no message is left for them"

@@ -9,7 +9,7 @@ suddenly grows would turn into a stream of spare Jobs.
 from pipeline.stage import Turn
 from pipeline.store.ledger import Ledger
 
-DOUBT_PER_HIDDEN_TAKE = 3.0
+_DOUBT_PER_HIDDEN_TAKE = 6.0  # the estimate is noisy, and one that falls short leaves messages waiting
 _HUNCH = 0.25  # the doubt that a late write-off uses up; a prompt one uses 1
 _BOOT_FALL = 0.25  # a slower boot is believed at once, a quicker one by this share each time
 
@@ -28,7 +28,18 @@ def start_doubting(turn: Turn, resumed: bool) -> None:
     ledger = turn.state.ledger
     probing = any(each.reading and each.reading.arrivals is None for each in turn.state.triggers.values())
     # A Job that sat on an empty queue may have been handed a message that never showed in it.
-    ledger.doubt = len(ledger.open) + _HUNCH if probing else len(ledger.open) * resumed
+    ledger.doubt = len(ledger.open) + _HUNCH if ledger.open and (probing or resumed) else 0.0
+    ledger.overlapped = False
+
+
+def add_doubt(ledger: Ledger, hidden_jobs: float) -> None:
+    """Messages have come unannounced while others waited."""
+    if ledger.open and not ledger.overlapped:
+        ledger.overlapped = True
+        ledger.doubt += _HUNCH
+    # The cap keeps a long, busy spell from saving up for a flood of write-offs.
+    cap = len(ledger.room) + _DOUBT_PER_HIDDEN_TAKE
+    ledger.doubt = min(ledger.doubt + _DOUBT_PER_HIDDEN_TAKE * hidden_jobs, cap)
 
 
 def write_off(turn: Turn) -> None:
@@ -55,4 +66,4 @@ def _patience(turn: Turn) -> tuple[float | None, float]:
     if ledger.doubt >= 1 + _HUNCH:
         return 1.05 * ledger.boot_s + 0.5, 1.0
     # A slow boot is the likelier story by far, so wait until it no longer is.
-    return 2 * ledger.boot_s + 1, _HUNCH
+    return 2 * ledger.boot_s + 2, _HUNCH
