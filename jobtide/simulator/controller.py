@@ -44,7 +44,7 @@ class Controller:
     ) -> None:
         self.engine, self._agenda, self._cluster, self._queues = engine, agenda, cluster, queues
         self._tap, self._network, self._random, self._on_step = tap, network, random, on_step
-        self._alive = True
+        self.alive = True
         self._monitors: dict[str, QueueMonitor] = {}
         self._tick_at: float | None = None
         self._watched_until: dict[Kind, float] = dict.fromkeys(get_args(Kind), 0.0)
@@ -57,7 +57,7 @@ class Controller:
 
     def kill(self) -> None:
         """Requests that are on their way still arrive."""
-        self._alive = False
+        self.alive = False
         for monitor in self._monitors.values():
             monitor.close()
 
@@ -78,7 +78,7 @@ class Controller:
         self._agenda.at(time, lambda: self.emit(replace(event, time=self._agenda.now)))
 
     def emit(self, event: Event) -> None:
-        if not self._alive:
+        if not self.alive:
             return
         self._step(event)
         if self._network.repeats and self._random.random() < self._network.repeats:

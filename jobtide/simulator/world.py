@@ -53,8 +53,9 @@ class World:
         self.decisions: list[Decision] = []
         self.on_step: Callable[[Event, Output], None] = lambda event, output: None
         self._tap, self._stages, self._random, self._runs = tap, stages, Random(seed), 0
+        self._queue_names = [trigger.queue for trigger in self.cluster.scaled_job.rules.triggers]
         if autopilot:
-            queues = [self.queues[trigger.queue] for trigger in self.cluster.scaled_job.rules.triggers]
+            queues = [self.queues[name] for name in self._queue_names]
             Autopilot(self.agenda, self.cluster, self.kubelet, queues, self._random)
         self.start_controller()
 
@@ -77,7 +78,7 @@ class World:
 
     def queue(self, name: str = "") -> Queue:
         """By default the first trigger's."""
-        return self.queues[name or self.cluster.scaled_job.rules.triggers[0].queue]
+        return self.queues[name or self._queue_names[0]]
 
     def publish(self, queue: str = "", *, work_s: float | None = None, poison: bool = False) -> None:
         message = Message(self.agenda.now, work_s, poison)

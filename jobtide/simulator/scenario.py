@@ -1,0 +1,111 @@
+"""A story told to the real engine, one step at a time, for tests."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jobtide.simulator.cluster import Job
+from jobtide.simulator.workers import Worker, WorkerModel
+from jobtide.simulator.world import World, scaled_job
+from pipeline.decisions import Decision
+from pipeline.events.process import Stopping
+from pipeline.stage import Stage
+from strategies.jobs import job_stages
+from strategies.jobs.naming import name_prefix
+
+_STEP_S = 0.125  # lets a probe and a round of requests go by
+
+
+class Scenario:
+    """One ScaledJob on a simulated broker and cluster, where pods do only what they are told to.
+
+    Jobs go by the number that ends their name: 1 is the first. Each step takes an eighth of a simulated
+    second, and returns the decisions made in it.
+    """
+
+    def __init__(
+        self,
+        manifest: dict[str, Any] | None = None,
+        *,
+        stages: Sequence[Stage] = (),
+        tap: bool = True,
+        worker: WorkerModel = WorkerModel(),  # noqa: B008 (frozen)
+        **spec: Any,
+    ) -> None:
+        """`spec` is laid over the manifest's. The default manifest makes one Job for each message."""
+        manifest = manifest or scaled_job()
+        manifest = {**manifest, "spec": {**manifest["spec"], **spec}}
+        self.world = World(manifest, worker, tap=tap, autopilot=False, stages=job_stages(stages))
+        if problem := self.world.cluster.scaled_job.problem:
+            raise ValueError(problem.message)
+        self.wait(_STEP_S)
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return self.world.decisions
+
+    @property
+    def created(self) -> int:
+        """How many Jobs the cluster has accepted."""
+        return self.world.cluster.created
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """As last written, which may be a second ago."""
+        return dict(self.world.cluster.manifest.get("status", {}))
+
+    def wait(self, seconds: float = _STEP_S) -> list[Decision]:
+        before = len(self.decisions)
+        self.world.agenda.run_for(seconds)
+        return self.decisions[before:]
+
+    def publish(self, count: int = 1, queue: str = "") -> list[Decision]:
+        for _ in range(count):
+            self.world.publish(queue)
+        return self.wait()
+
+    def start(self, *jobs: int) -> list[Decision]:
+        """Their pods run, and their workers begin to boot."""
+        for number in jobs:
+            self.world.kubelet.start(self.job(number))
+        return self.wait()
+
+    def take(self, *jobs: int, queue: str = "") -> list[Decision]:
+        """Their workers take what they can from the queue, having started if they hadn't."""
+        for number in jobs:
+            self.world.kubelet.take(self.worker(number), self.world.queue(queue))
+        return self.wait()
+
+    def succeed(self, *jobs: int) -> list[Decision]:
+        """Their pods succeed. The Jobs complete a second later, as on a real cluster."""
+        for number in jobs:
+            self.world.kubelet.end(self.worker(number), succeeded=True)
+        return self.wait()
+
+    def fail(self, *jobs: int, evicted: bool = False) -> list[Decision]:
+        """Their pods fail, and messages that they haven't acked go back to the queue."""
+        for number in jobs:
+            self.world.kubelet.end(self.worker(number), succeeded=False, disrupted=evicted)
+        return self.wait()
+
+    def edit(self, annotations: dict[str, str] | None = None, **spec: Any) -> list[Decision]:
+        self.world.cluster.edit(spec, annotations or {})
+        return self.wait()
+
+    def restart(self, *, cleanly: bool = False) -> list[Decision]:
+        """jobtide is killed, or with `cleanly` is sent SIGTERM, and starts again."""
+        if cleanly:
+            self.world.controller.emit(Stopping(self.world.agenda.now))
+        self.world.controller.kill()
+        self.wait()
+        self.world.start_controller()
+        return self.wait()
+
+    def job(self, number: int) -> Job:
+        name = f"{name_prefix(self.world.cluster.scaled_job)}{number}"
+        if name not in self.world.cluster.jobs:
+            raise LookupError(f"there is no Job {number}; {self.created} have been created")
+        return self.world.cluster.jobs[name]
+
+    def worker(self, number: int) -> Worker:
+        job = self.job(number)
+        return self.world.kubelet.workers.get(job.record.name) or self.world.kubelet.start(job)

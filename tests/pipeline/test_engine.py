@@ -1,0 +1,141 @@
+"""The engine under events in any order."""
+
+import itertools
+import sys
+from dataclasses import replace
+
+import pytest
+
+from pipeline.commands import CreateJob
+from pipeline.engine import Engine
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+    ScaledJobDeleted,
+)
+from pipeline.events.process import CommandEnded, Tick
+from pipeline.events.queues import QueueRead, Reading
+from pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
+from pipeline.records.workload import JobRecord, PodRecord
+from pipeline.store.job import Phase
+from strategies.jobs import job_stages
+
+RULES = Rules(triggers=(TriggerRecord("queue", "rabbitmq", "work", 1.0),), template="t", jobs_max=10**6)
+SCALED_JOB = ScaledJobRecord("ns", "worker", "uid", rules=RULES)
+LISTED = [Listed(0.0, kind) for kind in ("scaledjobs", "jobs", "pods")]
+
+
+def in_any_order(events):
+    return list(itertools.permutations(events))
+
+
+def job(name="job", **fields):
+    return replace(JobRecord("ns", name, f"{name}-uid", "uid", "t"), **fields)
+
+
+def pod(phase, name="job"):
+    return PodRecord("ns", f"{name}-pod", f"{name}-pod", name, phase, f"{name}-uid")
+
+
+def depth(time, ready):
+    return QueueRead(time, "uid", "queue", Reading(time, ready, gap_s=0.1))
+
+
+def engine_after(*events):
+    engine = Engine(job_stages())
+    for event in events:
+        engine.step(event)
+    return engine
+
+
+def creates(output):
+    return [command for command in output.commands if isinstance(command, CreateJob)]
+
+
+@pytest.mark.parametrize("lists", in_any_order(LISTED))
+def test_nothing_is_decided_until_all_lists_are_complete(lists):
+    engine = engine_after(ScaledJobChanged(0.0, SCALED_JOB), *lists[:2])
+    assert engine.step(depth(1.0, 2)).commands == []
+    assert engine.step(JobChanged(1.0, job())).commands == []
+    assert len(creates(engine.step(lists[2]))) == 1
+
+
+@pytest.mark.parametrize(
+    "events",
+    in_any_order(
+        [ScaledJobChanged(1.0, SCALED_JOB), JobChanged(1.0, job()), PodChanged(1.0, pod("Running"))]
+    ),
+)
+def test_watches_join_in_any_order(events):
+    store = engine_after(*LISTED, *events).store
+    assert store.scaled_jobs["uid"].jobs["job"].phase is Phase.RUNNING
+    assert (store.strays, store.scaled_jobs["uid"].ledger.room_total) == ({}, 1)
+
+
+@pytest.mark.parametrize(
+    "events",
+    in_any_order([ScaledJobDeleted(2.0, "uid"), JobDeleted(2.0, job()), PodDeleted(2.0, pod("Running"))]),
+)
+def test_nothing_is_left_of_what_was_deleted(events):
+    made = (ScaledJobChanged(1.0, SCALED_JOB), JobChanged(1.0, job()), PodChanged(1.0, pod("Running")))
+    store = engine_after(*LISTED, *made, depth(1.0, 5), *events, Tick(1000.0)).store
+    assert (store.scaled_jobs, store.owners, store.strays, store.timers.heap) == ({}, {}, {}, [])
+
+
+def test_an_older_event_never_overrides_a_newer_one():
+    engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB), depth(5.0, 0))
+    assert creates(engine.step(depth(4.0, 9))) == []
+    for event in (JobChanged(6.0, job()), PodChanged(6.0, pod("Running")), PodChanged(6.0, pod("Pending"))):
+        engine.step(event)
+    state = engine.store.scaled_jobs["uid"]
+    assert state.jobs["job"].phase is Phase.RUNNING
+    engine.step(JobChanged(7.0, job(ended="Complete")))
+    engine.step(JobChanged(7.0, job()))
+    assert (state.unfinished, engine.store.now) == (0, 7.0)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_job_in_another_namespace_cannot_use_up_the_maximum(order):
+    events = [ScaledJobChanged(1.0, SCALED_JOB), JobChanged(1.0, job(namespace="other"))][::order]
+    assert len(creates(engine_after(*LISTED, *events).step(depth(2.0, 1)))) == 1
+
+
+def test_a_job_that_no_watch_ever_shows_is_sent_again():
+    engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB))
+    (create,) = creates(engine.step(depth(1.0, 1)))
+    engine.step(CommandEnded(1.0, "uid", create.id, "done"))
+    assert creates(engine.step(Tick(20.0))) == []
+    assert [(each.name, each.retry) for each in creates(engine.step(Tick(40.0)))] == [(create.name, True)]
+
+
+def test_a_huge_backlog_is_created_in_bounded_batches():
+    engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB))
+    first = creates(engine.step(depth(1.0, 10**9)))
+    refills = [len(creates(engine.step(CommandEnded(1.0, "uid", each.id, "done")))) for each in first]
+    assert (len(first), [count for count in refills if count]) == (1000, [500, 500])
+
+
+def test_an_event_runs_as_many_lines_with_many_jobs_as_with_few():
+    def lines_run(jobs):
+        engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB), depth(0.0, 0))
+        for index in range(jobs):
+            engine.step(JobChanged(0.0, job(str(index))))
+            engine.step(PodChanged(0.0, pod("Running", str(index))))
+        lines = []
+
+        def trace(frame, event, argument):
+            lines.append(event)
+            return trace
+
+        events = (depth(0.01, 2), depth(0.02, 1), PodChanged(0.03, pod("Succeeded", "0")), depth(0.04, 1))
+        sys.settrace(trace)
+        for event in events:
+            engine.step(event)
+        sys.settrace(None)
+        return len(lines)
+
+    assert lines_run(10) == lines_run(3000)

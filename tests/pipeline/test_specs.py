@@ -1,0 +1,102 @@
+import pytest
+
+from jobtide.simulator.world import scaled_job
+from pipeline.records.scaled_job import SavedStatus
+from pipeline.specs.base import parse_duration
+from pipeline.specs.ranges import format_ranges, parse_ranges
+from pipeline.specs.reading import read_scaled_job
+
+HOST = "amqp://user:hunter2@broker.invalid"
+
+
+def read(status=None, **spec):
+    manifest = scaled_job(**spec) | {"status": status}
+    manifest["metadata"] |= {"namespace": "default", "uid": "uid"}
+    return read_scaled_job(manifest)
+
+
+def trigger(type="rabbitmq", extra=None, **metadata):
+    return {"type": type, "metadata": {"host": HOST, "queueName": "work", **metadata}, **(extra or {})}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "value"),
+    [
+        ({}, 20),
+        ({"mode": "QueueLength", "value": "3"}, 3),
+        ({"mode": " QueueLength ", "value": 3, "unsafeSsl": False, "exchange": None, "unknown": "x"}, 3),
+        ({"mode": "QueueLength", "value": 2.5}, 2.5),
+        ({"queueLength": "5", "value": ""}, 5),
+    ],
+)
+def test_the_target_as_people_write_it(metadata, value):
+    record, _ = read(triggers=[trigger(**metadata)])
+    rules = record.rules
+    assert rules.triggers[0].value == rules.capacity / rules.triggers[0].weight == value
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"triggers": []}, "spec.triggers: "),
+        ({"maxReplicaCount": -1}, "spec.maxReplicaCount: "),
+        ({"claimTimeout": 300}, "spec.claimTimeout: must be a duration with a unit"),
+        ({"claimTimeout": "0"}, "spec.claimTimeout: "),
+        ({"jobTargetRef": {"template": {"spec": []}}}, "spec.jobTargetRef.template.spec.containers: "),
+        ({"scalingStrategy": {"strategy": "best"}}, "spec.scalingStrategy.strategy: "),
+        ({"triggers": [trigger("aws-sqs-queue")]}, "spec.triggers[0].type: 'aws-sqs-queue' is not one of"),
+        ({"triggers": [trigger(), trigger(host="")]}, "spec.triggers[1].metadata.host: required"),
+        ({"triggers": [trigger(queueName="")]}, "metadata.queueName: "),
+        ({"triggers": [trigger(queueName="q" * 256)]}, "metadata.queueName: must be at most 255 bytes"),
+        ({"triggers": [trigger(mode="QueueLength", value=0)]}, "metadata.value: "),
+        ({"triggers": [trigger(mode="QueueLength", value="NaN")]}, "metadata.value: "),
+        ({"triggers": [trigger(mode="MessageRate", value=1)]}, "metadata.mode: "),
+        ({"triggers": [trigger(value=1)]}, "mode and value go together"),
+        ({"triggers": [trigger(routingKey="a")]}, "routingKey needs exchange"),
+        ({"triggers": [trigger(host={"url": HOST})]}, "metadata.host: "),
+        ({"triggers": [trigger(extra={"name": "a"})] * 2}, "the name 'a' is used twice"),
+        ({"triggers": [trigger(extra={"authenticationRef": {"name": "a"}})]}, "authenticationRef: "),
+    ],
+)
+def test_an_invalid_spec_names_its_field_and_no_credential(spec, cause):
+    record, blueprint = read(**spec)
+    assert (record.problem.reason, blueprint) == ("InvalidSpec", None)
+    assert cause in record.problem.message
+    assert "hunter2" not in repr(record)
+
+
+def test_the_record_holds_no_credential_or_template():
+    record, blueprint = read(triggers=[trigger()])
+    assert "hunter2" not in repr(blueprint)
+    assert "containers" not in repr(record)
+
+
+def test_only_the_template_changes_its_hash():
+    template = read()[0].rules.template
+    reordered = dict(reversed(scaled_job()["spec"]["jobTargetRef"].items()))
+    assert read(maxReplicaCount=3, jobTargetRef=reordered)[0].rules.template == template
+    assert read(jobTargetRef=reordered | {"backoffLimit": 1})[0].rules.template != template
+
+
+def test_a_status_that_cannot_be_read_is_as_good_as_none():
+    assert read({"ledger": {"sequence": 9, "unclaimed": "7-9"}})[0].saved == SavedStatus(9, ((7, 9),))
+    assert read({"ledger": {"sequence": 9, "unclaimed": "9-7"}})[0].saved == SavedStatus()
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("0", 0), ("90s", 90), ("1h30m", 5400), ("1.5m", 90), ("20ms", 0.02)]
+)
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "5", "5 m", "-1s", "1d", "s", "1s\n", "9" * 400 + "h"])
+def test_what_is_no_duration(text):
+    with pytest.raises(ValueError, match="such as 90s"):
+        parse_duration(text)
+
+
+def test_ranges():
+    assert format_ranges([9, 3, 5, 4, 4]) == "3-5,9"
+    assert parse_ranges("9, 3-5") == ((3, 5), (9, 9))
+    assert parse_ranges(format_ranges([])) == ()
