@@ -1,10 +1,22 @@
 """The brokers that ScaledJobs may name."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from ipaddress import IPv6Address
 from urllib.parse import urlsplit
 
 from pipeline.records.problem import ProblemError
+
+_HOST_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
+
+
+def is_plain_host(host: str) -> bool:
+    """Lower-case ASCII, so that the resolver can't read it as another name than `--allow-host` did."""
+    try:
+        return bool(_HOST_NAME.fullmatch(host)) or not IPv6Address(host).scope_id
+    except ValueError:
+        return False
 
 
 @dataclass(frozen=True, slots=True)

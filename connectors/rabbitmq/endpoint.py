@@ -4,17 +4,15 @@ A tenant writes these. Only the parts named here are kept: aio-pika would take f
 No error repeats a value, since any of them may be a misplaced password.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from ipaddress import IPv6Address
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from connectors.rabbitmq.tls import Tls
+from connectors.hosts import is_plain_host
+from connectors.tls import Tls
 from pipeline.records.problem import ProblemError
 
 _DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671}
-_HOST_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _VHOST_BYTES_MAX = 255
 _GUEST = "guest"
 
@@ -88,9 +86,8 @@ def _check_protocol(protocol: str, scheme: str) -> None:
 
 
 def _host(url: SplitResult) -> str:
-    """Plain ASCII, so that the resolver can't read it as another name than `--allow-host` did."""
     host = url.hostname or ""
-    if not _HOST_NAME.fullmatch(host) and IPv6Address(host).scope_id:
+    if not is_plain_host(host):
         raise ValueError
     return host
 
@@ -128,12 +125,4 @@ def _tls(given: Mapping[str, str], scheme: str, unsafe_ssl: bool) -> Tls | None:
         return Tls(verify=not unsafe_ssl) if scheme == "amqps" else None
     if scheme != "amqps":
         raise _invalid("tls is enable, so host must start with amqps://")
-    if ("cert" in given) != ("key" in given):
-        raise _invalid("cert and key go together: give both or neither")
-    return Tls(
-        verify=not unsafe_ssl,
-        ca=given.get("ca", ""),
-        cert=given.get("cert", ""),
-        key=given.get("key", ""),
-        key_password=given.get("keyPassword", ""),
-    )
+    return Tls.from_parameters(given, verify=not unsafe_ssl)

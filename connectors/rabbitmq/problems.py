@@ -1,13 +1,10 @@
 """Turns errors into problems. The words are ours: the broker's and the libraries' can hold credentials."""
 
-import os
 import re
-import socket
-import ssl
-from collections.abc import Iterator
 
 import aiormq
 
+from connectors.network import causes, network_failure
 from connectors.rabbitmq.endpoint import Endpoint
 from pipeline.records.problem import Problem
 
@@ -52,12 +49,8 @@ def tap_warning(reason: str, endpoint: Endpoint, exchange: str, cause: str) -> P
 
 
 def _connection_cause(endpoint: Endpoint, error: BaseException) -> tuple[str, str]:
-    for cause in _causes(error):
+    for cause in causes(error):
         match cause:
-            case ssl.SSLCertVerificationError():
-                return "TlsFailed", f"its certificate is not trusted: {cause.verify_message}"
-            case ssl.SSLError():
-                return "TlsFailed", f"TLS failed: {cause.reason or 'the connection was closed'}"
             case aiormq.ProbableAuthenticationError():
                 credential = "user name or password" if endpoint.login else "client certificate"
                 return "AuthenticationFailed", f"the {credential} was refused"
@@ -74,21 +67,9 @@ def _connection_cause(endpoint: Endpoint, error: BaseException) -> tuple[str, st
                 return "BrokerUnreachable", "what answers is not AMQP 0-9-1: check the port and the scheme"
             case aiormq.ConnectionClosed():
                 return "BrokerUnreachable", f"it closed the connection: {_refusal(cause)}"
-            case TimeoutError():
-                return "BrokerUnreachable", "it doesn't answer"
-            case socket.gaierror():
-                return "BrokerUnreachable", "the host name can't be resolved"
-            case OSError(errno=int(number)):
-                return "BrokerUnreachable", os.strerror(number).lower()
+        if failure := network_failure(cause):
+            return failure
     return "BrokerUnreachable", "the connection failed"
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen: list[BaseException] = []
-    while error is not None and error not in seen:
-        seen.append(error)
-        yield error
-        error = error.__cause__
 
 
 def _refusal(error: BaseException) -> str:

@@ -4,7 +4,7 @@ import os
 import ssl
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -18,6 +18,12 @@ class Tls:
     cert: str = field(default="", repr=False)
     key: str = field(default="", repr=False)
     key_password: str = field(default="", repr=False)
+
+    @classmethod
+    def from_parameters(cls, given: Mapping[str, str], *, verify: bool) -> "Tls":
+        if ("cert" in given) != ("key" in given):
+            raise ProblemError("InvalidParameter", "cert and key go together: give both or neither")
+        return cls(verify, *(given.get(key, "") for key in ("ca", "cert", "key", "keyPassword")))
 
     def context(self) -> ssl.SSLContext:
         """Takes tens of milliseconds, so keep the result."""
