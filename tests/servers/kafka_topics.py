@@ -18,7 +18,7 @@ from aiokafka.protocol.offset import OffsetRequest
 from tests.servers.waiting import eventually
 
 # Kafka's codes.
-RESOURCES = {"topic": 2, "group": 3}
+RESOURCES = {"topic": 2, "group": 3, "cluster": 4}
 OPERATIONS = {"all": 2, "read": 3, "write": 4, "create": 5, "describe": 8}
 LITERAL, ALLOW = 3, 3
 
@@ -139,7 +139,7 @@ class Topics:
     async def groups(self) -> set[str]:
         return {group for group, *_ in await self._admin.list_consumer_groups()}
 
-    async def allow(self, user: str, operation: str, resource: Literal["topic", "group"], name: str) -> None:
+    async def allow(self, user: str, operation: str, resource: str, name: str) -> None:
         """From the first call for a resource, other SASL users have only what they are allowed on it."""
         for principal, code in (("ANONYMOUS", OPERATIONS["all"]), (user, OPERATIONS[operation])):
             request = CreateAclsRequest(

@@ -1,0 +1,181 @@
+"""What jobtide asks a Kafka cluster about topics and groups. Any failure is a `ProblemError`."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
+
+from aiokafka import errors
+from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.offset import OffsetRequest
+
+from connectors.kafka.dialer import Dialer
+from connectors.kafka.endpoint import Address
+from connectors.kafka.line import Line
+from connectors.kafka.problems import RefusedError
+from pipeline.records.problem import ProblemError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_QUESTIONS = "questions"
+_CONSUMER_REPLICA_ID = -1
+_LOG_END, _LOG_START = -1, -2
+_GROUP_COORDINATOR = 0
+
+
+class Isolation(IntEnum):
+    READ_UNCOMMITTED = 0
+    READ_COMMITTED = 1
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+Leaders = Mapping[Partition, Address]
+
+
+class Client:
+    def __init__(self, dialer: Dialer) -> None:
+        self.endpoint = dialer.endpoint
+        self._dialer = dialer
+        self._lines: dict[tuple[Address, str], Line] = {}
+
+    @property
+    def connections_count(self) -> int:
+        return sum(line.is_open for line in self._lines.values())
+
+    def line(self, address: Address, purpose: str = _QUESTIONS) -> Line:
+        """Each purpose has its own connection, so that nothing waits behind a long poll or a large reply."""
+        if (address, purpose) not in self._lines:
+            self._lines[address, purpose] = Line(self._dialer, address)
+        return self._lines[address, purpose]
+
+    def close(self) -> None:
+        for line in self._lines.values():
+            line.close()
+
+    async def ask_any(self, request: object) -> Any:
+        asked = (line for (_, purpose), line in self._lines.items() if purpose == _QUESTIONS and line.is_open)
+        return await (next(asked, None) or await self._bootstrap()).ask(request)
+
+    async def leaders(self, topics: Iterable[str], *, create: bool = False) -> dict[Partition, Address]:
+        """Every partition of those topics that exist."""
+        reply = await self.ask_any(MetadataRequest(list(topics), allow_auto_topic_creation=create))
+        brokers = {node: Address(host.lower(), port) for node, host, port, *_ in reply.brokers}
+        leaders = {}
+        for code, topic, _is_internal, partitions in reply.topics:
+            if code and code != errors.UnknownTopicOrPartitionError.errno:
+                raise self.refusal(code, topic, "Write or Create" if create else "Describe")
+            for _code, number, leader, *_ in partitions:
+                if leader not in brokers:
+                    raise self.refusal(errors.LeaderNotAvailableError.errno, topic)
+                leaders[Partition(topic, number)] = brokers[leader]
+        return leaders
+
+    async def starts(self, leaders: Leaders) -> dict[Partition, int]:
+        return await self._offsets(leaders, _LOG_START, Isolation.READ_UNCOMMITTED)
+
+    async def ends(self, leaders: Leaders, isolation: Isolation) -> dict[Partition, int]:
+        return await self._offsets(leaders, _LOG_END, isolation)
+
+    async def coordinator(self, group: str) -> Address:
+        reply = await self.ask_any(FindCoordinatorRequest(group, _GROUP_COORDINATOR))
+        self._check_group(reply.error_code, group)
+        return Address(reply.host.lower(), reply.port)
+
+    async def commits(
+        self, coordinator: Address, group: str, partitions: Iterable[Partition] | None
+    ) -> dict[Partition, int]:
+        """Of these partitions, or with None of all. One without a commit is left out."""
+        topics = None if partitions is None else by_topic((each, each.number) for each in partitions)
+        reply = await self.line(coordinator).ask(OffsetFetchRequest(group, topics))
+        self._check_group(reply.error_code, group)
+        commits = {}
+        for topic, answers in reply.topics:
+            for number, offset, _note, code in answers:
+                if code:
+                    raise self.refusal(code, topic)
+                if offset >= 0:
+                    commits[Partition(topic, number)] = offset
+        return commits
+
+    def refusal(self, code: int, topic: str, right: str = "Describe") -> RefusedError:
+        return RefusedError(self.endpoint, code, f"topic {topic!r}", right)
+
+    def missing(self, topic: str) -> RefusedError:
+        return self.refusal(errors.UnknownTopicOrPartitionError.errno, topic)
+
+    def _check_group(self, code: int, group: str) -> None:
+        if code:
+            raise RefusedError(self.endpoint, code, f"group {group!r}", "Describe")
+
+    async def _offsets(self, leaders: Leaders, which: int, isolation: Isolation) -> dict[Partition, int]:
+        async def ask(led: tuple[Address, list[Partition]]) -> Any:
+            topics = by_topic((each, (each.number, which)) for each in led[1])
+            return await self.line(led[0]).ask(OffsetRequest(_CONSUMER_REPLICA_ID, isolation, topics))
+
+        offsets = {}
+        for reply in await for_each(ask, by_leader(leaders).items()):
+            for topic, answers in reply.topics:
+                for number, code, _timestamp, offset in answers:
+                    if code:
+                        raise self.refusal(code, topic)
+                    offsets[Partition(topic, number)] = offset
+        return offsets
+
+    async def _bootstrap(self) -> Line:
+        """All servers are tried at once, so that a dead one costs no time."""
+        lines = [self.line(server) for server in self.endpoint.servers]
+
+        async def attempt(line: Line) -> Line | ProblemError:
+            try:
+                await line.open()
+            except ProblemError as error:
+                return error
+            return line
+
+        attempts = [asyncio.create_task(attempt(line)) for line in lines]
+        try:
+            for ended in asyncio.as_completed(attempts):
+                if isinstance(line := await ended, Line):
+                    return line
+        finally:
+            for each in attempts:
+                each.cancel()
+        failures = [failure for each in attempts if isinstance(failure := each.result(), ProblemError)]
+        # A refused password says more than another server's silence.
+        raise min(failures, key=lambda failure: failure.problem.reason == "BrokerUnreachable")
+
+
+def by_leader(leaders: Leaders) -> dict[Address, list[Partition]]:
+    led = defaultdict(list)
+    for partition, leader in leaders.items():
+        led[leader].append(partition)
+    return led
+
+
+def by_topic(entries: Iterable[tuple[Partition, T]]) -> list[tuple[str, list[T]]]:
+    """The shape in which requests name partitions."""
+    topics = defaultdict(list)
+    for partition, entry in entries:
+        topics[partition.topic].append(entry)
+    return list(topics.items())
+
+
+async def for_each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    """All at once. It lets all end, and then raises the first one's error, whichever came first in time."""
+    items = list(items)
+    if len(items) == 1:  # the usual case, and a task would cost more than the request
+        return [await work(items[0])]
+    results = []
+    for result in await asyncio.gather(*map(work, items), return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
