@@ -62,8 +62,7 @@ class Dialer:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 await connection.connect()
         except Exception as error:  # What isn't Kafka can make the library raise anything.
-            problem = problems.of_connecting(self.endpoint, address, error)
-            raise ProblemError(problem.reason, problem.message) from None
+            raise problems.of_connection(address, error) from None
         return connection
 
 

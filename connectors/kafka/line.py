@@ -13,7 +13,7 @@ from pipeline.records.problem import Problem, ProblemError
 TIMEOUT_S = 5.0
 # A broker answers one request at a time on a connection. The rest wait here, where no clock runs for them.
 IN_FLIGHT_MAX = 4
-# However many callers there are, a broker that is down gets one attempt in this time.
+# However many callers there are, a broker gets one attempt in this time.
 REDIAL_AFTER_S = 0.5
 
 
@@ -52,8 +52,7 @@ class Line:
                     return await connection.send(request)
             except Exception as error:
                 connection.close(exc=error)  # The requests behind this one fail with the same cause.
-                problem = problems.of_request(self._address, error)
-                raise ProblemError(problem.reason, problem.message) from None
+                raise problems.of_connection(self._address, error) from None
 
     def close(self) -> None:
         if self._dialing:
@@ -66,6 +65,7 @@ class Line:
         try:
             self._connection = await self._dialer.connect(self._address)
         except ProblemError as error:
-            self._dialed_at = time.monotonic()
             return error.problem
+        finally:
+            self._dialed_at = time.monotonic()
         return None

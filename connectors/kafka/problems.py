@@ -4,9 +4,10 @@ from aiokafka import errors
 
 from connectors.kafka.endpoint import Address, Endpoint
 from connectors.network import causes, network_failure
-from pipeline.records.problem import Problem, ProblemError
+from pipeline.records.problem import ProblemError
 
-_LOST = "the connection was closed"
+# A listener that expects another protocol hangs up without a word.
+_HUNG_UP = ("BrokerUnreachable", "the connection was closed: if this lasts, check the port, tls and sasl")
 
 
 class RefusedError(ProblemError):
@@ -34,18 +35,9 @@ class RefusedError(ProblemError):
         super().__init__(reason, f"Kafka at {endpoint}: {subject} {cause}")
 
 
-def of_request(address: Address, error: Exception) -> Problem:
-    reason, cause = _cause(error) or ("BrokerUnreachable", _LOST)
-    return Problem(reason, f"Kafka at {address}: {cause}")
-
-
-def of_connecting(endpoint: Endpoint, address: Address, error: Exception) -> Problem:
-    """A listener that expects another protocol hangs up without a word."""
-    if isinstance(error, ConnectionResetError) and endpoint.tls:
-        reason, cause = "TlsFailed", "it hung up on the TLS handshake: check that the port is for TLS"
-    else:
-        reason, cause = _cause(error) or ("BrokerUnreachable", f"{_LOST}: check the port, tls and sasl")
-    return Problem(reason, f"Kafka at {address}: {cause}")
+def of_connection(address: Address, error: Exception) -> ProblemError:
+    reason, cause = _cause(error) or _HUNG_UP
+    return ProblemError(reason, f"Kafka at {address}: {cause}")
 
 
 def _cause(error: Exception) -> tuple[str, str] | None:

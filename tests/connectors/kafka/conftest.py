@@ -4,7 +4,11 @@ import logging
 
 import pytest
 
-from connectors.kafka import dialer, line, producer
+from connectors.hosts import AllowedHosts
+from connectors.kafka import dialer, hearing, line, monitor, pace, producer, survey
+from connectors.kafka.connector import KafkaConnector
+from pipeline.specs.kafka import KafkaSettings
+from tests.connectors.watch import Watch
 from tests.servers.waiting import eventually
 
 
@@ -20,6 +24,42 @@ async def quiet(caplog):
 
 def _is_the_connectors(task):
     return "/connectors/kafka/" in (path := task.get_coro().cr_code.co_filename) and "/tests/" not in path
+
+
+@pytest.fixture
+async def connector(quiet):
+    connector = KafkaConnector(AllowedHosts())
+    yield connector
+    await connector.aclose()
+    assert connector.connections_count == 0
+
+
+@pytest.fixture
+def watch(kafka, topics, connector, monkeypatch):
+    """`watch(topic, metadata, **parameters)`. The group is named like the topic, and resets to earliest."""
+    monkeypatch.setattr(monitor, "RETRY_DELAYS_S", (0.05, 0.1))
+    monkeypatch.setattr(hearing, "REJOIN_AFTER_S", 0.2)
+    monkeypatch.setattr(pace, "IDLE_S", 3600.0)  # So whatever is noticed on an idle topic, a bell has heard.
+    watches = []
+
+    def start(topic, metadata=None, *, through=connector, **parameters):
+        metadata = {"topic": topic, "offsetResetPolicy": "earliest", **(metadata or {})}
+        settings = KafkaSettings.model_validate({key: value for key, value in metadata.items() if value})
+        parameters = {"bootstrapServers": kafka.address, "consumerGroup": topic, "topic": topic, **parameters}
+        watches.append(Watch(through, settings, parameters))
+        return watches[-1]
+
+    yield start
+    for made in watches:
+        made.check_contract()
+
+
+@pytest.fixture
+def hurried(watch, monkeypatch):
+    """Routine checks come many times a second."""
+    monkeypatch.setattr(pace, "IDLE_S", 0.1)
+    monkeypatch.setattr(pace, "LAGGING_S", 0.1)
+    monkeypatch.setattr(survey, "ROUTINE_AFTER_S", 0.05)
 
 
 @pytest.fixture

@@ -1,0 +1,79 @@
+"""The `kafka` trigger's connector: a monitor for each trigger, on as few connections as possible."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from connectors.hosts import AllowedHosts
+from connectors.kafka.client import Client
+from connectors.kafka.cluster import Cluster
+from connectors.kafka.dialer import Dialer
+from connectors.kafka.endpoint import Endpoint, parse_endpoint
+from connectors.kafka.monitor import LagMonitor
+from connectors.kafka.survey import Survey
+from connectors.queues import Monitor, Reporter
+from pipeline.records.problem import ProblemError
+from pipeline.specs.kafka import KafkaSettings, check_topic
+from pipeline.specs.trigger import TriggerSettings
+
+GROUP_BYTES_MAX = 1024
+
+
+class KafkaConnector:
+    def __init__(self, allowed: AllowedHosts) -> None:
+        self._allowed = allowed
+        self._clusters: dict[Endpoint, tuple[Cluster, set[LagMonitor]]] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @property
+    def connections_count(self) -> int:
+        """Those that are open now."""
+        return sum(cluster.client.connections_count for cluster, _ in self._clusters.values())
+
+    def monitor(
+        self, settings: TriggerSettings, parameters: Mapping[str, str], reporter: Reporter
+    ) -> Monitor:
+        assert isinstance(settings, KafkaSettings)
+        endpoint = parse_endpoint(parameters, unsafe_ssl=settings.unsafe_ssl)
+        group, topic = _group(parameters), _topic(settings, parameters)
+        if endpoint not in self._clusters:
+            self._clusters[endpoint] = (Cluster(Client(Dialer(endpoint, self._allowed))), set())
+        cluster, monitors = self._clusters[endpoint]
+        survey = Survey(cluster.client, settings, group, topic)
+        monitor = LagMonitor(cluster, survey, reporter, partial(self._release, endpoint))
+        monitors.add(monitor)
+        return monitor
+
+    async def aclose(self) -> None:
+        for _, monitors in list(self._clusters.values()):
+            for monitor in list(monitors):
+                monitor.close()
+        if self._closing:
+            await asyncio.wait(self._closing)
+
+    def _release(self, endpoint: Endpoint, monitor: LagMonitor) -> None:
+        cluster, monitors = self._clusters[endpoint]
+        monitors.remove(monitor)
+        ending = [monitor.task]
+        if not monitors:
+            del self._clusters[endpoint]
+            ending += cluster.close()
+        for task in ending:
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+
+def _group(parameters: Mapping[str, str]) -> str:
+    group = parameters.get("consumerGroup", "").strip()
+    if not 0 < len(group.encode()) <= GROUP_BYTES_MAX:
+        raise ProblemError(
+            "InvalidParameter", f"consumerGroup must be a name of up to {GROUP_BYTES_MAX} bytes"
+        )
+    return group
+
+
+def _topic(settings: KafkaSettings, parameters: Mapping[str, str]) -> str | None:
+    try:
+        return check_topic(parameters.get("topic", "").strip()) if settings.names_topic else None
+    except ValueError as error:
+        raise ProblemError("InvalidParameter", f"topic {error}") from None
