@@ -8,12 +8,14 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from connectors.hosts import AllowedHosts
+from connectors.kafka.connector import KafkaConnector
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.parameters import ParameterResolver
 from connectors.kubernetes.recorder import EventRecorder
 from connectors.kubernetes.source import ClusterSource
 from connectors.kubernetes.writer import ClusterWriter
+from connectors.queues import QueueConnector
 from connectors.rabbitmq.connector import RabbitConnector
 from jobtide.errors import InputError
 from jobtide.runtime.announce import Announcer
@@ -61,7 +63,11 @@ class _Controller:
             job_stages(), Store(run=secrets.token_hex(6)), "dry-run" if options.dry_run else "live"
         )
         driver = self._driver = Driver(engine, clock)
-        connectors = {"rabbitmq": RabbitConnector(AllowedHosts(options.allowed_hosts))}
+        allowed = AllowedHosts(options.allowed_hosts)
+        connectors: dict[str, QueueConnector] = {
+            "kafka": KafkaConnector(allowed),
+            "rabbitmq": RabbitConnector(allowed),
+        }
         self._triggers = Triggers(connectors, ParameterResolver(client, clock), driver.emit, clock)
         catalog = Catalog(self._triggers.update)
         self._source = ClusterSource(client, options.namespaces, driver.emit, clock, catalog)

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pipeline.records.problem import ProblemError
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.specs.base import describe
+from pipeline.specs.kafka import KafkaSettings
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.ranges import parse_ranges
 from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
@@ -21,7 +22,7 @@ PAUSE_ANNOTATIONS = ("jobtide.dev/paused", "autoscaling.keda.sh/paused")
 _NOT_PAUSED = ("0", "f", "F", "false", "False", "FALSE")  # as in KEDA, anything else pauses
 _CAPACITY_MAX = 2**31
 
-TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {"rabbitmq": RabbitSettings}
+TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {"kafka": KafkaSettings, "rabbitmq": RabbitSettings}
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,8 +102,10 @@ def _read_trigger(index: int, trigger: Trigger) -> TriggerBlueprint:
         if Source.REFERENCE not in model.PARAMETERS.get(parameter, Source(0)):
             raise _invalid(f"{path}: a {trigger.type} trigger takes no parameter {parameter!r} by reference")
     for parameter in model.REQUIRED:
-        if parameter not in keys and f"{parameter}FromEnv" not in keys and parameter not in referenced:
-            raise _invalid(f"{path}.metadata.{parameter}: required, here or as {parameter}FromEnv")
+        from_env = f"{parameter}FromEnv" if Source.ENVIRONMENT in model.PARAMETERS[parameter] else None
+        if parameter not in keys and from_env not in keys and parameter not in referenced:
+            elsewhere = f", here or as {from_env}" if from_env else ""
+            raise _invalid(f"{path}.metadata.{parameter}: required{elsewhere}")
     return TriggerBlueprint(f"{index}:{trigger.type}:{settings.queue}", trigger, settings)
 
 
