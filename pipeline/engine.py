@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pipeline.decisions import Mode
 from pipeline.events import Event
 from pipeline.stage import Output, Stage, Turn
-from pipeline.store.reduce import Touch, reduce
+from pipeline.store.reduce import reduce
 from pipeline.store.store import Store
+from pipeline.store.touch import Touch
 
 
 class Engine:

@@ -8,9 +8,9 @@ from pipeline.decisions import Decision, Mode
 from pipeline.events.process import CommandEnded
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.store.reduce import Touch
 from pipeline.store.scaled_job import ScaledJobState, Sent
 from pipeline.store.store import Store
+from pipeline.store.touch import Touch
 
 
 @dataclass(slots=True)
@@ -65,6 +65,33 @@ class Turn:
         self.wake: float | None = None
         self._mode = mode
         self._output = output
+
+    @property
+    def namespace(self) -> str:
+        return self.record.namespace
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def waiting(self) -> int | None:
+        """Messages that wait; None while that is unknown."""
+        return self.state.waiting
+
+    @property
+    def unfinished(self) -> int:
+        return self.state.unfinished
+
+    @property
+    def pending(self) -> int:
+        """Unfinished Jobs whose pod has not started."""
+        return self.state.pending
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """Where custom stages keep plain JSON for this ScaledJob, until the process ends."""
+        return self.state.notes
 
     @property
     def halted(self) -> bool:

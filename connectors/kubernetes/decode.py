@@ -60,6 +60,7 @@ def decode_job(manifest: Object) -> JobRecord | None:
     # SuccessCriteriaMet and FailureTarget come earlier, while pods may still run.
     end = next((each for each in _true_conditions(status) if each["type"] in ("Complete", "Failed")), None)
     ended_at = end and (end.get("lastTransitionTime") or metadata.get("creationTimestamp"))
+    failures = (each for each in _true_conditions(status) if each["type"] in ("FailureTarget", "Failed"))
     return JobRecord(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -69,6 +70,7 @@ def decode_job(manifest: Object) -> JobRecord | None:
         version=metadata["resourceVersion"],
         ended=end["type"] if end else None,
         ended_at=datetime.fromisoformat(ended_at).timestamp() if ended_at else 0.0,
+        failure=next((each.get("reason") or "Failed" for each in failures), ""),
         suspended=bool(manifest["spec"].get("suspend")),
         active_pods=status.get("active", 0),
         ended_pods=_ended_pods(status),

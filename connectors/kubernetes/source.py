@@ -35,7 +35,14 @@ Record = TypeVar("Record", JobRecord, PodRecord)
 
 class ClusterSource:
     def __init__(
-        self, client: KubernetesClient, namespaces: Sequence[str], emit: Emit, clock: Clock, catalog: Catalog
+        self,
+        client: KubernetesClient,
+        namespaces: Sequence[str],
+        emit: Emit,
+        clock: Clock,
+        catalog: Catalog,
+        *,
+        pod_watch: bool = True,
     ) -> None:
         """No namespaces means all."""
         scopes = list(dict.fromkeys(namespaces)) or [""]
@@ -50,6 +57,7 @@ class ClusterSource:
                 (PODS, pods, SCALED_JOB_LABEL),
             )
             for namespace in scopes
+            if pod_watch or resource is not PODS
         ]
 
     @property

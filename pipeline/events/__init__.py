@@ -13,6 +13,7 @@ from pipeline.events.cluster import (
 )
 from pipeline.events.process import CommandEnded, Stopping, Tick
 from pipeline.events.queues import QueueFailed, QueueRead
+from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 
 Event = (
     Listed
@@ -24,6 +25,10 @@ Event = (
     | PodDeleted
     | QueueRead
     | QueueFailed
+    | DepthReported
+    | PodReported
+    | ClaimReported
+    | ReportsChanged
     | CommandEnded
     | Stopping
     | Tick

@@ -26,6 +26,7 @@ class Reading:
     # Time since the measurement before, reported or not. None for the first, and after a failure.
     gap_s: float | None = None
     partitions: Partitions | None = None
+    unacked: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

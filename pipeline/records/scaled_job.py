@@ -17,6 +17,7 @@ class TriggerRecord:
     value: float
     activation: float = 0.0
     weight: int = 1  # the part of `Rules.capacity` that one of its messages fills
+    reported: bool = False  # its depth comes in events, and can't be asked for
 
 
 @dataclass(frozen=True, slots=True)

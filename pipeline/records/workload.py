@@ -16,6 +16,7 @@ class JobRecord:
     version: str = ""
     ended: Literal["Complete", "Failed"] | None = None
     ended_at: float = 0.0  # on the cluster's clock, so good for ordering only
+    failure: str = ""  # why it has failed, or is doomed and waits only for its pods to go
     suspended: bool = False
     active_pods: int = 0
     ended_pods: int = 0  # succeeded, failed or terminating, by the Job's status
@@ -38,3 +39,4 @@ class PodRecord:
     stuck: str = ""  # why the kubelet can't start a Pending pod, such as ImagePullBackOff
     disrupted: bool = False  # evicted or preempted: not the worker's fault
     deleting: bool = False
+    as_of: float = 0.0  # for one that was reported through a broker; those have no `version`

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pipeline.records.problem import ProblemError
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.specs.base import describe
+from pipeline.specs.event import EventSettings
 from pipeline.specs.kafka import KafkaSettings
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.ranges import parse_ranges
@@ -22,7 +23,11 @@ PAUSE_ANNOTATIONS = ("jobtide.dev/paused", "autoscaling.keda.sh/paused")
 _NOT_PAUSED = ("0", "f", "F", "false", "False", "FALSE")  # as in KEDA, anything else pauses
 _CAPACITY_MAX = 2**31
 
-TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {"kafka": KafkaSettings, "rabbitmq": RabbitSettings}
+TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {
+    "event": EventSettings,
+    "kafka": KafkaSettings,
+    "rabbitmq": RabbitSettings,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +128,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
                 value=each.settings.target,
                 activation=each.settings.activation,
                 weight=max(1, int(capacity / value)),
+                reported=each.settings.REPORTED,
             )
             for each, value in zip(triggers, values, strict=True)
         ),

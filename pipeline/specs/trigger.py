@@ -62,6 +62,7 @@ class TriggerSettings(Spec):
 
     PARAMETERS: ClassVar[dict[str, Source]] = {}
     REQUIRED: ClassVar[tuple[str, ...]] = ()
+    REPORTED: ClassVar[bool] = False  # no connector reads it
 
     @property
     def queue(self) -> str:

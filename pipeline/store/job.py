@@ -11,7 +11,7 @@ class Phase(StrEnum):
     UNSCHEDULED = "unscheduled"
     STARTING = "starting"  # on a node: pulling its image, or waiting to restart
     RUNNING = "running"
-    ENDING = "ending"  # its pod has succeeded or it is being deleted, but it still counts
+    ENDING = "ending"  # its pod has succeeded, or it is doomed or being deleted, but it still counts
     COMPLETE = "complete"
     FAILED = "failed"
 
@@ -30,9 +30,12 @@ class JobState:
     pods: dict[str, PodRecord] = field(default_factory=dict)
     phase: Phase = Phase.PODLESS
     started_at: float | None = None  # of the latest attempt
+    lost_attempt_at: float = 0.0  # a claim from before this was an earlier worker's
     succeeded: bool = False  # one of its pods has
     disrupted: bool = False  # its latest pod was evicted, preempted or deleted
     claim_reported: bool = False  # the worker itself has said that it has its work
+    benched: bool = False  # pending, but not counted on
+    blamed: bool = False  # its failure has been counted
     dismissed: bool = False  # we have asked for its deletion
     deleted: bool = False  # and the API server has agreed
 
@@ -42,7 +45,7 @@ class JobState:
         record = self.record
         if record and record.ended:
             return Phase.COMPLETE if record.ended == "Complete" else Phase.FAILED
-        if self.deleted or (record and record.deleting):
+        if self.deleted or (record and (record.deleting or record.failure)):
             return Phase.ENDING
         phase = Phase.ENDING if self.succeeded else Phase.PODLESS
         for pod in self.pods.values():
@@ -62,3 +65,4 @@ class JobChange:
     job: JobState
     before: Phase
     restarted: bool = False  # its worker began anew, though it was never seen to stop
+    claimed: bool = False  # its worker has said that it has its work

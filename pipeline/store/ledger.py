@@ -28,6 +28,8 @@ class Ledger:
     room_total: int = 0
     open: OrderedDict[str, Opening] = field(default_factory=OrderedDict)  # running with room; oldest first
     guessed: OrderedDict[str, float] = field(default_factory=OrderedDict)  # anonymous claims, and when
+    retrying: OrderedDict[str, float] = field(default_factory=OrderedDict)  # between attempts, and since when
+    benched_for: str = ""  # the template whose pending forerunners have been dealt with
     partial: str = ""  # the Job that is partly filled
     held: list[Entry] = field(default_factory=list)  # takes that wait for a Job to be seen running
     owed: list[Entry] = field(default_factory=list)  # claims that wait for their take to be read
@@ -42,6 +44,8 @@ class Ledger:
     doubt: float = 0.0  # how many takes may have gone unseen, generously
     overlapped: bool = False  # since the queue was empty, an unheard arrival has met a booting Job
     reports_seen: bool = False  # some worker has reported its claim
+    claimed_when: str = ""  # the condition that running pods have been checked for
+    signalling: list[str] = field(default_factory=list)  # the latest templates whose pods have shown it
 
     def set_room(self, job: str, room: int) -> None:
         self.room_total += room - self.room.get(job, 0)
@@ -54,6 +58,7 @@ class Ledger:
     def forget(self, job: str) -> None:
         self.set_room(job, 0)
         self.guessed.pop(job, None)
+        self.retrying.pop(job, None)
         if self.stopwatch and self.stopwatch[0] == job:
             self.stopwatch = None
 

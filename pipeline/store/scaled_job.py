@@ -33,12 +33,20 @@ class Creation:
 
 
 @dataclass(slots=True)
-class Backoff:
-    rounds: int = 0  # since a Job last claimed and succeeded
+class Round:
+    number: int = 0  # since a Job last claimed and succeeded
     until: float = 0.0
-    failed: int = 0  # Jobs of this round that keep their place and their message's worth
-    idle: int = 0  # Jobs of this round that found no work, and keep only their place in the minimum
-    retrying: int = 0  # places given back when the last round ended
+    places: int = 0  # that the Jobs of this round keep
+
+
+@dataclass(slots=True)
+class Backoff:
+    failures: Round = field(default_factory=Round)
+    idle_exits: Round = field(default_factory=Round)
+    failed_at: float = 0.0
+    retrying: int = 0  # places that were given back at `released_at`
+    released_at: float = 0.0
+    retry_s: float = 0.0  # a retry that lasts longer isn't failing as the last Job did
     unmet_since: float | None = None
 
 
@@ -47,6 +55,7 @@ class Sweep:
     """The search for Jobs to delete."""
 
     due_at: float = 0.0
+    stirred: bool = True  # something has happened since a sweep last found nothing
     deletes: int = 0  # in flight
     surplus_since: float | None = None
     idle_outdated: int = 0
@@ -81,6 +90,7 @@ class ScaledJobState:
     unfinished_by_template: dict[str, int] = field(default_factory=dict)
     sent: dict[int, Sent] = field(default_factory=dict)
     wake_at: float | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
 
     ledger: Ledger = field(default_factory=Ledger)
     creation: Creation = field(default_factory=Creation)

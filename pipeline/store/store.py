@@ -1,7 +1,10 @@
 """All the state that there is. It is a tree of plain data, so a copy of it is a complete snapshot."""
 
+from collections import OrderedDict
 from dataclasses import dataclass, field
 
+from pipeline.events.queues import Reading
+from pipeline.records.problem import Problem
 from pipeline.records.workload import PodRecord
 from pipeline.store.job import JobState
 from pipeline.store.scaled_job import ScaledJobState
@@ -19,8 +22,18 @@ class Store:
     scaled_jobs: dict[str, ScaledJobState] = field(default_factory=dict)  # by UID
     owners: dict[str, str] = field(default_factory=dict)  # a Job's namespace/name: its ScaledJob's UID
     # Pods that were seen before their Job, or after its deletion: by the Job's namespace/name, then UID.
-    strays: dict[str, dict[str, PodRecord]] = field(default_factory=dict)
+    strays: OrderedDict[str, dict[str, PodRecord]] = field(default_factory=OrderedDict)
+    job_names: dict[str, str] = field(default_factory=dict)  # by UID
     timers: Timers = field(default_factory=Timers)
+
+    pod_watch: bool = True  # or pods are known from reports alone
+    reports_problem: Problem | None = None
+    depths: OrderedDict[str, Reading] = field(default_factory=OrderedDict)  # reported, by namespace/queue
+    listeners: dict[str, list[str]] = field(default_factory=dict)  # the ScaledJobs on each of those queues
+    early_claims: OrderedDict[str, bool] = field(default_factory=OrderedDict)  # by namespace/Job UID
+
+    def state_of(self, uid: str) -> ScaledJobState:
+        return self.scaled_jobs.get(uid) or self.scaled_jobs.setdefault(uid, ScaledJobState())
 
     def add_job(self, owner: str, namespace: str, job: JobState) -> None:
         self.owners[f"{namespace}/{job.name}"] = owner
@@ -28,6 +41,8 @@ class Store:
 
     def remove_job(self, owner: str, namespace: str, job: JobState) -> None:
         self.owners.pop(f"{namespace}/{job.name}", None)
+        if job.record:
+            self.job_names.pop(job.record.uid, None)
         self.scaled_jobs[owner].remove_job(job)
         self.drop_if_unused(owner)
 

@@ -19,3 +19,7 @@ class TriggerState:
     subscribed: int = 0  # consumers that joined and were not seen to take anything
     offered_since: float | None = None  # since when all of those have had a message to take
     takes_per_s: float = 0.0
+
+    emptied: int = 0  # partitions whose lag has gone while their Job has not
+    lagging_seen: int = 0
+    jobs_seen: int = 0

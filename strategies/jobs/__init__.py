@@ -10,10 +10,12 @@ from strategies.jobs.delete import settle_deletes
 from strategies.jobs.exact import propose_exact
 from strategies.jobs.limits import apply_limits
 from strategies.jobs.measure import ask_for_readings
+from strategies.jobs.partitions import fit_partitions
 from strategies.jobs.podless import explain_podless
 from strategies.jobs.polling import propose_by_formula
 from strategies.jobs.restore import open_books
 from strategies.jobs.retire import sweep
+from strategies.jobs.stalled import bench_stalled
 from strategies.jobs.status import report_status
 
 
@@ -24,9 +26,11 @@ def job_stages(custom: Sequence[Stage] = ()) -> tuple[Stage, ...]:
         settle_creates,
         settle_deletes,
         keep_ledger,
+        bench_stalled,
         sweep,
         propose_exact,
         propose_by_formula,
+        fit_partitions,
         back_off,
         *custom,
         apply_limits,

@@ -2,68 +2,81 @@
 
 A failed Job keeps its place until the round of back-off ends: one slot under the maximum, and one Job's
 worth of messages. So a poison message waits while those beyond it get their Jobs, and a broken image soon
-holds every place there is.
+holds every place there is. A Job that found no work keeps only its place in the minimum.
 """
 
 from pipeline.stage import Turn
 from pipeline.store.job import Phase
-from pipeline.store.scaled_job import Backoff
+from pipeline.store.scaled_job import Backoff, Round
 
 FIRST_DELAY_S = 1.0
 LONGEST_DELAY_S = 300.0
-_FAILURE_LAG_S = 2.0  # a dying worker's message is back before its pod is seen to fail
+_FORGET_S = 2 * LONGEST_DELAY_S  # a round that follows the last by more than this starts over
+_FAILURE_LAG_S = 2.0  # between a dying worker's message coming back and its pod being seen to fail
 
 
-def note_failure(turn: Turn) -> None:
-    _join_round(turn, turn.now)
-    turn.state.backoff.failed += 1
+def note_failure(turn: Turn, lived_s: float = 0.0) -> None:
+    backoff = turn.state.backoff
+    _join(backoff.failures, turn.now, turn.now)
+    backoff.failed_at, backoff.retrying = turn.now, 0
+    backoff.retry_s = 2 * lived_s + FIRST_DELAY_S + _FAILURE_LAG_S
 
 
 def note_idle_exit(turn: Turn, started_at: float) -> None:
     """The time that it spent waiting for work counts as pause."""
-    _join_round(turn, started_at)
-    turn.state.backoff.idle += 1
+    _join(turn.state.backoff.idle_exits, turn.now, started_at)
 
 
 def note_success(turn: Turn) -> None:
-    if turn.state.backoff.rounds:
+    backoff = turn.state.backoff
+    if backoff.failures.number or backoff.idle_exits.number:
         turn.state.backoff = Backoff()
 
 
-def _join_round(turn: Turn, since: float) -> None:
-    backoff = turn.state.backoff
-    if turn.now >= backoff.until:
-        delay_s = min(FIRST_DELAY_S * 2 ** min(backoff.rounds, 16), LONGEST_DELAY_S)
-        turn.state.backoff = Backoff(rounds=backoff.rounds + 1, until=since + delay_s)
+def _join(round: Round, now: float, since: float) -> None:
+    if now >= round.until:
+        number = round.number if now < round.until + _FORGET_S else 0
+        round.until = since + min(FIRST_DELAY_S * 2 ** min(number, 16), LONGEST_DELAY_S)
+        round.number, round.places = number + 1, 0
+    round.places += 1
 
 
 def back_off(turn: Turn) -> None:
     state, rules, plan = turn.state, turn.rules, turn.plan
     backoff = state.backoff
-    if not backoff.rounds or rules.strategy != "exact":
+    failures, idle_exits = backoff.failures, backoff.idle_exits
+    if not (failures.number or idle_exits.number) or rules.strategy != "exact":
         return
     if state.template_since == turn.now:
         state.backoff = Backoff()  # the edit may be the cure
         return
-    if (backoff.failed or backoff.idle) and turn.reached(backoff.until):
-        backoff.retrying, backoff.failed, backoff.idle = backoff.failed, 0, 0
+    if idle_exits.places and turn.reached(idle_exits.until):
+        idle_exits.places = 0
+    if failures.places and (turn.reached(failures.until) or _messages_are_gone(turn)):
+        backoff.retrying, backoff.released_at, failures.places = failures.places, turn.now, 0
     if plan is None:
         return
-    kept = backoff.failed + _maybe_failing(turn, plan.needed)
-    if kept or backoff.idle:
-        for_work = min(plan.needed, rules.jobs_max - state.unfinished) - kept
-        for_minimum = plan.inputs["belowMinimum"] - backoff.failed - backoff.idle
+    kept = failures.places + _maybe_failing(turn, plan.needed)
+    for_work = min(plan.needed, rules.jobs_max - state.unfinished) - kept
+    for_minimum = plan.inputs["belowMinimum"] - idle_exits.places
+    if not turn.reached(failures.until):
+        for_minimum = 0
+    if min(plan.count, rules.jobs_max - state.unfinished) > max(for_work, for_minimum, 0):
         plan.inputs["backingOff"] = kept
-        if min(plan.count, rules.jobs_max - state.unfinished) > max(for_work, for_minimum, 0):
-            message = "Jobs have failed, or ended without taking a message; their successors wait a while"
-            plan.limit(max(for_work, for_minimum), "BackingOff", message)
+        message = "Jobs have failed, or ended without taking a message; their successors wait a while"
+        plan.limit(max(for_work, for_minimum), "BackingOff", message)
+
+
+def _messages_are_gone(turn: Turn) -> bool:
+    """They were acked before the failure, so the next to come is a new one."""
+    return turn.state.waiting == 0 and turn.reached(turn.state.backoff.failed_at + _FAILURE_LAG_S)
 
 
 def _maybe_failing(turn: Turn, needed: int) -> int:
     """While retries are at work, a message that turns up may be one that they have just dropped."""
     backoff = turn.state.backoff
     working = min(backoff.retrying, turn.state.count(Phase.RUNNING) - len(turn.state.ledger.open))
-    if not needed or working <= 0:
+    if not needed or working <= 0 or turn.now > backoff.released_at + backoff.retry_s:
         backoff.unmet_since = None
         return 0
     if backoff.unmet_since is None:

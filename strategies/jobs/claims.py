@@ -17,9 +17,12 @@ from pipeline.store.job import FINISHED, PENDING, JobChange, JobState, Phase
 from pipeline.store.ledger import Entry, Ledger, Opening
 from strategies.jobs import backoff
 from strategies.jobs.evidence import PAIRING_S, count_takes
+from strategies.jobs.measure import reports_reach
 from strategies.jobs.write_off import add_doubt, learn_boot, start_doubting, write_off
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker
+_OWED_S = 2 * PAIRING_S
+_TEMPLATES_MAX = 8
 
 
 def keep_ledger(turn: Turn) -> None:
@@ -48,24 +51,32 @@ def _follow_job(turn: Turn, change: JobChange) -> None:
     if job.phase is not before and job.phase not in PENDING and job.phase is not Phase.RUNNING:
         _job_ended(turn, job, before)
         return
-    if job.succeeded or job.deleted:
+    if job.succeeded or job.phase is Phase.ENDING:
         return
     if before is Phase.RUNNING and (change.restarted or job.phase is not before):
         ledger.forget(job.name)
-        job.claim_reported = False
+        job.claim_reported, job.lost_attempt_at = False, turn.now
         # A Job that fails on a template since replaced is no help to waiting messages.
-        ledger.set_room(job.name, ledger.capacity if job.template == turn.rules.template else 0)
+        job.benched = job.template != turn.rules.template
+        if not job.benched:
+            ledger.set_room(job.name, ledger.capacity)
+            ledger.retrying[job.name] = turn.now
         turn.state.measuring.fresh_after = turn.now
-    if job.phase is Phase.RUNNING:
-        if job.name in ledger.room and job.name not in ledger.open:
-            _job_started(turn, job)
-        if turn.rules.claimed_when and not job.claim_reported and has_reported(turn, job):
-            job.claim_reported = ledger.reports_seen = True
-            _confirm(turn, job, ended=False)
+    if job.phase is Phase.RUNNING and job.benched:
+        job.benched = False
+        ledger.set_room(job.name, ledger.capacity)
+    if job.phase is Phase.RUNNING and job.name in ledger.room and job.name not in ledger.open:
+        _job_started(turn, job)
+    if change.claimed or (turn.rules.claimed_when and not job.claim_reported and has_reported(turn, job)):
+        job.claim_reported = ledger.reports_seen = True
+        if not change.claimed and job.template not in ledger.signalling:
+            ledger.signalling = [*ledger.signalling[-_TEMPLATES_MAX:], job.template]
+        _confirm(turn, job, ended=False)
 
 
 def _job_started(turn: Turn, job: JobState) -> None:
     ledger = turn.state.ledger
+    ledger.retrying.pop(job.name, None)
     alone = not ledger.open and (ledger.waiting_since is not None or bool(ledger.held))
     if alone and ledger.stopwatch is None and job.template == ledger.boot_template:
         ledger.stopwatch = (job.name, turn.now)
@@ -78,8 +89,11 @@ def _job_started(turn: Turn, job: JobState) -> None:
 def _job_ended(turn: Turn, job: JobState, before: Phase) -> None:
     ledger = turn.state.ledger
     turn.state.measuring.fresh_after = turn.now
-    if job.phase is Phase.FAILED and not (job.disrupted or job.dismissed):
-        backoff.note_failure(turn)
+    failure = job.record.failure if job.record else ""
+    if failure or job.phase is Phase.FAILED:
+        if not (job.blamed or job.dismissed) and (failure == "DeadlineExceeded" or not job.disrupted):
+            backoff.note_failure(turn, turn.now - job.known_since)
+        job.blamed = True
     elif before is not Phase.ENDING and (job.succeeded or job.phase is Phase.COMPLETE):
         started_at = job.known_since if job.started_at is None else job.started_at
         unclaimed = job.name in ledger.open or job.name in ledger.room
@@ -108,7 +122,7 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
         ledger.open[youngest] = Opening(turn.now, ledger.waited_until(turn.now))
         ledger.open.move_to_end(youngest, last=False)
         return True
-    ledger.owed.append(Entry(ledger.capacity, turn.now + 2 * PAIRING_S, ended))
+    ledger.owed.append(Entry(ledger.capacity, turn.now + _OWED_S, ended))
     return False
 
 
@@ -231,5 +245,8 @@ def _expire(turn: Turn) -> None:
         # Somebody else consumes too, unless the Pod watch is even further behind.
         ledger.doubt += ledger.held.pop(0).amount / ledger.capacity
     while ledger.owed and turn.reached(ledger.owed[0].expires_at):
+        since = ledger.owed[0].expires_at - _OWED_S
+        if not reports_reach(turn, since) and not turn.reached(since + turn.rules.claim_timeout_s):
+            return
         if ledger.owed.pop(0).ended:
             backoff.note_failure(turn)  # it succeeded, but the queue never moved

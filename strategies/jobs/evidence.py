@@ -2,7 +2,7 @@
 
 A reading gives `ready`, `consumers` and perhaps `arrivals`. Three things in it mean a take:
 
-1. A fall in `ready`.
+1. A fall in `ready`, or a rise in `unacked` where that is known.
 2. An arrival that no rise in `ready` matches. The two may come in either order, since a quorum queue's
    count lags its bell, so each waits `PAIRING_S` for the other.
 3. A consumer that joined, was not seen to take anything, and now lets messages wait: it is full, or it
@@ -34,6 +34,8 @@ class Takes:
 def count_takes(trigger: TriggerState, before: Reading, reading: Reading, now: float) -> Takes:
     rise = max(reading.ready - before.ready, 0)
     seen = max(before.ready - reading.ready, 0)
+    if reading.unacked is not None and before.unacked is not None:
+        seen = max(seen, reading.unacked - before.unacked)
     if reading.arrivals is None or before.arrivals is None:
         trigger.unpaired.clear()
         unannounced = rise

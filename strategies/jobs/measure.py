@@ -9,11 +9,22 @@ from strategies.jobs.evidence import next_verdict_at
 
 def readings_are_fresh(turn: Turn) -> bool:
     """Whether every queue has been read, or has failed, since the last change among the Jobs."""
-    fresh_after = turn.state.measuring.fresh_after
-    for trigger in turn.state.triggers.values():
-        if trigger.problem is None and (trigger.reading is None or trigger.reading.asked_at < fresh_after):
+    return queues_read_since(turn, turn.state.measuring.fresh_after)
+
+
+def queues_read_since(turn: Turn, time: float) -> bool:
+    """A reported queue can't be asked, so it isn't waited for."""
+    for record in turn.rules.triggers:
+        trigger = turn.state.triggers[record.key]
+        if not (record.reported or trigger.problem or (trigger.reading and trigger.reading.asked_at >= time)):
             return False
     return True
+
+
+def reports_reach(turn: Turn, time: float) -> bool:
+    """Whether every reported depth is from `time` or later. Until then its silence proves nothing."""
+    readings = (turn.state.triggers[record.key].reading for record in turn.rules.triggers if record.reported)
+    return all(reading is None or reading.asked_at >= time for reading in readings)
 
 
 def ask_for_readings(turn: Turn) -> None:

@@ -31,7 +31,7 @@ def explain_podless(turn: Turn) -> None:
     turn.reached(reporting.explain_at)
     for name in state.by_phase[Phase.PODLESS]:
         job = state.jobs[name]
-        if job.record and not job.record.suspended and not job.pods:
+        if job.record and not job.record.suspended and not job.record.active_pods and not job.pods:
             command = ExplainJob(turn.command_id(), turn.record.uid, turn.record.namespace, job.record.uid)
             turn.send(command, Sent("explain", name))
             return

@@ -1,9 +1,13 @@
 """Running KEDA's formulas. They assume one evaluation a `pollingInterval`, and double Jobs on more."""
 
+import math
+
+from pipeline.events.queues import Reading
 from pipeline.stage import Plan, Turn
 from pipeline.store.job import FINISHED
 from strategies.jobs.keda import Metric, jobs_for_poll
 from strategies.jobs.measure import readings_are_fresh
+from strategies.jobs.partitions import even_share
 
 
 def propose_by_formula(turn: Turn) -> None:
@@ -20,7 +24,7 @@ def propose_by_formula(turn: Turn) -> None:
     for trigger in rules.triggers:
         reading = state.triggers[trigger.key].reading
         if reading and reading.ready > trigger.activation:
-            metrics.append(Metric(reading.ready, trigger.value))
+            metrics.append(Metric(_length(reading, trigger.value), trigger.value))
     pending = _pending(turn)
     count = jobs_for_poll(rules, metrics, state.unfinished, pending)
     below_minimum = state.unfinished < rules.jobs_min
@@ -30,6 +34,16 @@ def propose_by_formula(turn: Turn) -> None:
         reason="BelowMinimum" if below_minimum else "MessagesWaiting",
         inputs={"ready": state.waiting, "strategy": rules.strategy, "pending": pending},
     )
+
+
+def _length(reading: Reading, target: float) -> float:
+    """KEDA bounds the Jobs for a partitioned queue by cutting its length."""
+    partitions = reading.partitions
+    if partitions is None:
+        return reading.ready
+    if partitions.even:
+        return even_share(math.ceil(reading.ready / target), partitions) * target
+    return partitions.usable * target if reading.ready // target > partitions.usable else reading.ready
 
 
 def _pending(turn: Turn) -> int:

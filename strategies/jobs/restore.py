@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from pipeline.records.scaled_job import SavedStatus
 from pipeline.stage import Turn
-from pipeline.store.job import PENDING, Phase
+from pipeline.store.job import PENDING, JobChange, Phase
 from pipeline.store.ledger import Opening
 from strategies.jobs.claims import has_reported
 from strategies.jobs.naming import job_number, name_prefix
@@ -20,6 +20,10 @@ def open_books(turn: Turn) -> None:
         for name, room in list(ledger.room.items()):
             ledger.set_room(name, rules.capacity if room == ledger.capacity else 0)
         ledger.capacity, ledger.held, ledger.owed = rules.capacity, [], []
+    if ledger.claimed_when != rules.claimed_when:
+        ledger.claimed_when, ledger.signalling = rules.claimed_when, []
+        running = turn.state.by_phase[Phase.RUNNING]
+        turn.changes += [JobChange(turn.state.jobs[name], Phase.RUNNING) for name in running]
     if ledger.boot_template != rules.template:
         ledger.boot_template, ledger.boot_s, ledger.stopwatch = rules.template, None, None
 
@@ -35,7 +39,12 @@ def _restore(turn: Turn) -> None:
     for number, name in sorted((job_number(prefix, name) or 0, name) for name in state.jobs):
         job = state.jobs[name]
         if job.phase in PENDING and not job.succeeded:
-            ledger.set_room(name, ledger.capacity)
+            # Without a Pod watch, a Job looks pending until its pod is reported again.
+            unreported = not turn.store.pod_watch and not job.pods
+            if not job.claim_reported and not (unreported and _had_claimed(saved, number)):
+                ledger.set_room(name, ledger.capacity)
+                if any(pod.phase != "Pending" or pod.deleting for pod in job.pods.values()):
+                    ledger.retrying[name] = turn.now
         elif job.phase is not Phase.RUNNING or job.succeeded:
             continue
         elif has_reported(turn, job):

@@ -14,6 +14,7 @@ from strategies.jobs.measure import readings_are_fresh
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
+_REST_S = 30.0  # more, when the last found nothing and no Job has changed since
 _KUBELET_CONDITIONS = ("Ready", "ContainersReady")
 
 
@@ -28,7 +29,16 @@ def sweep(turn: Turn) -> None:
     history = history_is_over_limit(turn)
     if not withdrawal:
         state.sweep.idle_outdated = 0
-    if not (rollout or withdrawal or history) or state.sweep.deletes or not turn.reached(state.sweep.due_at):
+    if not (rollout or withdrawal or history):
+        state.sweep.stirred = True
+        return
+    if (
+        turn.changes
+        or turn.outcome
+        or state.sweep.due_at <= state.template_since + GRACE_S + _SWEEP_INTERVAL_S
+    ):
+        state.sweep.stirred = True
+    if state.sweep.deletes or not turn.reached(state.sweep.due_at + (0 if state.sweep.stirred else _REST_S)):
         return
     if rollout:
         _roll_out(turn)
@@ -36,8 +46,8 @@ def sweep(turn: Turn) -> None:
         _withdraw(turn)
     if history:
         trim_history(turn)
-    state.sweep.due_at = turn.now + _SWEEP_INTERVAL_S
-    turn.reached(state.sweep.due_at)
+    state.sweep.due_at, state.sweep.stirred = turn.now + _SWEEP_INTERVAL_S, bool(state.sweep.idle_outdated)
+    turn.reached(state.sweep.due_at + (0 if state.sweep.stirred else _REST_S))
 
 
 def _roll_out(turn: Turn) -> None:
@@ -71,12 +81,12 @@ def _edit_is_due(turn: Turn) -> bool:
 
 
 def _surplus(turn: Turn, without_work: int) -> int:
-    """How many of the Jobs that surely have no work aren't needed. None is, on an unknown depth."""
+    """How many of the Jobs without work aren't needed; none, on an unknown or reported depth."""
     state, rules = turn.state, turn.rules
     demand = 0
     for trigger in rules.triggers:
         reading = state.triggers[trigger.key].reading
-        if reading is None:
+        if reading is None or trigger.reported:
             return 0
         demand += reading.ready * trigger.weight
     staying = state.unfinished - state.count(Phase.ENDING)
@@ -129,7 +139,10 @@ def _never_started(job: JobState) -> bool:
         and job.started_at is None
         and not record.ended_pods
         and record.active_pods <= len(job.pods)  # or the Pod watch is behind
-        and all(pod.phase == "Pending" and (pod.stuck or not pod.node) for pod in job.pods.values())
+        and all(
+            pod.version and pod.phase == "Pending" and (pod.stuck or not pod.node)
+            for pod in job.pods.values()
+        )
     )
 
 
@@ -137,10 +150,11 @@ def _known_idle(turn: Turn) -> list[JobState]:
     """A condition lags the take behind it, so the queues must have been still for a while too."""
     state, rules = turn.state, turn.rules
     ledger = state.ledger
-    trusted = rules.claimed_when in _KUBELET_CONDITIONS or (rules.claimed_when and ledger.reports_seen)
     last_guess = next(reversed(ledger.guessed.values()), None)
     if (
-        not trusted
+        not rules.claimed_when
+        or not turn.store.pod_watch
+        or any(trigger.reported for trigger in rules.triggers)
         or state.waiting != 0
         or turn.now < ledger.emptied_at + GRACE_S
         or (last_guess is not None and turn.now < last_guess + rules.claim_timeout_s)
@@ -149,4 +163,10 @@ def _known_idle(turn: Turn) -> list[JobState]:
     ):
         return []
     jobs = (state.jobs[name] for name in reversed(ledger.open) if name not in ledger.guessed)
-    return [job for job in jobs if job.record and not job.dismissed]
+    # A condition that no pod of its template has ever shown may be misspelt, or unknown to that worker.
+    trusted = rules.claimed_when in _KUBELET_CONDITIONS
+    return [
+        job
+        for job in jobs
+        if job.record and not job.dismissed and (trusted or job.template in ledger.signalling)
+    ]

@@ -8,6 +8,7 @@ from pipeline.records.problem import Problem
 from pipeline.specs.ranges import format_ranges
 from pipeline.stage import Turn
 from pipeline.store.scaled_job import Sent
+from strategies.jobs.measure import queues_read_since
 from strategies.jobs.naming import job_number, name_prefix
 
 _DELAY_S = 0.1  # lets the create that caused the change go first
@@ -29,7 +30,7 @@ def report_status(turn: Turn) -> None:
     if reporting.writing or not (last_chance or turn.reached(reporting.due_at)):
         return
     reporting.due_at = None
-    if any(each.reading is None and each.problem is None for each in turn.state.triggers.values()):
+    if not queues_read_since(turn, 0.0):
         return  # or every restart would flicker through "unknown"
     status = _status(turn)
     if status != reporting.written:
@@ -68,7 +69,8 @@ def _counting(turn: Turn) -> str | None:
     readings = [each.reading for each in turn.state.triggers.values() if each.reading]
     if turn.rules.strategy != "exact" or not readings:
         return None
-    heard = turn.rules.claimed_when or all(reading.arrivals is not None for reading in readings)
+    claims_heard = turn.rules.claimed_when or turn.state.ledger.reports_seen
+    heard = claims_heard or all(reading.arrivals is not None for reading in readings)
     return "Exact" if heard else "Estimated"
 
 
@@ -76,8 +78,10 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
     state = turn.state
     problem = state.problem
     note = next((each.warning for each in state.triggers.values() if each.warning), None)
-    if state.backoff.failed and turn.rules.strategy == "exact":
-        note = Problem("BackingOff", f"Jobs keep failing; the next try is at {_format(state.backoff.until)}")
+    if state.backoff.failures.places and turn.rules.strategy == "exact":
+        note = Problem(
+            "BackingOff", f"Jobs keep failing; the next try is at {_format(state.backoff.failures.until)}"
+        )
     cause = problem or note or Problem("Ready", "")
     waiting = state.waiting
     active = ("Unknown", "DepthUnknown")

@@ -8,6 +8,7 @@ suddenly grows would turn into a stream of spare Jobs.
 
 from pipeline.stage import Turn
 from pipeline.store.ledger import Ledger
+from strategies.jobs.measure import reports_reach
 
 _DOUBT_PER_HIDDEN_TAKE = 6.0  # the estimate is noisy, and one that falls short leaves messages waiting
 _HUNCH = 0.25  # the doubt that a late write-off uses up; a prompt one uses 1
@@ -49,9 +50,10 @@ def write_off(turn: Turn) -> None:
         name, opening = next(iter(ledger.open.items()))
         timeout_at = ledger.waiting_since + turn.rules.claim_timeout_s - (ledger.waited_s - opening.waited_s)
         patience_s, cost = _patience(turn)
+        early_at = max(opening.time, ledger.waiting_since) + (patience_s or 0.0)
         if turn.reached(timeout_at):
             ledger.stopwatch = None
-        elif patience_s is None or not turn.reached(max(opening.time, ledger.waiting_since) + patience_s):
+        elif patience_s is None or not turn.reached(early_at) or not reports_reach(turn, early_at):
             return
         else:
             ledger.doubt -= cost
@@ -61,7 +63,7 @@ def write_off(turn: Turn) -> None:
 def _patience(turn: Turn) -> tuple[float | None, float]:
     """How long messages must wait before an early write-off, and the doubt that it uses up."""
     ledger = turn.state.ledger
-    if ledger.boot_s is None or turn.rules.claimed_when or ledger.doubt < _HUNCH:
+    if ledger.boot_s is None or turn.rules.claimed_when or ledger.reports_seen or ledger.doubt < _HUNCH:
         return None, 0.0
     if ledger.doubt >= 1 + _HUNCH:
         return 1.05 * ledger.boot_s + 0.5, 1.0

@@ -120,6 +120,11 @@ class Story:
             self.world.cluster.change_pod(self.scenario.job(number), **yaml.safe_load(fields))
         self.scenario.wait()
 
+    def job(self, text):
+        number, _, fields = text.partition(" ")
+        self.world.cluster.change_job(self.scenario.job(int(number)), **yaml.safe_load(fields))
+        self.scenario.wait()
+
     def resume(self, text):
         for job in map(self.scenario.job, self.numbers(text)):
             self.world.cluster.change_job(job, suspended=False)

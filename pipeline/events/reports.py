@@ -1,0 +1,51 @@
+"""What others tell jobtide through a broker. `time` is the arrival, and `as_of` when it was true."""
+
+from dataclasses import dataclass
+
+from pipeline.records.problem import Problem
+from pipeline.records.workload import PodPhase
+
+
+@dataclass(frozen=True, slots=True)
+class DepthReported:
+    time: float
+    as_of: float
+    namespace: str
+    queue: str
+    ready: int
+    unacked: int | None = None
+    consumers: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PodReported:
+    time: float
+    as_of: float
+    namespace: str
+    name: str
+    uid: str
+    job: str
+    phase: PodPhase
+    node: str = ""
+    conditions: tuple[str, ...] = ()
+    deleted: bool = False
+    restarts: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimReported:
+    time: float
+    as_of: float
+    namespace: str
+    job_uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReportsChanged:
+    """Reports can't be heard, and why; or, with no problem, they can again."""
+
+    time: float
+    problem: Problem | None
+
+
+Report = DepthReported | PodReported | ClaimReported

@@ -1,0 +1,28 @@
+"""The metadata of an `event` trigger, whose depth comes from `queue.depth` events."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from pipeline.specs.base import INT32_MAX
+from pipeline.specs.trigger import TriggerSettings
+
+
+class EventSettings(TriggerSettings):
+    REPORTED: ClassVar[bool] = True
+
+    queue_name: str = Field(alias="queue", max_length=255)
+    value: float = Field(1.0, gt=0, le=INT32_MAX)
+    activation_value: float = Field(0.0, ge=0)
+
+    @property
+    def queue(self) -> str:
+        return self.queue_name
+
+    @property
+    def target(self) -> float:
+        return self.value
+
+    @property
+    def activation(self) -> float:
+        return self.activation_value

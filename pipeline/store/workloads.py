@@ -1,0 +1,114 @@
+"""How word of Jobs and pods changes the store. It may come in any order."""
+
+from pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
+from pipeline.records.workload import PodRecord
+from pipeline.store.job import JobState
+from pipeline.store.store import Store
+from pipeline.store.touch import Touch, Touched
+
+_ENDED = ("Succeeded", "Failed")
+
+
+def job_changed(store: Store, event: JobChanged) -> Touched:
+    record = event.record
+    state = store.state_of(record.scaled_job)
+    if state.record and state.record.namespace != record.namespace:
+        return {}  # anyone can name an owner, but it can only be in the Job's own namespace
+    job = state.jobs.get(record.name)
+    if job and job.record and job.record.uid != record.uid:
+        store.remove_job(record.scaled_job, record.namespace, job)
+        state, job = store.state_of(record.scaled_job), None
+    if job is None:
+        job = JobState(record.name, store.now, record.template)
+        store.add_job(record.scaled_job, record.namespace, job)
+        state.ledger.set_room(job.name, state.ledger.capacity)
+    job.record = record
+    store.job_names[record.uid] = record.name
+    state.settle_create(job.name)
+    state.creation.resend.pop(job.name, None)
+    for pod in store.strays.pop(f"{record.namespace}/{record.name}", {}).values():
+        if pod.job_uid in ("", record.uid):
+            _attach(job, pod)
+    change = state.refresh_job(job, store.now)
+    if store.early_claims and store.early_claims.pop(f"{record.namespace}/{record.uid}", False):
+        change.claimed = job.claim_reported = True
+    return {record.scaled_job: Touch([change])}
+
+
+def job_deleted(store: Store, event: JobDeleted) -> Touched:
+    record = event.record
+    state = store.scaled_jobs.get(record.scaled_job)
+    job = state.jobs.get(record.name) if state else None
+    if state is None or job is None or (job.record and job.record.uid != record.uid):
+        return {}
+    # With a TTL of zero, the deletion may be the first word of the Job's end.
+    job.record, job.deleted = record, True
+    change = state.refresh_job(job, store.now)
+    store.remove_job(record.scaled_job, record.namespace, job)
+    return {record.scaled_job: Touch([change])}
+
+
+def find_job(store: Store, pod: PodRecord) -> tuple[str, JobState] | None:
+    owner = store.owners.get(f"{pod.namespace}/{pod.job}")
+    if owner is None:
+        return None
+    job = store.scaled_jobs[owner].jobs[pod.job]
+    return None if job.record and pod.job_uid not in ("", job.record.uid) else (owner, job)
+
+
+def _is_older(pod: PodRecord, known: PodRecord) -> bool:
+    return (
+        pod.as_of < known.as_of
+        or pod.restarts < known.restarts
+        or (known.deleting and not pod.deleting)
+        or (pod.phase == "Pending" and known.phase != "Pending")
+        or (known.phase in _ENDED and pod.phase != known.phase)
+    )
+
+
+def _was_healthy(pod: PodRecord) -> bool:
+    """Under `OnFailure` it is the Job controller that deletes a pod, when that has crashed too often."""
+    return not pod.restarts and not pod.crashed
+
+
+def _attach(job: JobState, pod: PodRecord) -> bool:
+    """Returns whether the pod's worker has been started anew."""
+    known = job.pods.get(pod.uid)
+    if known and _is_older(pod, known):
+        return False
+    job.pods[pod.uid] = pod
+    if pod.phase == "Succeeded":
+        job.succeeded = True
+    elif known is None or known.phase != "Failed":
+        job.disrupted = pod.disrupted or (pod.deleting and _was_healthy(pod))
+    return known is not None and pod.restarts > known.restarts
+
+
+def pod_changed(store: Store, event: PodChanged) -> Touched:
+    pod = event.record
+    found = find_job(store, pod)
+    if found is None:
+        strays = store.strays.setdefault(f"{pod.namespace}/{pod.job}", {})
+        if pod.uid not in strays or not _is_older(pod, strays[pod.uid]):
+            strays[pod.uid] = pod
+        return {}
+    owner, job = found
+    restarted = _attach(job, pod)
+    return {owner: Touch([store.scaled_jobs[owner].refresh_job(job, store.now, restarted=restarted)])}
+
+
+def pod_deleted(store: Store, event: PodDeleted) -> Touched:
+    pod = event.record
+    key = f"{pod.namespace}/{pod.job}"
+    if key in store.strays:
+        store.strays[key].pop(pod.uid, None)
+        if not store.strays[key]:
+            del store.strays[key]
+    found = find_job(store, pod)
+    if found is None or pod.uid not in found[1].pods:
+        return {}
+    owner, job = found
+    _attach(job, pod)
+    if job.pods.pop(pod.uid).phase not in _ENDED and _was_healthy(pod):
+        job.disrupted = True
+    return {owner: Touch([store.scaled_jobs[owner].refresh_job(job, store.now)])}

@@ -1,0 +1,32 @@
+"""Not counting on pending Jobs that may never run.
+
+A Job that waits for a node or an image covers its message for as long as that takes. These two don't: one
+of an earlier template that can't be withdrawn, and one whose next attempt is overdue, because its pod keeps
+crashing or never finishes terminating. Each has room again if it does start.
+"""
+
+from pipeline.stage import Turn
+from pipeline.store.job import PENDING
+
+
+def bench_stalled(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    ledger = state.ledger
+    while ledger.retrying:
+        name, since = next(iter(ledger.retrying.items()))
+        if not turn.reached(since + rules.claim_timeout_s):
+            break
+        _bench(turn, name)
+    if ledger.benched_for != rules.template and not turn.record.problem:
+        if state.unfinished == state.unfinished_by_template.get(rules.template, 0):
+            ledger.benched_for = rules.template
+        elif turn.reached(state.template_since + rules.claim_timeout_s):
+            ledger.benched_for = rules.template
+            for name in [name for phase in PENDING for name in state.by_phase[phase] if name in ledger.room]:
+                if state.jobs[name].template != rules.template:
+                    _bench(turn, name)
+
+
+def _bench(turn: Turn, name: str) -> None:
+    turn.state.ledger.forget(name)
+    turn.state.jobs[name].benched = True
