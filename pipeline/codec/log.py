@@ -1,0 +1,67 @@
+"""Writing an event log.
+
+A log is JSON Lines, in segments. Each begins with `log.start` and a snapshot of the store, so it replays
+by itself. Then come the engine's events, each followed by the decisions that it brought.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import orjson
+
+from pipeline.codec.decisions import encode_decision
+from pipeline.codec.envelope import encode, format_time, source_of
+from pipeline.codec.reports import encode_report
+from pipeline.codec.snapshot import dump_store
+from pipeline.decisions import Decision
+from pipeline.events import Event
+from pipeline.events.reports import Report
+from pipeline.store.store import Store
+
+FORMAT_VERSION = 1
+START = "log.start"
+SNAPSHOT = "log.snapshot"
+_SNAPSHOT_PART_CHARS = 200_000  # within a Kafka record's default megabyte, however it is escaped
+
+# The names are part of the format: a class that is renamed must keep its old one here.
+LOGGED_TYPES: dict[type, str] = {
+    kind: "engine." + re.sub(r"(?<=.)(?=[A-Z])", "-", kind.__name__).lower()
+    for kind in get_args(Event)
+    if kind not in get_args(Report)
+}
+
+
+class LogEncoder:
+    """Gives lines without their line ends."""
+
+    def __init__(self, store: Store, release: str, stages: Sequence[str]) -> None:
+        self._store, self._release, self._stages = store, release, stages
+        self._source = source_of(store.run)
+        self._count = 0
+
+    def start(self, time: float, *, after_gap: bool = False) -> list[bytes]:
+        about = {"formatVersion": FORMAT_VERSION, "release": self._release, "stages": self._stages}
+        lines = [self._line(START, time, about | {"afterGap": after_gap})]
+        snapshot = dump_store(self._store)
+        if len(snapshot) <= _SNAPSHOT_PART_CHARS:
+            return [*lines, self._line(SNAPSHOT, time, {"store": orjson.Fragment(snapshot)})]
+        text = snapshot.decode()
+        for offset in range(0, len(text), _SNAPSHOT_PART_CHARS):
+            end = offset + _SNAPSHOT_PART_CHARS
+            lines.append(self._line(SNAPSHOT, time, {"part": text[offset:end], "last": end >= len(text)}))
+        return lines
+
+    def step(self, event: Event, decisions: Sequence[Decision]) -> list[bytes]:
+        if isinstance(event, Report):
+            line = encode_report(event, self._id(), self._source, received=format_time(event.time))
+        else:
+            line = self._line(LOGGED_TYPES[type(event)], event.time, event)
+        return [line, *map(encode_decision, decisions)]
+
+    def _line(self, type: str, time: float, data: Any) -> bytes:
+        return encode(type, self._id(), self._source, time, data)
+
+    def _id(self) -> str:
+        self._count += 1
+        return f"e{self._count}"

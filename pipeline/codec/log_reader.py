@@ -1,0 +1,127 @@
+"""Reading an event log, of this release or an earlier one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from pipeline.codec.decisions import decode_decision
+from pipeline.codec.envelope import TYPE_PREFIX, parse_time
+from pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START
+from pipeline.codec.reports import REPORT_DATA, decode_report
+from pipeline.codec.snapshot import load_store
+from pipeline.decisions import Decision
+from pipeline.events import Event
+from pipeline.specs.base import describe
+from pipeline.store.store import Store
+
+_KINDS = {name: kind for kind, name in LOGGED_TYPES.items()}
+
+
+class LogError(ValueError):
+    """The log can't be read on from here."""
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    store: Store
+    release: str
+    stages: tuple[str, ...]
+    after_gap: bool  # the recorder had to drop what came before
+
+
+@dataclass(frozen=True, slots=True)
+class CutShort:
+    """A line that a crash left unfinished. Nothing of its segment follows it."""
+
+
+Item = Segment | Event | Decision | CutShort
+
+
+def read_log(lines: Iterable[bytes]) -> Iterator[tuple[int, Item]]:
+    """Each item with the number of its line."""
+    reader, cut_at, number = _Reader(), 0, 0
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            envelope = orjson.loads(line)
+            type = envelope["type"].removeprefix(TYPE_PREFIX)
+        except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+            if not reader.started:
+                raise LogError(f"line {number}: not a jobtide log, which begins with {START}") from None
+            if not isinstance(error, orjson.JSONDecodeError):
+                raise LogError(f"line {number}: not an event: it has no type") from None
+            cut_at = cut_at or number
+            continue
+        if cut_at:
+            if type != START:
+                raise LogError(f"line {cut_at}: not JSON")
+            yield cut_at, CutShort()
+            cut_at = 0
+        try:
+            item = reader.take(type, envelope, line)
+        except ValidationError as error:
+            raise LogError(f"line {number}: {type}: {describe(error, 'data')[:300]}") from None
+        except (KeyError, TypeError) as error:
+            raise LogError(f"line {number}: {type}: a field is missing or wrong: {error}") from None
+        except ValueError as error:
+            raise LogError(f"line {number}: {error}") from None
+        if item is not None:
+            yield number, item
+    if not reader.started:
+        raise LogError("it is empty")
+    if cut_at or reader.header:
+        yield cut_at or number, CutShort()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.started = False
+        self.header: dict[str, Any] | None = None  # while its snapshot is still to come
+        self._parts: list[str] = []
+
+    def take(self, type: str, envelope: dict[str, Any], line: bytes) -> Item | None:
+        if type == START:
+            self._start(envelope["data"])
+            return None
+        if not self.started:
+            raise ValueError(f"not a jobtide log, which begins with {START}")
+        if self.header:
+            if type != SNAPSHOT:
+                raise ValueError(f"{SNAPSHOT} must follow {START}")
+            return self._snapshot(self.header, envelope["data"])
+        if type in _KINDS:
+            event: Event = _adapter(_KINDS[type]).validate_python(envelope["data"])
+            return event
+        if type in REPORT_DATA:
+            return decode_report(line, parse_time(envelope.get("received") or envelope["time"]))[0]
+        if "sequence" not in envelope:
+            raise ValueError(f"unknown type {type[:80]!r}")
+        return decode_decision(envelope)
+
+    def _start(self, header: dict[str, Any]) -> None:
+        version = header["formatVersion"]
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise ValueError(
+                f"the log has format version {version}, and this jobtide reads up to {FORMAT_VERSION}:"
+                " upgrade jobtide"
+            )
+        self.started, self.header, self._parts = True, header, []
+
+    def _snapshot(self, header: dict[str, Any], data: dict[str, Any]) -> Segment | None:
+        if "store" not in data:
+            self._parts.append(data["part"])
+            if not data["last"]:
+                return None
+        store = load_store(data["store"] if "store" in data else orjson.loads("".join(self._parts)))
+        self.header = None
+        return Segment(store, header["release"], tuple(header["stages"]), header["afterGap"])
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
