@@ -42,6 +42,19 @@ def of_tap(endpoint: Endpoint, exchange: str, error: BaseException) -> Problem:
             return tap_warning("TapFailed", endpoint, exchange, _refusal(error))
 
 
+def of_topic(endpoint: Endpoint, exchange: str, error: BaseException) -> Problem:
+    match error:
+        case aiormq.ChannelAccessRefused():
+            reason, cause = "AccessRefused", "the user lacks a permission on it, or on amq.gen-* to listen"
+        case aiormq.DeliveryError():
+            reason, cause = "PublishRefused", "a subscriber's queue refused a message"
+        case aiormq.AMQPChannelError():
+            reason, cause = "ExchangeUnavailable", _refusal(error)
+        case _:
+            return of_connection(endpoint, error)
+    return Problem(reason, f"RabbitMQ at {endpoint}: exchange {exchange!r}: {cause}")
+
+
 def tap_warning(reason: str, endpoint: Endpoint, exchange: str, cause: str) -> Problem:
     return Problem(
         reason, f"RabbitMQ at {endpoint}: probing instead of listening to exchange {exchange!r}: {cause}"

@@ -1,0 +1,67 @@
+"""An event log on disk: the named file is the newest part, then `NAME.1`, `NAME.2` and so on."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from pipeline.codec.log import START
+from pipeline.records.problem import ProblemError
+
+LOG_GONE = "LogGone"  # the reason when lines can't follow their snapshot any more
+
+
+class LogFile:
+    def __init__(self, path: Path, bytes_max: int, parts_kept: int) -> None:
+        """Raises `ProblemError` if the file can't be written, or is something other than a log."""
+        self.name = str(path)
+        self._path, self._bytes_max, self._parts_kept = path, bytes_max, parts_kept
+        try:
+            with path.open("ab+") as file:
+                file.seek(0)
+                head = file.read(1000) if path.is_file() else b""
+        except OSError as error:
+            raise self._problem(error) from None
+        if head and START.encode() not in head:
+            raise ProblemError("NotALog", f"{path} exists and is not a jobtide log: name another file")
+
+    async def write(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
+        """All of them or none."""
+        try:
+            await asyncio.to_thread(self.append, lines, starts_segment=starts_segment)
+        except OSError as error:
+            raise self._problem(error) from None
+
+    async def aclose(self) -> None:
+        """The file is open only while it is written, so that it can be moved or deleted meanwhile."""
+
+    def append(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
+        size = self._path.stat().st_size if self._path.exists() else 0
+        if starts_segment and size >= self._bytes_max:
+            self._rotate()
+            size = 0
+        if not size and not starts_segment and (self._path.is_file() or not self._path.exists()):
+            raise ProblemError(LOG_GONE, f"{self.name} was moved or emptied")
+        data = b"\n".join(lines) + b"\n"
+        try:
+            with self._path.open("ab+") as file:
+                # An earlier process may have died in the middle of a line.
+                if size and starts_segment and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                    file.write(b"\n")
+                file.write(data)
+        except OSError:
+            with suppress(OSError):
+                os.truncate(self._path, size)
+            raise
+
+    def _rotate(self) -> None:
+        parts = [self._path, *(Path(f"{self._path}.{number}") for number in range(1, self._parts_kept + 1))]
+        parts[-1].unlink(missing_ok=True)
+        for newer, older in reversed(list(pairwise(parts))):
+            if newer.exists():
+                newer.rename(older)
+
+    def _problem(self, error: OSError) -> ProblemError:
+        return ProblemError("LogUnwritable", f"{self.name}: {error.strerror}")

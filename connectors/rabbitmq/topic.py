@@ -1,0 +1,130 @@
+"""A topic exchange that carries jobtide's own events or decisions."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Self
+
+import aio_pika
+import aiormq
+from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractIncomingMessage
+
+from connectors.rabbitmq import problems
+from connectors.rabbitmq.connection import connect
+from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
+from connectors.rabbitmq.url import parse_url
+from connectors.topics import Letter
+from pipeline.records.problem import ProblemError
+
+TIMEOUT_S = 5.0
+PREFETCH = 100
+BACKLOG_MAX = 100_000  # that the broker keeps for a slow subscriber; the oldest go
+
+
+class RabbitTopic:
+    """Has connections of its own: in a memory alarm the broker stops reading from those that publish."""
+
+    def __init__(self, endpoint: Endpoint, exchange: str) -> None:
+        self._endpoint, self._exchange = endpoint, exchange
+        self._tls = endpoint.tls.context() if endpoint.tls else None
+        self._publishing = AsyncExitStack()
+        self._outlet: AbstractExchange | None = None
+
+    @classmethod
+    def from_url(cls, url: str) -> Self:
+        """Connects to nothing yet. A `ValueError` is one line with no credential in it."""
+        given = parse_url(url, ("exchange",))
+        if not 0 < len(given.get("exchange", "").encode()) <= 127:
+            raise ValueError("must name an exchange of at most 127 bytes, as in ?exchange=jobtide")
+        try:
+            return cls(parse_endpoint(given, unsafe_ssl=given.get("unsafeSsl") == "true"), given["exchange"])
+        except ProblemError as error:
+            raise ValueError(str(error)) from None
+
+    @property
+    def name(self) -> str:
+        endpoint = self._endpoint
+        vhost = "" if endpoint.vhost == "/" else endpoint.vhost
+        return f"{'amqps' if endpoint.tls else 'amqp'}://{endpoint.address}/{vhost}?exchange={self._exchange}"
+
+    async def publish(self, letters: Sequence[Letter]) -> None:
+        try:
+            async with self._explained():
+                if self._outlet is None:
+                    _, self._outlet = await self._open(self._publishing)
+                async with asyncio.timeout(TIMEOUT_S):
+                    # A decision may have no subscriber, so none is mandatory.
+                    sends = (
+                        self._outlet.publish(_message(each), each.routing_key, mandatory=False)
+                        for each in letters
+                    )
+                    for result in await asyncio.gather(*sends, return_exceptions=True):
+                        if isinstance(result, BaseException):
+                            raise result
+        except ProblemError:
+            await self.aclose()
+            raise
+
+    @asynccontextmanager
+    async def subscription(self) -> AsyncIterator[AsyncIterator[bytes]]:
+        deliveries: asyncio.Queue[AbstractIncomingMessage | None] = asyncio.Queue()  # bounded by the prefetch
+        async with AsyncExitStack() as stack:
+            async with self._explained():
+                channel, exchange = await self._open(stack)
+                channel.close_callbacks.add(lambda *_: deliveries.put_nowait(None))
+                async with asyncio.timeout(TIMEOUT_S):
+                    await channel.set_qos(PREFETCH)
+                    queue = await channel.declare_queue(
+                        exclusive=True, arguments={"x-max-length": BACKLOG_MAX}
+                    )
+                    await queue.bind(exchange, "#")
+                    await queue.consume(deliveries.put)
+                    underlay = await channel.get_underlay_channel()
+                    underlay.on_consumer_cancel_callbacks.add(lambda *_: deliveries.put_nowait(None))
+            yield self._bodies(deliveries)
+
+    async def aclose(self) -> None:
+        self._outlet = None
+        await self._publishing.aclose()
+
+    async def _bodies(
+        self, deliveries: asyncio.Queue[AbstractIncomingMessage | None]
+    ) -> AsyncIterator[bytes]:
+        while message := await deliveries.get():
+            async with self._explained():
+                await message.ack()
+            yield message.body
+        raise ProblemError("BrokerUnreachable", f"RabbitMQ at {self._endpoint}: the subscription was cut")
+
+    async def _open(self, stack: AsyncExitStack) -> tuple[AbstractChannel, AbstractExchange]:
+        connection = await stack.enter_async_context(
+            connect(self._endpoint, self._tls, asyncio.StreamReader())
+        )
+        async with asyncio.timeout(TIMEOUT_S):
+            channel = await connection.channel()
+            try:  # Asking first lets a user without the configure permission use one that exists.
+                return channel, await channel.get_exchange(self._exchange)
+            except aiormq.ChannelNotFoundEntity:
+                channel = await connection.channel()
+                return channel, await channel.declare_exchange(self._exchange, "topic", durable=True)
+
+    @asynccontextmanager
+    async def _explained(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            # aiormq also cancels the calls that wait on a connection which it has lost.
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise
+            problem = problems.of_topic(self._endpoint, self._exchange, error)
+            raise ProblemError(problem.reason, problem.message) from None
+
+
+def _message(letter: Letter) -> aio_pika.Message:
+    return aio_pika.Message(
+        letter.body,
+        message_id=letter.id,
+        content_type="application/cloudevents+json",
+        delivery_mode=aio_pika.DeliveryMode.PERSISTENT,
+    )

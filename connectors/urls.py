@@ -1,0 +1,52 @@
+"""The query of a broker URL on the command line. It is the administrator's, so it may name files."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+TLS_KEYS = ("unsafeSsl", "ca", "cert", "key", "keyPassword")
+FILE_KEYS = ("caFile", "certFile", "keyFile", "keyPasswordFile", "usernameFile", "passwordFile")
+
+
+def read_keys(login: str, query: str, known: Sequence[str]) -> dict[str, str]:
+    """`login` is the URL's `user:password`. A `ValueError` says what is wrong, and repeats no value."""
+    # Not `parse_qsl`, which would turn the + of PEM text or a password into a space.
+    pairs = [item.partition("=")[::2] for item in query.split("&") if item]
+    pairs += zip(("username", "password"), login.split(":", 1) if login else (), strict=False)
+    given: dict[str, str] = {}
+    for key, value in pairs:
+        if key not in known:
+            # What follows an unescaped & in a password passes for a key.
+            is_nameable = re.fullmatch(r"[A-Za-z_.-]{1,40}", key) and value
+            raise ValueError(f"unknown query key{f' {key!r}' if is_nameable else ''}: use {', '.join(known)}")
+        name = key.removesuffix("File")
+        if name in given:
+            raise ValueError(f"{name} is given twice")
+        given[name] = _read_file(key, unquote(value)) if key in FILE_KEYS else unquote(value)
+    if given.get("unsafeSsl", "false") not in ("true", "false"):
+        raise ValueError("unsafeSsl must be true or false")
+    return given
+
+
+def take_keys(url: str, keys: Sequence[str]) -> tuple[str, dict[str, list[str]]]:
+    """The URL without these query keys, and the values that each had."""
+    base, _, query = url.partition("?")
+    taken: dict[str, list[str]] = {}
+    rest = []
+    for item in query.split("&"):
+        key, _, value = item.partition("=")
+        if key in keys:
+            taken.setdefault(key, []).append(unquote(value))
+        elif item:
+            rest.append(item)
+    return f"{base}?{'&'.join(rest)}" if rest else base, taken
+
+
+def _read_file(key: str, path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"{key} can't be read: {error.strerror}") from None
+    except ValueError:
+        raise ValueError(f"{key} must name a file of UTF-8 text") from None
