@@ -1,18 +1,29 @@
 """`jobtide demo`: a few minutes of a busy queue, sped up, and then the same under KEDA's formulas."""
 
+import shlex
+import sys
 import time
+from importlib.metadata import version
+from pathlib import Path
 from random import Random
+from shutil import which
 
 from rich.console import Console
 
+from connectors.logfile import LogFile
+from jobtide.errors import InputError
+from jobtide.plugins import installed_stages
 from jobtide.reports.decisions import decision_line, note_line
 from jobtide.reports.strategies import strategy_table
 from jobtide.simulator.agenda import START
-from jobtide.simulator.run import Arrival, Summary, run_arrivals
+from jobtide.simulator.run import Arrival, run_arrivals
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World, scaled_job
+from pipeline.codec.log import LogEncoder
 from pipeline.events import Event
-from pipeline.stage import Output
+from pipeline.records.problem import ProblemError
+from pipeline.stage import Output, Stage
+from strategies.jobs import job_stages
 
 _WORKER = WorkerModel(pull_s=10, boot_s=25, work_s=120, patience_s=30)
 _BURSTS = {5: 12, 70: 8, 160: 20}  # messages, by second
@@ -29,32 +40,48 @@ def demo_arrivals() -> list[Arrival]:
     return [Arrival(time) for time in sorted(times)]
 
 
-def run_demo() -> None:
+def _world(strategy: str, stages: list[Stage]) -> World:
+    manifest = scaled_job("thumbnails", maxReplicaCount=_JOBS_MAX, scalingStrategy={"strategy": strategy})
+    return World(manifest, _WORKER, stages=job_stages(stages))
+
+
+def run_demo(record: Path) -> None:
+    try:
+        log = LogFile(record, bytes_max=1, parts_kept=1)  # so an earlier recording is moved aside
+    except ProblemError as error:
+        raise InputError(f"--record: {error}") from None
     console = Console(highlight=False)
-    arrivals, worker = demo_arrivals(), _WORKER
+    arrivals, worker, stages = demo_arrivals(), _WORKER, installed_stages()
     console.print(
         f"[bold]jobtide on a simulated broker and cluster.[/] {len(arrivals)} messages come in"
         f" {_SPAN_S // 60} minutes. A pod takes {worker.pull_s:g} s to pull its image and {worker.boot_s:g} s"
         f" to boot, takes one message and works for {worker.work_s:g} s; it gives up after"
         f" {worker.patience_s:g} s without one. At most {_JOBS_MAX} Jobs at a time.\n"
     )
+    world = _world("exact", list(stages.values()))
+    encoder = LogEncoder(world.controller.engine.store, version("jobtide"), list(stages))
+    lines = encoder.start(world.agenda.now)
 
     def show(event: Event, output: Output) -> None:
+        lines.extend(encoder.step(event, output.decisions))
         for decision in output.decisions:
             console.print(decision_line(decision, START))
             if console.is_terminal:
                 time.sleep(_PAUSE_S)
 
-    summaries: dict[str, Summary] = {}
-    for strategy in ("exact", "default", "accurate"):
-        manifest = scaled_job("thumbnails", maxReplicaCount=_JOBS_MAX, scalingStrategy={"strategy": strategy})
-        world = World(manifest, worker)
-        if strategy == "exact":
-            world.on_step = show
-        summaries[strategy] = run_arrivals(world, arrivals)
-        if strategy == "exact":
-            done = sum(message.done for message in world.messages)
-            console.print(note_line(world.agenda.elapsed_s, f"{done} messages done"), "")
-    start_s = worker.pull_s + worker.boot_s
-    caption = f"A wait runs from publish to take, and includes the pod's own {start_s:g} s."
-    console.print(strategy_table(summaries, 30, caption))
+    world.on_step = show
+    summaries = {"exact": run_arrivals(world, arrivals)}
+    done = sum(message.done for message in world.messages)
+    console.print(note_line(world.agenda.elapsed_s, f"{done} messages done\n"))
+    log.append(lines, starts_segment=True)
+
+    summaries |= {name: run_arrivals(_world(name, []), arrivals) for name in ("default", "accurate")}
+    caption = (
+        f"A wait runs from publish to take, and includes the pod's own {worker.pull_s + worker.boot_s:g} s."
+    )
+    console.print(strategy_table(summaries, world.cluster.scaled_job.rules.polling_interval_s, caption))
+    program = "jobtide" if which("jobtide") or not which(sys.argv[0]) else sys.argv[0]
+    console.print("\nThe run was recorded. To replay it:")
+    console.print(
+        f"  {shlex.join([program, 'replay', str(record), '--check'])}", markup=False, soft_wrap=True
+    )

@@ -7,11 +7,18 @@ import click
 
 from jobtide.cli.crds import crds
 from jobtide.cli.demo import demo
+from jobtide.cli.relay import relay
+from jobtide.cli.replay import replay
 from jobtide.cli.run import run
+from jobtide.cli.simulate import simulate
+from jobtide.cli.tail import tail
 from jobtide.errors import RunError
 
 
-@click.group(commands=[demo, crds, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo, crds, run, tail, relay, replay, simulate],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="jobtide", message="%(prog)s %(version)s")
 def jobtide() -> None:
     """Turn queue messages into Kubernetes Jobs: the right number, at once."""

@@ -1,49 +1,85 @@
 from itertools import chain
+from pathlib import Path
 
 import click
 
 from connectors.hosts import HostPattern
-from jobtide.cli.values import Parsed, listed, parse_address, parse_namespace, setting, switch
+from connectors.topics import Topic
+from jobtide.cli.brokers import EVENT_SOURCE, TOPIC, distinct
+from jobtide.cli.serving import allow_host_option, log_options, namespace_option, serve
+from jobtide.cli.values import Parsed, parse_address, parse_size, setting, switch
+from jobtide.runtime.options import EventSource, RunOptions
+from jobtide.streams.topics import open_topic
+
+
+def _parse_log(text: str) -> Path | Topic:
+    if text.startswith("kafka://"):
+        return open_topic(text)
+    if "://" in text:
+        raise ValueError("must be a file or kafka://HOST:PORT/TOPIC")
+    return Path(text)
 
 
 @click.command()
-@setting(
-    "--namespace",
-    "-n",
-    multiple=True,
-    type=Parsed("name", listed(parse_namespace)),
-    help="Serve this namespace only; repeatable. All by default.",
-)
+@namespace_option
 @setting("--http", type=Parsed("host:port", parse_address), help="Serve /healthz, /readyz and /metrics here.")
 @switch("--dry-run", default=False, help="Decide and log, but write nothing to the cluster.")
+@allow_host_option
 @setting(
-    "--allow-host",
+    "--events",
     multiple=True,
-    type=Parsed("host[:port]", listed(HostPattern.parse)),
-    help="A broker that ScaledJobs may name, with * for any text; repeatable. Any by default.",
+    type=EVENT_SOURCE,
+    help="Take depth, pod and claim events from here; repeatable.",
 )
-@setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"], False), default="info")
-@setting("--log-format", type=click.Choice(["json", "text"], False), default="json", show_default=True)
+@switch("--pod-watch", default=True, help="With false, pods are known from --events alone.")
+@setting("--decisions", multiple=True, type=TOPIC, help="Publish decisions here; repeatable.")
+@setting("--record", type=Parsed("file|url", _parse_log), help="Record the run to a file or a Kafka topic.")
+@setting(
+    "--record-max-size",
+    type=Parsed("size", parse_size),
+    default="64MiB",
+    show_default=True,
+    help="Begin a new part of the log, with a snapshot, after this much.",
+)
+@setting(
+    "--record-keep", type=click.IntRange(1, 1000), default=5, show_default=True, help="Older files to keep."
+)
+@log_options
 def run(
     namespace: tuple[list[str], ...],
     http: tuple[str, int] | None,
     dry_run: bool,
     allow_host: tuple[list[HostPattern], ...],
+    events: tuple[EventSource, ...],
+    pod_watch: bool,
+    decisions: tuple[Topic, ...],
+    record: Path | Topic | None,
+    record_max_size: int,
+    record_keep: int,
     log_level: str,
     log_format: str,
 ) -> None:
-    """Run the controller, on KUBECONFIG or in-cluster credentials."""
-    import asyncio
-    import logging
+    """Run the controller, on KUBECONFIG or in-cluster credentials.
+
+    A URL is amqp[s]://USER:PASSWORD@HOST/VHOST?exchange=NAME or kafka://HOST:PORT/TOPIC.
+    """
+    if not pod_watch and not events:
+        raise click.UsageError("--pod-watch=false needs --events, or nothing would be known of pods")
+    if len(distinct(each.topic for each in events)) < len(events):
+        raise click.UsageError("--events names one topic twice: give its namespaces as namespace=a,b")
 
     from jobtide.runtime.controller import run_controller
-    from jobtide.runtime.logs import configure_logging
-    from jobtide.runtime.options import RunOptions
 
-    configure_logging(log_level, log_format)
-    options = RunOptions(tuple(chain(*namespace)), http, dry_run, tuple(chain(*allow_host)))
-    try:
-        asyncio.run(run_controller(options))
-    except ExceptionGroup:
-        logging.getLogger("jobtide").exception("Stopping after an internal error")
-        raise click.exceptions.Exit(1) from None
+    options = RunOptions(
+        namespaces=tuple(chain(*namespace)),
+        http=http,
+        dry_run=dry_run,
+        allowed_hosts=tuple(chain(*allow_host)),
+        pod_watch=pod_watch,
+        events=events,
+        decisions=distinct(decisions),
+        record=record,
+        record_bytes=record_max_size,
+        record_parts=record_keep,
+    )
+    serve(run_controller(options), log_level, log_format)

@@ -54,3 +54,25 @@ def parse_namespace(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
         raise ValueError(f"{text!r} must be a namespace's name: lower-case letters, digits and hyphens")
     return text
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"([1-9][0-9]{0,11}) ?(?:([kmg])(i?))?b?", text.lower())
+    if not match:
+        raise ValueError(f"{text!r} must be a number of bytes, such as 64MiB")
+    return int(int(match[1]) * (1024 if match[3] else 1000) ** " kmg".index(match[2] or " "))
+
+
+def parse_seconds(text: str) -> float:
+    """A Go duration, or a bare number of seconds."""
+    from pipeline.specs.base import parse_duration
+
+    return parse_duration(text if text[-1:].isalpha() else f"{text}s")
+
+
+def output_option(*formats: str) -> Callable[[Function], Function]:
+    return click.option("-o", "--output", type=click.Choice(formats), default=formats[0], show_default=True)
+
+
+def note(message: str) -> None:
+    click.echo(f"jobtide: {message}", err=True)

@@ -1,7 +1,13 @@
 """Decisions as lines on a terminal. Text, not markup, since they quote users."""
 
+from collections.abc import Callable
+
+import click
+from rich.console import Console
 from rich.text import Text
 
+from pipeline.codec.decisions import encode_decision
+from pipeline.codec.envelope import format_time
 from pipeline.decisions import Decision
 
 _STYLES = {"jobs.create": "green", "jobs.delete": "magenta", "jobs.held": "yellow", "command.failed": "red"}
@@ -16,10 +22,27 @@ def note_line(elapsed_s: float, note: str) -> Text:
     return Text.assemble(_stamp(elapsed_s), note)
 
 
-def decision_line(decision: Decision, since: float) -> Text:
+def _printable(text: object) -> str:
+    return "".join(each if each.isprintable() else " " for each in str(text))
+
+
+def decision_line(decision: Decision, since: float | None = None) -> Text:
+    """With `since`, for a single ScaledJob's run that began then."""
     jobs = decision.data.get("jobs")
-    return Text.assemble(
-        _stamp(decision.time - since),
-        (f"{decision.type:<11} {len(jobs) if jobs else '':>3}  ", _STYLES.get(decision.type, "cyan")),
-        "".join(each if each.isprintable() else " " for each in decision.data["message"]),
+    count = len(jobs) if isinstance(jobs, list) else ""
+    when = (
+        (f"{format_time(decision.time)[:-4]}Z  ", "dim") if since is None else _stamp(decision.time - since)
     )
+    return Text.assemble(
+        when,
+        (f"{_printable(decision.type):<11} {count:>3}  ", _STYLES.get(decision.type, "cyan")),
+        (f"{_printable(decision.subject)}  " if since is None else "", "bold"),
+        _printable(decision.data.get("message") or decision.data.get("reason", "")),
+    )
+
+
+def decision_printer(output: str) -> Callable[[Decision], None]:
+    if output == "json":
+        return lambda decision: click.echo(encode_decision(decision))
+    console = Console(highlight=False, soft_wrap=True)
+    return lambda decision: console.print(decision_line(decision))

@@ -3,27 +3,25 @@
 import asyncio
 import logging
 import secrets
-import signal
 from contextlib import AsyncExitStack
 from functools import partial
 
 from connectors.hosts import AllowedHosts
-from connectors.kafka.connector import KafkaConnector
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.parameters import ParameterResolver
 from connectors.kubernetes.recorder import EventRecorder
 from connectors.kubernetes.source import ClusterSource
 from connectors.kubernetes.writer import ClusterWriter
-from connectors.queues import QueueConnector
-from connectors.rabbitmq.connector import RabbitConnector
-from jobtide.errors import InputError
+from jobtide.plugins import installed_stages
 from jobtide.runtime.announce import Announcer
 from jobtide.runtime.clock import SteadyClock
 from jobtide.runtime.driver import Driver
 from jobtide.runtime.dry_run import DryRunWriter
 from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
+from jobtide.runtime.process import cluster_client, queue_connectors, stop_on_signals
+from jobtide.runtime.streams import Streams
 from jobtide.runtime.triggers import Triggers
 from jobtide.web.probes import probe_routes
 from jobtide.web.server import serving
@@ -31,7 +29,6 @@ from pipeline.commands import MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.process import CommandEnded, Stopping
-from pipeline.records.problem import ProblemError
 from pipeline.stage import Output
 from pipeline.store.store import Store
 from strategies.jobs import job_stages
@@ -42,15 +39,8 @@ log = logging.getLogger("jobtide")
 
 
 async def run_controller(options: RunOptions) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    try:
-        client = await KubernetesClient.connect()
-    except ProblemError as error:
-        raise InputError(error.problem.message) from None
-    async with AsyncExitStack() as cleanup:
-        cleanup.push_async_callback(client.aclose)
+    stop = stop_on_signals()
+    async with cluster_client() as client, AsyncExitStack() as cleanup:
         await _Controller(options, client).run(stop, cleanup)
     log.info("Stopped")
 
@@ -59,36 +49,46 @@ class _Controller:
     def __init__(self, options: RunOptions, client: KubernetesClient) -> None:
         self._options, self._server = options, client.server
         clock = self._clock = SteadyClock()
-        engine = Engine(
-            job_stages(), Store(run=secrets.token_hex(6)), "dry-run" if options.dry_run else "live"
-        )
+        stages = installed_stages()
+        store = Store(run=secrets.token_hex(6), pod_watch=options.pod_watch)
+        if not options.pod_watch:
+            store.unlisted.remove("pods")
+        engine = Engine(job_stages(list(stages.values())), store, "dry-run" if options.dry_run else "live")
         driver = self._driver = Driver(engine, clock)
-        allowed = AllowedHosts(options.allowed_hosts)
-        connectors: dict[str, QueueConnector] = {
-            "kafka": KafkaConnector(allowed),
-            "rabbitmq": RabbitConnector(allowed),
-        }
+        connectors = queue_connectors(AllowedHosts(options.allowed_hosts))
         self._triggers = Triggers(connectors, ParameterResolver(client, clock), driver.emit, clock)
         catalog = Catalog(self._triggers.update)
-        self._source = ClusterSource(client, options.namespaces, driver.emit, clock, catalog)
+        self._source = ClusterSource(
+            client, options.namespaces, driver.emit, clock, catalog, pod_watch=options.pod_watch
+        )
         self._writer = (
             DryRunWriter(driver) if options.dry_run else ClusterWriter(client, catalog, driver.emit, clock)
         )
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store)
-        driver.listeners += [self._dispatch, self._metrics, Announcer(self._recorder)]
+        self._streams = Streams(options, driver, clock, list(stages))
+        self._metrics.registry.register(self._streams)
+        driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
 
     async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
         options = self._options
+        cleanup.push_async_callback(self._streams.aclose)
         cleanup.push_async_callback(self._triggers.aclose)
+        # Also after a failure, when the log is wanted most.
+        streaming = asyncio.create_task(self._streams.run())
+        cleanup.callback(streaming.cancel)
+        cleanup.push_async_callback(self._streams.flush)
         if options.http:
-            routes = probe_routes(lambda: self._source.problem, self._metrics.registry)
+            routes = probe_routes(
+                lambda: self._source.problem or self._streams.problem, self._metrics.registry
+            )
             await cleanup.enter_async_context(serving(routes, options.http, "--http"))
         scope = ", ".join(options.namespaces) or "all namespaces"
         log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
         async with asyncio.TaskGroup() as group:
             parts = (self._driver, self._source, self._recorder)
             tasks = [group.create_task(part.run()) for part in parts if part]
+            tasks.append(group.create_task(asyncio.wait_for(asyncio.shield(streaming), None)))
             await stop.wait()
             self._driver.emit(Stopping(self._clock()))
             await self._writer.drain(_DRAIN_S)

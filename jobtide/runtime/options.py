@@ -1,6 +1,14 @@
 from dataclasses import dataclass
+from pathlib import Path
 
 from connectors.hosts import HostPattern
+from connectors.topics import Topic
+
+
+@dataclass(frozen=True, slots=True)
+class EventSource:
+    topic: Topic
+    namespaces: tuple[str, ...] = ()  # none means all
 
 
 @dataclass(frozen=True, slots=True)
@@ -9,3 +17,9 @@ class RunOptions:
     http: tuple[str, int] | None = None
     dry_run: bool = False
     allowed_hosts: tuple[HostPattern, ...] = ()
+    pod_watch: bool = True
+    events: tuple[EventSource, ...] = ()
+    decisions: tuple[Topic, ...] = ()
+    record: Path | Topic | None = None
+    record_bytes: int = 0  # in each part
+    record_parts: int = 0  # that are kept, besides the newest

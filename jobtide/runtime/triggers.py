@@ -32,6 +32,8 @@ class Triggers:
         if blueprint:
             keepers = self._keepers[uid] = {}
             for trigger in blueprint.triggers:
+                if trigger.settings.REPORTED:
+                    continue
                 keeper = before.pop(trigger.key, None) or _Keeper(
                     self._connectors[trigger.trigger.type],
                     self._resolver,

@@ -34,7 +34,7 @@ class Cluster:
         self.scaled_job = read_scaled_job(self.manifest)[0]
         self.jobs: dict[str, Job] = {}
         self.created = 0
-        self.unfinished = 0
+        self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
         self.pod_refusal: Problem | None = None  # why Jobs get no pod
         self.on_event: Callable[[Kind, Event], None] = lambda kind, event: None
@@ -77,6 +77,7 @@ class Cluster:
             return self.refusal
         self.created += 1
         self.unfinished += 1
+        self.most_unfinished = max(self.most_unfinished, self.unfinished)
         spec = self.manifest["spec"]["jobTargetRef"]
         record = JobRecord(
             command.namespace,

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from jobtide.simulator.agenda import START
 from jobtide.simulator.world import World
 
-_STUCK_S = 3600.0  # with no message finished or worked on, the rest never will be
+ARRIVALS_MAX = 1_000_000
+SPAN_MAX_S = 31 * 86400
+_STUCK_S = 3600.0  # with no message worked on for this long beyond a pod's start, the rest never will be
+_SAMPLES_MAX = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,35 +22,75 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
+class Sample:
+    at_s: float
+    backlog: int
+    unfinished: int
+
+
+@dataclass(frozen=True, slots=True)
 class Summary:
     messages: int
     jobs: int
+    spare_jobs: int  # that never took a message
+    peak_jobs: int
     idle_job_s: float
-    waits_s: tuple[float, ...]  # from publish to take, ascending, for the messages that were taken
+    waits: list[tuple[float, float]]  # for each message that was taken: when it came, and how long it waited
+    samples: list[Sample] = field(repr=False)
 
     def wait_s(self, share: float) -> float:
         """The wait that this share of the messages didn't exceed."""
-        return self.waits_s[max(math.ceil(share * len(self.waits_s)) - 1, 0)] if self.waits_s else 0.0
+        waits_s = sorted(wait_s for _, wait_s in self.waits)
+        return waits_s[max(math.ceil(share * len(waits_s)) - 1, 0)] if waits_s else 0.0
+
+    def figures(self) -> dict[str, Any]:
+        shares = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
+        return {
+            "messages": self.messages,
+            "jobs": self.jobs,
+            "spareJobs": self.spare_jobs,
+            "peakJobs": self.peak_jobs,
+            "stranded": self.messages - len(self.waits),
+            "idleJobSeconds": round(self.idle_job_s, 3),
+            "waitSeconds": {name: round(self.wait_s(share), 3) for name, share in shares.items()},
+        }
 
 
 def run_arrivals(
-    world: World, arrivals: Sequence[Arrival], step_s: float = 1.0, on_step: Callable[[], None] = lambda: None
+    world: World, arrivals: Sequence[Arrival], on_step: Callable[[int], None] = lambda done: None
 ) -> Summary:
-    agenda = world.agenda
+    """`on_step` is called every simulated second or so, with how many messages are done."""
+    agenda, kubelet = world.agenda, world.kubelet
     for arrival in arrivals:
         agenda.at(START + arrival.at_s, partial(world.publish, work_s=arrival.work_s))
-    done, progress_at = 0, START + max((arrival.at_s for arrival in arrivals), default=0.0)
-    while done < len(arrivals) and agenda.now < progress_at + _STUCK_S:
-        agenda.run_for(step_s)
-        on_step()
+    span_s = max((arrival.at_s for arrival in arrivals), default=0.0)
+    model = kubelet.model
+    stuck_s = _STUCK_S + 2 * (model.pull_s + model.boot_s) + world.cluster.scaled_job.rules.polling_interval_s
+    done, progress_at, samples = 0, START + span_s, []
+    while done < len(arrivals) and agenda.now < progress_at + stuck_s:
+        agenda.run_for(max(1.0, max(span_s, agenda.elapsed_s) / _SAMPLES_MAX))
         while done < len(world.messages) and world.messages[done].done:
             done += 1
-        if any(worker.messages for worker in world.kubelet.workers.values()):
+        if kubelet.at_work or kubelet.last_take_at > progress_at:
             progress_at = max(progress_at, agenda.now)
-    idle_s = world.kubelet.idle_s + sum(
-        agenda.now - worker.booted_at for worker in world.kubelet.workers.values() if worker.booted_at
+        backlog = sum(len(queue.ready) for queue in world.queues.values())
+        samples.append(Sample(agenda.elapsed_s, backlog, world.cluster.unfinished))
+        on_step(done)
+    still_idle_s = sum(
+        agenda.now - each.booted_at
+        for each in kubelet.workers.values()
+        if each.booted_at and not each.messages
     )
-    waits_s = sorted(
-        each.taken_at - each.published_at for each in world.messages if each.taken_at is not None
+    return Summary(
+        messages=len(arrivals),
+        jobs=world.cluster.created,
+        spare_jobs=max(world.cluster.created - kubelet.takers, 0),
+        peak_jobs=world.cluster.most_unfinished,
+        idle_job_s=kubelet.idle_s + still_idle_s,
+        waits=[
+            (each.published_at - START, each.taken_at - each.published_at)
+            for each in world.messages
+            if each.taken_at is not None
+        ],
+        samples=samples,
     )
-    return Summary(len(arrivals), world.cluster.created, idle_s, tuple(waits_s))

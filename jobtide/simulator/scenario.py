@@ -1,8 +1,10 @@
 """A story told to the real engine, one step at a time, for tests."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
+from jobtide.manifests.scaled_jobs import load_scaled_job, offline
 from jobtide.simulator.cluster import Job
 from jobtide.simulator.workers import Worker, WorkerModel
 from jobtide.simulator.world import World, scaled_job
@@ -24,15 +26,20 @@ class Scenario:
 
     def __init__(
         self,
-        manifest: dict[str, Any] | None = None,
+        manifest: dict[str, Any] | str | os.PathLike[str] | None = None,
         *,
         stages: Sequence[Stage] = (),
         tap: bool = True,
         worker: WorkerModel = WorkerModel(),  # noqa: B008 (frozen)
         **spec: Any,
     ) -> None:
-        """`spec` is laid over the manifest's. The default manifest makes one Job for each message."""
-        manifest = manifest or scaled_job()
+        """`manifest` is a ScaledJob or a file that holds one, and `spec` is laid over its spec.
+
+        The default makes one Job for each message. `stages` are the custom stages to run.
+        """
+        if manifest is not None and not isinstance(manifest, dict):
+            manifest = load_scaled_job(os.fspath(manifest))
+        manifest = offline(manifest or scaled_job())
         manifest = {**manifest, "spec": {**manifest["spec"], **spec}}
         self.world = World(manifest, worker, tap=tap, autopilot=False, stages=job_stages(stages))
         if problem := self.world.cluster.scaled_job.problem:

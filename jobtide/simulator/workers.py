@@ -44,6 +44,9 @@ class Kubelet:
         self.workers: dict[str, Worker] = {}  # by Job
         self.killed_at_work: list[str] = []
         self.idle_s = 0.0  # that workers, once booted, spent without a message
+        self.takers = 0  # workers that have had one
+        self.at_work = 0
+        self.last_take_at = 0.0
         cluster.on_pod_deleted = self._kill
 
     def bind(self, job: Job) -> None:
@@ -66,7 +69,11 @@ class Kubelet:
         worker.messages += queue.take(self.model.batch)
         if not worker.messages:
             return
-        worker.took_at = worker.took_at or self._agenda.now
+        self.last_take_at = self._agenda.now
+        if worker.took_at is None:
+            worker.took_at = self._agenda.now
+            self.takers += 1
+            self.at_work += 1
         if self.model.ack == "early":
             self._disconnect(worker)
         if self.model.ready_on_claim:
@@ -87,6 +94,7 @@ class Kubelet:
     def _stop(self, worker: Worker, succeeded: bool) -> None:
         del self.workers[worker.job.record.name]
         self._disconnect(worker)
+        self.at_work -= worker.took_at is not None
         if worker.booted_at is not None:
             self.idle_s += (worker.took_at or self._agenda.now) - worker.booted_at
         if succeeded or self.model.ack == "early":

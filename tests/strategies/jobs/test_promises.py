@@ -94,7 +94,7 @@ def random_arrivals(random):
 
 
 def run_to_the_end(world, random, checker):
-    summary = run_arrivals(world, random_arrivals(random), on_step=checker.check)
+    summary = run_arrivals(world, random_arrivals(random), on_step=lambda done: checker.check())
     assert all(message.done for message in world.messages), "P2: a message was never done"
     assert checker.steps > 100
     return summary

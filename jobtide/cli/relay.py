@@ -1,0 +1,51 @@
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import click
+
+from connectors.hosts import AllowedHosts, HostPattern
+from jobtide.cli.brokers import EVENT_SOURCE, distinct
+from jobtide.cli.serving import allow_host_option, log_options, namespace_option, serve
+from jobtide.cli.values import Parsed, parse_namespace, setting
+from jobtide.runtime.options import EventSource
+
+if TYPE_CHECKING:
+    from jobtide.streams.queue_urls import RelayedQueue
+
+
+def _parse_queue(url: str) -> "RelayedQueue":
+    from jobtide.streams.queue_urls import parse_queue_url
+
+    queue = parse_queue_url(url)
+    parse_namespace(queue.namespace)
+    return queue
+
+
+@click.command()
+@setting("--events", multiple=True, required=True, type=EVENT_SOURCE, help="Publish here; repeatable.")
+@setting(
+    "--queue",
+    multiple=True,
+    type=Parsed("url", _parse_queue),
+    help="Report this queue too; repeatable. amqp://HOST/VHOST?namespace=NS&queueName=NAME or"
+    " kafka://HOST:PORT/TOPIC?namespace=NS&consumerGroup=NAME",
+)
+@namespace_option
+@allow_host_option
+@log_options
+def relay(
+    events: tuple[EventSource, ...],
+    queue: tuple["RelayedQueue", ...],
+    namespace: tuple[list[str], ...],
+    allow_host: tuple[list[HostPattern], ...],
+    log_level: str,
+    log_format: str,
+) -> None:
+    """Publish pod and depth events, for `run --events`.
+
+    It reports the pods of jobtide's Jobs, the queues that ScaledJobs name, and each --queue.
+    """
+    from jobtide.runtime.relay import run_relay
+
+    topics, allowed = distinct(each.topic for each in events), AllowedHosts(tuple(chain(*allow_host)))
+    serve(run_relay(topics, tuple(chain(*namespace)), queue, allowed), log_level, log_format)

@@ -1,0 +1,42 @@
+"""What the commands that run until they are stopped share."""
+
+from collections.abc import Coroutine
+from typing import Any
+
+import click
+
+from connectors.hosts import HostPattern
+from jobtide.cli.values import Function, Parsed, listed, parse_namespace, setting
+
+
+def namespace_option(function: Function) -> Function:
+    names = Parsed("name", listed(parse_namespace))
+    help = "Serve this namespace only; repeatable. All by default."
+    return setting("--namespace", "-n", multiple=True, type=names, help=help)(function)
+
+
+def allow_host_option(function: Function) -> Function:
+    patterns = Parsed("host[:port]", listed(HostPattern.parse))
+    help = "A broker that ScaledJobs may name, with * for any text; repeatable. Any by default."
+    return setting("--allow-host", multiple=True, type=patterns, help=help)(function)
+
+
+def log_options(function: Function) -> Function:
+    levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+    formats = click.Choice(["json", "text"], case_sensitive=False)
+    function = setting("--log-format", type=formats, default="json", show_default=True)(function)
+    return setting("--log-level", type=levels, default="info", show_default=True)(function)
+
+
+def serve(work: Coroutine[Any, Any, None], log_level: str, log_format: str) -> None:
+    import asyncio
+    import logging
+
+    from jobtide.runtime.logs import configure_logging
+
+    configure_logging(log_level, log_format)
+    try:
+        asyncio.run(work)
+    except ExceptionGroup:
+        logging.getLogger("jobtide").exception("Stopping after an internal error")
+        raise click.exceptions.Exit(1) from None

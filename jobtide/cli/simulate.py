@@ -1,0 +1,166 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from jobtide.cli.values import Parsed, note, output_option, parse_seconds
+from jobtide.errors import InputError, RunError
+from pipeline.records.scaled_job import Strategy
+
+if TYPE_CHECKING:
+    from jobtide.simulator.assertions import Assertion
+    from jobtide.simulator.compare import Experiment
+
+_SPAN_MAX_S = 86400
+
+
+def _parse_span(text: str) -> float:
+    if (seconds := parse_seconds(text)) > _SPAN_MAX_S:
+        raise ValueError("must be at most 24h")
+    return seconds
+
+
+def _parse_jitter(text: str) -> float:
+    try:
+        if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return share
+    except ValueError:
+        pass
+    raise ValueError("must be a share from 0 to 1, such as 0.2 or 20%")
+
+
+def _parse_assertion(text: str) -> "Assertion":
+    from jobtide.simulator.assertions import Assertion
+
+    return Assertion.parse(text)
+
+
+_SPAN = Parsed("duration", _parse_span)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--trace", metavar="CSV", help="Arrivals: a time column, and perhaps a duration column.")
+@click.option("--time-column", metavar="NAME", help="If the trace's isn't called time or timestamp.")
+@click.option("--duration-column", metavar="NAME", help="If the trace's isn't called duration.")
+@click.option("--log", metavar="FILE|URL", help="Or the arrivals, and the spec, of a recorded log.")
+@click.option("-f", "--filename", metavar="SPEC", help="Simulate this ScaledJob, under its own strategy.")
+@click.option("--scaled-job", metavar="NAME", help="Which one, where the log or file has several.")
+@click.option(
+    "--strategy",
+    "strategies",
+    multiple=True,
+    type=click.Choice(get_args(Strategy)),
+    help="Only this one; repeatable.",
+)
+@click.option("--pull", type=_SPAN, default="10s", help="From a Job's creation until its pod runs.")
+@click.option("--boot", type=_SPAN, default="5s", help="From then until the worker takes a message.")
+@click.option("--work", type=_SPAN, default="60s", help="For a message that has no duration of its own.")
+@click.option("--patience", type=_SPAN, default="30s", help="How long a worker waits on an empty queue.")
+@click.option(
+    "--jitter",
+    type=Parsed("share", _parse_jitter),
+    is_flag=False,
+    flag_value="0.2",
+    default="0",
+    help="Vary pull, boot and work by up to this share either way; 0.2 if none is given.",
+)
+@click.option("--seed", default=0, help="For the jitter.")
+@click.option(
+    "--max", "jobs_max", type=click.IntRange(1, 2**31 - 1), help="maxReplicaCount, else the spec's or 100."
+)
+@click.option("--tap/--no-tap", default=True, help="Whether exact hears arrivals, or only probes.")
+@click.option(
+    "--assert",
+    "assertions",
+    multiple=True,
+    type=Parsed("condition", _parse_assertion),
+    help="Exit 1 unless this holds, such as 'waitSeconds.p99 <= 37s' or 'exact.spareJobs < 1%'.",
+)
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write charts to this page.")
+@output_option("table", "json")
+def simulate(
+    strategies: tuple[str, ...],
+    assertions: tuple["Assertion", ...],
+    html: Path | None,
+    output: str,
+    **given: Any,
+) -> None:
+    """Show what would happen to a stream of messages, under each strategy or under a spec."""
+    if bool(given["trace"]) == bool(given["log"]):
+        raise click.UsageError("give the arrivals with either --trace CSV or --log FILE")
+    if html and not html.parent.is_dir():
+        raise InputError(f"--html: {html.parent} is not a folder")
+
+    from jobtide.reports.progress import showing_progress
+
+    title, experiment = _set_up(**given)
+    by_default = (experiment.rules.strategy,) if given["filename"] else get_args(Strategy)
+    names = list(
+        dict.fromkeys((*(strategies or by_default), *(each.strategy for each in assertions if each.strategy)))
+    )
+    with showing_progress(len(experiment.arrivals), "messages") as advance:
+        summaries = experiment.compare(names, advance)
+    figures = {name: summary.figures() for name, summary in summaries.items()}
+    for name, each in figures.items():
+        if each["stranded"]:
+            note(f"under {name}, {each['stranded']} messages are never taken; the waits leave them out")
+
+    setting, poll_s = experiment.describe(names), experiment.rules.polling_interval_s
+    if output == "json":
+        import orjson
+
+        result = {"simulated": True, "strategies": [{"name": name, **each} for name, each in figures.items()]}
+        click.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2))
+    else:
+        from rich.console import Console
+
+        from jobtide.reports.strategies import strategy_table
+
+        Console(highlight=False).print(strategy_table(summaries, poll_s, setting))
+    if html:
+        from jobtide.reports.simulation import simulation_page
+
+        try:
+            html.write_text(simulation_page(title, setting, summaries, poll_s), "utf-8", errors="replace")
+        except OSError as error:
+            raise RunError(f"{html}: {error.strerror}") from None
+    if failures := [failure for each in assertions if (failure := each.failure(figures))]:
+        raise RunError("; ".join(failures))
+
+
+def _set_up(
+    *,
+    trace: str | None,
+    time_column: str | None,
+    duration_column: str | None,
+    log: str,
+    filename: str | None,
+    scaled_job: str | None,
+    pull: float,
+    boot: float,
+    work: float,
+    patience: float,
+    jitter: float,
+    seed: int,
+    jobs_max: int | None,
+    tap: bool,
+) -> tuple[str, "Experiment"]:
+    from jobtide.manifests.scaled_jobs import load_scaled_job, offline
+    from jobtide.plugins import installed_stages
+    from jobtide.recording.sources import log_name
+    from jobtide.simulator import world
+    from jobtide.simulator.compare import Experiment
+    from jobtide.simulator.from_log import read_recorded
+    from jobtide.simulator.trace import read_trace
+    from jobtide.simulator.workers import WorkerModel
+
+    if trace:
+        manifest, arrivals = world.scaled_job(), read_trace(trace, time_column, duration_column)
+    else:
+        manifest, arrivals = read_recorded(log, scaled_job)
+    manifest = load_scaled_job(filename, scaled_job) if filename else offline(manifest)
+    if jobs_max:
+        manifest["spec"]["maxReplicaCount"] = jobs_max
+    worker = WorkerModel(pull, boot, work, jitter, patience_s=patience)
+    stages = list(installed_stages().values())
+    return Path(trace or log_name(log)).name, Experiment(manifest, arrivals, worker, tap, seed, stages)

@@ -1,0 +1,62 @@
+"""A ScaledJob from a file, for use without a cluster."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from jobtide.errors import InputError
+from jobtide.manifests.documents import load_objects
+from pipeline.specs.reading import TRIGGER_TYPES, read_scaled_job
+
+
+def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
+    """The file's one ScaledJob, or the one of this name. It is valid, once it is made `offline`."""
+    found = {}
+    for each in load_objects(path):
+        match each:
+            case {"kind": "ScaledJob", "metadata": {"name": str() | int() as own_name}, "spec": dict()}:
+                found[str(own_name)] = each | {"metadata": each["metadata"] | {"name": str(own_name)}}
+            case {"kind": "ScaledJob"}:
+                raise InputError(f"{path}: a ScaledJob needs metadata.name and spec")
+    manifest = offline(found[choose(path, found, name)])
+    if problem := read_scaled_job(manifest)[0].problem:
+        raise InputError(f"{path}: {problem.message}")
+    return manifest
+
+
+def choose(source: str, candidates: Iterable[str], name: str | None) -> str:
+    """The only ScaledJob, or the one that `name` picks out with or without its namespace."""
+    names = list(candidates)
+    matches = [each for each in names if name in (None, each, each.rpartition("/")[2])]
+    if len(matches) == 1:
+        return matches[0]
+    if not names:
+        raise InputError(f"{source}: holds no ScaledJob")
+    raise InputError(f"{source}: choose a ScaledJob with --scaled-job, from {', '.join(names[:20])}")
+
+
+def offline(manifest: dict[str, Any]) -> dict[str, Any]:
+    """With what the API server would add, KEDA's default for a KEDA object, and no need of credentials."""
+    given = manifest.get("metadata", {})
+    annotations = given.get("annotations")
+    metadata = {
+        "name": given.get("name", "worker"),
+        "namespace": str(given.get("namespace") or "default"),
+        "uid": "simulated",
+        "generation": 1,
+        "annotations": annotations if isinstance(annotations, dict) else {},
+    }
+    spec = {key: value for key, value in manifest["spec"].items() if value is not None}
+    scaling = spec.get("scalingStrategy", {})
+    if str(manifest.get("apiVersion")).startswith("keda.sh/") and isinstance(scaling, dict):
+        spec["scalingStrategy"] = {"strategy": "default"} | scaling
+    if isinstance(spec.get("triggers"), list):
+        spec["triggers"] = [_without_authentication(each) for each in spec["triggers"]]
+    return {"metadata": metadata, "spec": spec}
+
+
+def _without_authentication(trigger: Any) -> Any:
+    match trigger:
+        case {"type": str(type), "metadata": dict(keys), "authenticationRef": _} if type in TRIGGER_TYPES:
+            rest = {key: value for key, value in trigger.items() if key != "authenticationRef"}
+            return rest | {"metadata": dict.fromkeys(TRIGGER_TYPES[type].REQUIRED, "simulated") | keys}
+    return trigger

@@ -1,0 +1,109 @@
+"""Recording a run without ever holding it up."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from connectors.logfile import LOG_GONE
+from jobtide.streams.outage import Outage
+from pipeline.codec.log import LogEncoder
+from pipeline.events import Event
+from pipeline.records.problem import ProblemError
+from pipeline.stage import Output
+
+BUFFER_BYTES_MAX = 32 * 2**20
+_CHUNK_BYTES = 256 * 2**10
+_DELAY_S = 0.1
+
+
+class LogSink(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def write(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
+        """Raises `ProblemError`, and is then given the same lines again."""
+
+    async def aclose(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _Chunk:
+    lines: list[bytes]
+    size: int
+    starts_segment: bool
+    sealed: bool = False
+
+
+class Recorder:
+    """When its buffer is full it skips events, and starts anew once the sink has caught up."""
+
+    def __init__(self, sink: LogSink, encoder: LogEncoder, segment_bytes: int, now: float) -> None:
+        self.sink = sink
+        self.outage = Outage(f"Recording to {sink.name}")
+        self.dropped = 0  # events
+        self._encoder, self._segment_bytes = encoder, segment_bytes
+        self._chunks: deque[_Chunk] = deque()
+        self._buffered = self._segment_left = 0
+        self._in_gap = False
+        self._filled, self._emptied = asyncio.Event(), asyncio.Event()
+        self._start_segment(now)
+
+    def __call__(self, event: Event, output: Output) -> None:
+        self._in_gap = self._in_gap or (self._buffered > BUFFER_BYTES_MAX and not self._is_snapshot_only())
+        if self._in_gap:
+            self.dropped += 1
+        else:
+            self._add(self._encoder.step(event, output.decisions), starts_segment=False)
+        if not self._chunks if self._in_gap else self._segment_left <= 0:
+            self._start_segment(event.time)
+
+    def _is_snapshot_only(self) -> bool:
+        """A snapshot that is larger than the buffer must not crowd out what follows it."""
+        return self._chunks[0].starts_segment and self._buffered - self._chunks[0].size <= BUFFER_BYTES_MAX
+
+    def _start_segment(self, now: float) -> None:
+        self._segment_left = self._segment_bytes
+        self._add(self._encoder.start(now, after_gap=self._in_gap), starts_segment=True)
+        # However large the snapshot, the segment gets as much again of events.
+        self._segment_left = max(self._segment_left, self._chunks[-1].size)
+        self._chunks[-1].sealed, self._in_gap = True, False
+
+    def _add(self, lines: list[bytes], *, starts_segment: bool) -> None:
+        size = sum(map(len, lines)) + len(lines)
+        self._buffered += size
+        self._segment_left -= size
+        last = self._chunks[-1] if self._chunks else None
+        if last and not starts_segment and not last.sealed and last.size < _CHUNK_BYTES:
+            last.lines += lines
+            last.size += size
+        else:
+            self._chunks.append(_Chunk(lines, size, starts_segment))
+        self._filled.set()
+        self._emptied.clear()
+
+    async def run(self) -> None:
+        while await self._filled.wait():
+            await asyncio.sleep(_DELAY_S)
+            for _ in range(len(self._chunks)):
+                await self._write_oldest()
+            if not self._chunks:
+                self._filled.clear()
+                self._emptied.set()
+
+    async def _write_oldest(self) -> None:
+        chunk = self._chunks[0]
+        chunk.sealed = True
+        try:
+            await self.sink.write(chunk.lines, starts_segment=chunk.starts_segment)
+            self.outage.end()
+        except ProblemError as error:
+            if error.problem.reason != LOG_GONE:
+                await self.outage.pause(error.problem)
+                return
+            self._in_gap = True  # these lines mean nothing without the snapshot before them
+        self._buffered -= self._chunks.popleft().size
+
+    async def flush(self) -> None:
+        await self._emptied.wait()

@@ -1,0 +1,91 @@
+"""Running a log through the engine, beside what the log says was decided."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from itertools import zip_longest
+
+from jobtide.plugins import installed_stages
+from jobtide.recording.sources import log_items
+from pipeline.codec.decisions import encode_decision
+from pipeline.codec.log_reader import CutShort, Segment
+from pipeline.decisions import Decision
+from pipeline.engine import Engine
+from pipeline.stage import Stage
+from strategies.jobs import job_stages
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A decision that differs, `mode` aside. None is a decision that wasn't made."""
+
+    line: int  # of the event that brought it
+    recorded: Decision | None
+    replayed: Decision | None
+
+
+@dataclass(slots=True)
+class Replay:
+    decisions: list[Decision] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def replay(log: str | os.PathLike[str], *, stages: Sequence[Stage] | None = None) -> Replay:
+    """Run a recorded log, from a file or a Kafka URL, through the engine.
+
+    `stages` are the custom stages to run; by default, those that are installed.
+    """
+    result = Replay()
+    for item in replay_steps(log, result.warnings.append, stages):
+        if isinstance(item, Difference):
+            result.differences.append(item)
+        else:
+            result.decisions.append(item)
+    return result
+
+
+def replay_steps(
+    log: str | os.PathLike[str], warn: Callable[[str], None], stages: Sequence[Stage] | None = None
+) -> Iterator[Decision | Difference]:
+    installed = installed_stages() if stages is None else None
+    all_stages = job_stages(list(installed.values()) if installed else stages or ())
+    engine, event_line = Engine(all_stages), 0
+    replayed: list[Decision] = []
+    recorded: list[Decision] = []
+    warned: list[str] = []
+    for line, item in log_items(log):
+        if isinstance(item, Decision):
+            recorded.append(item)
+            continue
+        if isinstance(item, CutShort):
+            warn(f"line {line} is cut short, as by a crash; the rest is read")
+            del replayed[len(recorded) :]
+        yield from _compare(event_line, recorded, replayed)
+        event_line, recorded, replayed = line, [], []
+        if isinstance(item, Segment):
+            engine = Engine(all_stages, item.store, "replay")
+            for warning in _caveats(line, item, None if installed is None else tuple(installed)):
+                if warning not in warned:
+                    warned.append(warning)
+                    warn(warning)
+        elif not isinstance(item, CutShort):
+            replayed = engine.step(item).decisions
+            yield from replayed
+    yield from _compare(event_line, recorded, replayed)
+
+
+def _compare(line: int, recorded: list[Decision], replayed: list[Decision]) -> Iterator[Difference]:
+    for was, now in zip_longest(recorded, replayed):
+        if not was or not now or encode_decision(replace(was, mode=now.mode)) != encode_decision(now):
+            yield Difference(line, was, now)
+
+
+def _caveats(line: int, segment: Segment, stages: tuple[str, ...] | None) -> Iterator[str]:
+    if segment.after_gap:
+        yield f"events before line {line} are missing: the recorder couldn't write them"
+    if segment.release != version("jobtide"):
+        yield f"recorded by jobtide {segment.release}, which may have decided otherwise"
+    if stages is not None and stages != segment.stages:
+        yield f"recorded with the custom stages {list(segment.stages)}, and replayed with {list(stages)}"

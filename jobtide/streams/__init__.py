@@ -1,0 +1,1 @@
+"""Events in and decisions out, over either broker."""
