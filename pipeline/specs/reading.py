@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from pipeline.records.problem import ProblemError
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.specs.base import describe
+from pipeline.specs.dispatch import trigger_conflicts
 from pipeline.specs.event import EventSettings
 from pipeline.specs.kafka import KafkaSettings
 from pipeline.specs.rabbitmq import RabbitSettings
@@ -63,6 +65,8 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
     try:
         spec = _read_spec(manifest.get("spec") or {})
         triggers = tuple(_read_trigger(index, trigger) for index, trigger in enumerate(spec.triggers))
+        if conflicts := "; ".join(dispatch_conflicts(spec, triggers)):
+            raise _invalid(conflicts)
         record = ScaledJobRecord(**identity, rules=_rules(spec, triggers))
     except ProblemError as error:
         return ScaledJobRecord(**identity, problem=error.problem), None
@@ -112,6 +116,20 @@ def _read_trigger(index: int, trigger: Trigger) -> TriggerBlueprint:
             elsewhere = f", here or as {from_env}" if from_env else ""
             raise _invalid(f"{path}.metadata.{parameter}: required{elsewhere}")
     return TriggerBlueprint(f"{index}:{trigger.type}:{settings.queue}", trigger, settings)
+
+
+def dispatch_conflicts(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Iterator[str]:
+    """What the spec combines with `dispatch` and can't. Each line starts with its field."""
+    if spec.dispatch is None:
+        return
+    if len(spec.triggers) > 1:
+        yield "spec.triggers: dispatch takes from one queue: give each its own ScaledJob"
+    elif triggers:
+        yield from trigger_conflicts(spec.dispatch, triggers[0].trigger, triggers[0].settings)
+    if spec.min_replica_count:
+        yield "spec.minReplicaCount: must be 0 with dispatch, where no Job exists before its message"
+    if spec.scaling_strategy.strategy != "exact":
+        yield "spec.scalingStrategy.strategy: must be exact with dispatch, which makes one Job a message"
 
 
 def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules:

@@ -6,6 +6,7 @@ from pydantic import Field, WithJsonSchema
 
 from pipeline.records.scaled_job import Combination, Strategy
 from pipeline.specs.base import INT32_MAX, Duration, Spec
+from pipeline.specs.dispatch import PAYLOAD_PATH, Dispatch
 from pipeline.specs.trigger import Text, Trigger
 
 TRIGGERS_MAX = 32
@@ -57,6 +58,10 @@ class ScaledJobSpec(Spec):
     )
     claimed_when: str = Field(
         "", description="A pod condition, such as Ready, that turns true once the worker has its work."
+    )
+    dispatch: Dispatch | None = Field(
+        None,
+        description=f"jobtide takes the messages itself: one Job each, with the payload at {PAYLOAD_PATH}.",
     )
     successful_jobs_history_limit: int = Field(100, ge=0, le=INT32_MAX, description="Completed Jobs kept.")
     failed_jobs_history_limit: int = Field(100, ge=0, le=INT32_MAX, description="Failed Jobs kept.")

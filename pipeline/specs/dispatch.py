@@ -1,0 +1,53 @@
+"""The `dispatch` field, and what it can't be combined with."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from pipeline.specs.base import Spec
+from pipeline.specs.kafka import KafkaSettings, check_topic
+from pipeline.specs.rabbitmq import RabbitSettings
+from pipeline.specs.trigger import Trigger, TriggerSettings
+
+PAYLOAD_PATH = "/jobtide/payload"
+PAYLOAD_BYTES_MAX = 2**20  # what a Secret holds
+DEAD_LETTER_SUFFIX = ".dead-letter"
+
+
+class Dispatch(Spec):
+    dead_letter: str = Field(
+        "",
+        max_length=255,
+        description="The queue or topic, on the same broker, for the payloads of Jobs that don't succeed."
+        f" By default the trigger's own name and {DEAD_LETTER_SUFFIX}.",
+    )
+
+    def dead_letter_of(self, queue: str) -> str:
+        return self.dead_letter or queue + DEAD_LETTER_SUFFIX
+
+
+def trigger_conflicts(dispatch: Dispatch, trigger: Trigger, settings: TriggerSettings) -> Iterator[str]:
+    """Why dispatch can't take messages from this, the only trigger. Each line starts with its field."""
+    path, dead_letter = "spec.triggers[0]", dispatch.dead_letter_of(settings.queue)
+    if isinstance(settings, RabbitSettings):
+        keys = trigger.keys
+        if keys.get("protocol") == "http" or keys.get("host", "").startswith(("http://", "https://")):
+            yield f"{path}.metadata.host: dispatch takes messages over AMQP: give an amqp:// host"
+        if settings.use_regex:
+            yield f"{path}.metadata.useRegex: dispatch takes from one queue: name it in queueName"
+        if keys.get("mode", "QueueLength") != "QueueLength":
+            yield f"{path}.metadata.mode: dispatch makes one Job a message: use QueueLength"
+        if len(dead_letter.encode()) > 255 or dead_letter.startswith("amq."):
+            yield "spec.dispatch.deadLetter: must name a queue in at most 255 bytes, not starting with amq."
+    elif isinstance(settings, KafkaSettings):
+        if not settings.names_topic:
+            yield f"{path}.metadata.topic: required with dispatch"
+        elif settings.topic or dispatch.dead_letter:
+            try:
+                check_topic(dead_letter)
+            except ValueError as error:
+                yield f"spec.dispatch.deadLetter: {error}"
+    else:
+        yield f"{path}.type: dispatch takes messages from a rabbitmq or kafka trigger, not {trigger.type}"
+    if dead_letter == settings.queue:
+        yield "spec.dispatch.deadLetter: must not be the trigger's own queue, or a failure would loop"

@@ -1,0 +1,35 @@
+import pytest
+
+from tests.pipeline.test_specs import read, trigger
+
+
+def kafka(**metadata):
+    keys = {"bootstrapServers": "broker.invalid:9092", "consumerGroup": "workers", "topic": "work"}
+    return {"type": "kafka", "metadata": keys | metadata}
+
+
+@pytest.mark.parametrize("source", [trigger(), kafka()])
+@pytest.mark.parametrize(("dispatch", "name"), [({}, "work.dead-letter"), ({"deadLetter": "dead"}, "dead")])
+def test_dead_letters_always_have_a_place(source, dispatch, name):
+    _, blueprint = read(triggers=[source], dispatch=dispatch)
+    assert blueprint.spec.dispatch.dead_letter_of("work") == name
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"triggers": [trigger(), kafka()]}, "spec.triggers"),
+        ({"triggers": [{"type": "event", "metadata": {"queue": "work"}}]}, "spec.triggers[0].type"),
+        ({"triggers": [trigger(host="https://broker.invalid")]}, "spec.triggers[0].metadata.host"),
+        ({"triggers": [kafka(topic="")]}, "spec.triggers[0].metadata.topic"),
+        ({"minReplicaCount": 1}, "spec.minReplicaCount"),
+        ({"scalingStrategy": {"strategy": "accurate"}}, "spec.scalingStrategy.strategy"),
+        ({"dispatch": {"deadLetter": "work"}}, "spec.dispatch.deadLetter"),
+        ({"dispatch": {"deadLetter": "amq.dead"}}, "spec.dispatch.deadLetter"),
+        ({"triggers": [trigger(queueName="q" * 250)]}, "spec.dispatch.deadLetter"),
+        ({"triggers": [kafka()], "dispatch": {"deadLetter": "no spaces"}}, "spec.dispatch.deadLetter"),
+    ],
+)
+def test_what_dispatch_cannot_be_combined_with(spec, field):
+    record, _ = read(**{"triggers": [trigger()], "dispatch": {}} | spec)
+    assert record.problem.message.startswith(f"{field}: ")
