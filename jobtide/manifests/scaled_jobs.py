@@ -5,6 +5,7 @@ from typing import Any
 
 from jobtide.errors import InputError
 from jobtide.manifests.documents import load_objects
+from pipeline.specs.keda import is_kedas, with_keda_defaults
 from pipeline.specs.reading import TRIGGER_TYPES, read_scaled_job
 
 
@@ -35,7 +36,7 @@ def choose(source: str, candidates: Iterable[str], name: str | None) -> str:
 
 
 def offline(manifest: dict[str, Any]) -> dict[str, Any]:
-    """With what the API server would add, KEDA's default for a KEDA object, and no need of credentials."""
+    """With what the API server would add, KEDA's defaults for a KEDA object, and no need of credentials."""
     given = manifest.get("metadata", {})
     annotations = given.get("annotations")
     metadata = {
@@ -46,9 +47,8 @@ def offline(manifest: dict[str, Any]) -> dict[str, Any]:
         "annotations": annotations if isinstance(annotations, dict) else {},
     }
     spec = {key: value for key, value in manifest["spec"].items() if value is not None}
-    scaling = spec.get("scalingStrategy", {})
-    if str(manifest.get("apiVersion")).startswith("keda.sh/") and isinstance(scaling, dict):
-        spec["scalingStrategy"] = {"strategy": "default"} | scaling
+    if is_kedas(manifest):
+        spec = with_keda_defaults(spec)
     if isinstance(spec.get("triggers"), list):
         spec["triggers"] = [_without_authentication(each) for each in spec["triggers"]]
     return {"metadata": metadata, "spec": spec}

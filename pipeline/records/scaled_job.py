@@ -39,6 +39,9 @@ class Rules:
     custom_deduction: int = 0
     custom_running_share: float | None = None
     pending_pod_conditions: tuple[str, ...] = ()
+    buffer: bool = False  # `jobs_min` Jobs stand by on top of the work
+    work_deadline_s: float | None = None
+    fit_pods_max: int = 0  # under `parallelismMode: fit`, the most pods of a Job; each has `capacity`
 
 
 @dataclass(frozen=True, slots=True)

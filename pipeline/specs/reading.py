@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from pipeline.records.problem import ProblemError
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
-from pipeline.specs.base import describe
+from pipeline.specs.base import INT32_MAX, describe
 from pipeline.specs.dispatch import trigger_conflicts
 from pipeline.specs.event import EventSettings
 from pipeline.specs.kafka import KafkaSettings
+from pipeline.specs.keda import is_kedas, with_keda_defaults
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.ranges import parse_ranges
 from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
@@ -63,7 +64,8 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
         "saved": _read_status(manifest.get("status") or {}),
     }
     try:
-        spec = _read_spec(manifest.get("spec") or {})
+        raw = manifest.get("spec") or {}
+        spec = _read_spec(with_keda_defaults(raw) if is_kedas(manifest) else raw)
         triggers = tuple(_read_trigger(index, trigger) for index, trigger in enumerate(spec.triggers))
         if conflicts := "; ".join(dispatch_conflicts(spec, triggers)):
             raise _invalid(conflicts)
@@ -166,7 +168,20 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
         custom_deduction=scaling.custom_scaling_queue_length_deduction,
         custom_running_share=_share(scaling.custom_scaling_running_job_percentage),
         pending_pod_conditions=tuple(scaling.pending_pod_conditions),
+        buffer=spec.min_replica_mode == "buffer",
+        work_deadline_s=spec.work_deadline,
+        fit_pods_max=_fit_pods_max(spec) if spec.parallelism_mode == "fit" else 0,
     )
+
+
+def _fit_pods_max(spec: ScaledJobSpec) -> int:
+    if spec.scaling_strategy.strategy != "exact":
+        raise _invalid("spec.parallelismMode: fit needs the strategy exact; KEDA's formulas count whole Jobs")
+    given = {key: spec.job_target_ref.get(key) for key in ("parallelism", "completions")}
+    for key, pods in given.items():
+        if pods is not None and (type(pods) is not int or not 0 < pods <= INT32_MAX):
+            raise _invalid(f"spec.jobTargetRef.{key}: must be a whole number above 0 under fit")
+    return min(given["parallelism"] or 1, given["completions"] or INT32_MAX)
 
 
 def _share(text: str) -> float | None:

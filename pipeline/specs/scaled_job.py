@@ -49,7 +49,19 @@ class ScaledJobSpec(Spec):
     job_target_ref: JobSpec = Field(description="The spec of each Job (a batch/v1 JobSpec).")
     triggers: list[Trigger] = Field(min_length=1, max_length=TRIGGERS_MAX, description="The queues.")
     min_replica_count: int = Field(0, ge=0, le=INT32_MAX, description="The fewest unfinished Jobs.")
+    min_replica_mode: Literal["floor", "buffer"] = Field(
+        "floor", description="floor: at least minReplicaCount Jobs. buffer: that many on top of the work."
+    )
     max_replica_count: int = Field(100, ge=1, le=INT32_MAX, description="The most unfinished Jobs.")
+    parallelism_mode: Literal["fixed", "fit"] = Field(
+        "fixed",
+        description="fixed: the template as written. fit: each pod takes the trigger's value in messages,"
+        " and a Job's parallelism and completions are cut to the work that waits.",
+    )
+    work_deadline: Annotated[Duration, Field(gt=0)] | None = Field(
+        None,
+        description="How long a Job may work from its claim, which claimedWhen or a job.claimed event names.",
+    )
     claim_timeout: Duration = Field(
         "5m",
         gt=0,

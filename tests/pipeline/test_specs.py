@@ -9,8 +9,8 @@ from pipeline.specs.reading import read_scaled_job
 HOST = "amqp://user:hunter2@broker.invalid"
 
 
-def read(status=None, **spec):
-    manifest = scaled_job(**spec) | {"status": status}
+def read(status=None, group="jobtide.dev", **spec):
+    manifest = scaled_job(**spec) | {"apiVersion": f"{group}/v1alpha1", "status": status}
     manifest["metadata"] |= {"namespace": "default", "uid": "uid"}
     return read_scaled_job(manifest)
 
@@ -42,6 +42,8 @@ def test_the_target_as_people_write_it(metadata, value):
         ({"maxReplicaCount": -1}, "spec.maxReplicaCount: "),
         ({"claimTimeout": 300}, "spec.claimTimeout: must be a duration with a unit"),
         ({"claimTimeout": "0"}, "spec.claimTimeout: "),
+        ({"workDeadline": "0"}, "spec.workDeadline: "),
+        ({"parallelismMode": "fit", "scalingStrategy": {"strategy": "eager"}}, "needs the strategy exact"),
         ({"jobTargetRef": {"template": {"spec": []}}}, "spec.jobTargetRef.template.spec.containers: "),
         ({"scalingStrategy": {"strategy": "best"}}, "spec.scalingStrategy.strategy: "),
         ({"triggers": [trigger("aws-sqs-queue")]}, "spec.triggers[0].type: 'aws-sqs-queue' is not one of"),
@@ -63,6 +65,20 @@ def test_an_invalid_spec_names_its_field_and_no_credential(spec, cause):
     assert (record.problem.reason, blueprint) == ("InvalidSpec", None)
     assert cause in record.problem.message
     assert "hunter2" not in repr(record)
+
+
+@pytest.mark.parametrize(
+    ("group", "given", "expected"),
+    [
+        ("jobtide.dev", {}, ("exact", False, False)),
+        ("keda.sh", {}, ("default", True, True)),
+        ("keda.sh", {"scalingStrategy": {}, "rolloutStrategy": "gradual"}, ("default", False, True)),
+        ("keda.sh", {"scalingStrategy": {"strategy": "eager"}, "rollout": None}, ("eager", True, True)),
+    ],
+)
+def test_each_group_has_its_own_defaults(group, given, expected):
+    rules = read(group=group, minReplicaCount=2, **given)[0].rules
+    assert (rules.strategy, rules.rollout_immediate, rules.buffer) == expected
 
 
 def test_the_record_holds_no_credential_or_template():
