@@ -18,6 +18,7 @@ class TriggerRecord:
     activation: float = 0.0
     weight: int = 1  # the part of `Rules.capacity` that one of its messages fills
     reported: bool = False  # its depth comes in events, and can't be asked for
+    counts_unacked: bool = False  # for KEDA's formulas
 
 
 @dataclass(frozen=True, slots=True)

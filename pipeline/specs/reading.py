@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from pipeline.records.problem import ProblemError
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.specs.base import INT32_MAX, describe
+from pipeline.specs.cron import CronSettings
 from pipeline.specs.dispatch import trigger_conflicts
 from pipeline.specs.event import EventSettings
 from pipeline.specs.kafka import KafkaSettings
@@ -27,6 +28,7 @@ _NOT_PAUSED = ("0", "f", "F", "false", "False", "FALSE")  # as in KEDA, anything
 _CAPACITY_MAX = 2**31
 
 TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {
+    "cron": CronSettings,
     "event": EventSettings,
     "kafka": KafkaSettings,
     "rabbitmq": RabbitSettings,
@@ -101,8 +103,6 @@ def _read_trigger(index: int, trigger: Trigger) -> TriggerBlueprint:
     model = TRIGGER_TYPES.get(trigger.type)
     if model is None:
         raise _invalid(f"{path}.type: {trigger.type!r} is not one of: {', '.join(TRIGGER_TYPES)}")
-    if trigger.authentication_ref:
-        raise _invalid(f"{path}.authenticationRef: not supported; name the Secret in secretTargetRef")
     keys = trigger.keys
     try:
         settings = model.model_validate(keys)
@@ -113,6 +113,8 @@ def _read_trigger(index: int, trigger: Trigger) -> TriggerBlueprint:
         if Source.REFERENCE not in model.PARAMETERS.get(parameter, Source(0)):
             raise _invalid(f"{path}: a {trigger.type} trigger takes no parameter {parameter!r} by reference")
     for parameter in model.REQUIRED:
+        if trigger.authentication_ref and Source.REFERENCE in model.PARAMETERS[parameter]:
+            continue
         from_env = f"{parameter}FromEnv" if Source.ENVIRONMENT in model.PARAMETERS[parameter] else None
         if parameter not in keys and from_env not in keys and parameter not in referenced:
             elsewhere = f", here or as {from_env}" if from_env else ""
@@ -136,7 +138,8 @@ def dispatch_conflicts(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ..
 
 def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules:
     # Room is counted in whole units, so that thirds of a Job add up to one. A message is never split.
-    values = [max(Fraction(each.settings.target).limit_denominator(1000), Fraction(1)) for each in triggers]
+    targets = (1 if each.settings.gives_level else each.settings.target for each in triggers)
+    values = [max(Fraction(target).limit_denominator(1000), Fraction(1)) for target in targets]
     capacity = min(math.lcm(*(value.numerator for value in values)), _CAPACITY_MAX)
     scaling = spec.scaling_strategy
     return Rules(
@@ -149,6 +152,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
                 activation=each.settings.activation,
                 weight=max(1, int(capacity / value)),
                 reported=each.settings.REPORTED,
+                counts_unacked=each.settings.counts_unacked,
             )
             for each, value in zip(triggers, values, strict=True)
         ),

@@ -1,7 +1,7 @@
 """A trigger, as far as all types are alike."""
 
 from enum import Flag, auto
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -26,7 +26,7 @@ class Source(Flag):
     """Where a connection parameter may come from. The first that has it wins, in this order."""
 
     METADATA = auto()
-    REFERENCE = auto()  # secretTargetRef, configMapTargetRef
+    REFERENCE = auto()  # secretTargetRef, configMapTargetRef, authenticationRef
     ENVIRONMENT = auto()  # the Job template's variable that metadata's `<key>FromEnv` names
 
 
@@ -37,8 +37,10 @@ class TargetRef(Spec):
 
 
 class AuthenticationRef(Spec):
-    name: str
-    kind: str = "TriggerAuthentication"
+    name: str = Field(description="The object's name.")
+    kind: Literal["TriggerAuthentication", "ClusterTriggerAuthentication"] = Field(
+        "TriggerAuthentication", description="The cluster-wide kind needs jobtide run --cluster-secrets."
+    )
 
 
 class Trigger(Spec):
@@ -48,7 +50,7 @@ class Trigger(Spec):
     secret_target_ref: list[TargetRef] = Field([], description="Parameters read from Secrets.")
     config_map_target_ref: list[TargetRef] = Field([], description="Parameters read from ConfigMaps.")
     authentication_ref: AuthenticationRef | None = Field(
-        None, description="Not supported: name the Secret in secretTargetRef."
+        None, description="One of KEDA's authentication objects, for parameters that aren't given inline."
     )
 
     @property
@@ -77,3 +79,13 @@ class TriggerSettings(Spec):
     def activation(self) -> float:
         """The trigger counts only while more messages than this wait."""
         return 0.0
+
+    @property
+    def gives_level(self) -> bool:
+        """It asks for a number of Jobs to be kept unfinished, and counts no messages."""
+        return False
+
+    @property
+    def counts_unacked(self) -> bool:
+        """KEDA's formulas add the messages that workers hold, where those are known."""
+        return False

@@ -52,12 +52,16 @@ def test_the_target_as_people_write_it(metadata, value):
         ({"triggers": [trigger(queueName="q" * 256)]}, "metadata.queueName: must be at most 255 bytes"),
         ({"triggers": [trigger(mode="QueueLength", value=0)]}, "metadata.value: "),
         ({"triggers": [trigger(mode="QueueLength", value="NaN")]}, "metadata.value: "),
-        ({"triggers": [trigger(mode="MessageRate", value=1)]}, "metadata.mode: "),
+        ({"triggers": [trigger(mode="Rate", value=1)]}, "metadata.mode: "),
+        ({"triggers": [trigger(mode="MessageRate", value=1, protocol="amqp")]}, "needs protocol http"),
+        ({"triggers": [trigger(useRegex=True, exchange="a")]}, "exchange needs protocol amqp"),
+        ({"triggers": [trigger(timeout="soon")]}, "metadata.timeout: "),
+        ({"triggers": [trigger(operation="min")]}, "metadata.operation: "),
         ({"triggers": [trigger(value=1)]}, "mode and value go together"),
         ({"triggers": [trigger(routingKey="a")]}, "routingKey needs exchange"),
         ({"triggers": [trigger(host={"url": HOST})]}, "metadata.host: "),
         ({"triggers": [trigger(extra={"name": "a"})] * 2}, "the name 'a' is used twice"),
-        ({"triggers": [trigger(extra={"authenticationRef": {"name": "a"}})]}, "authenticationRef: "),
+        ({"triggers": [trigger(extra={"authenticationRef": {"name": "a", "kind": "Secret"}})]}, "Ref.kind: "),
     ],
 )
 def test_an_invalid_spec_names_its_field_and_no_credential(spec, cause):

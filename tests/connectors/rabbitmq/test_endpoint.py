@@ -74,7 +74,7 @@ def test_an_endpoint_prints_no_credential():
         ({"host": "amqp://localhost", "password": "hunter2"}, "both or neither"),
         ({"host": "amqp://localhost", "protocol": "hunter2"}, "protocol"),
         ({"host": "amqp://localhost", "protocol": "http"}, "protocol http"),
-        ({"host": "https://me:hunter2@localhost"}, "protocol http"),
+        ({"host": "https://me:hunter2@localhost", "protocol": "amqp"}, "protocol amqp"),
         ({"host": "amqp://localhost", "tls": "enable"}, "amqps://"),
         ({"host": "amqps://localhost", "tls": "hunter2"}, "enable or disable"),
         ({"host": "amqps://localhost", "tls": "enable", "key": "hunter2"}, "cert and key"),

@@ -1,0 +1,53 @@
+"""KEDA's TriggerAuthentication and ClusterTriggerAuthentication, which have the same spec."""
+
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from pipeline.records.problem import ProblemError
+from pipeline.specs.base import Spec, describe
+from pipeline.specs.trigger import TargetRef
+
+UNSERVED_PROVIDERS = (
+    "podIdentity",
+    "hashiCorpVault",
+    "azureKeyVault",
+    "gcpSecretManager",
+    "awsSecretManager",
+    "boundServiceAccountToken",
+    "oauth2",
+    "filePath",
+)
+
+
+class EnvRef(Spec):
+    parameter: str
+    name: str
+    container_name: str = Field("", description="By default the first, whatever envSourceContainerName is.")
+
+
+class AuthenticationSpec(Spec):
+    """For one parameter, the last field that has it wins, and in a field the last entry."""
+
+    env: list[EnvRef] = Field([])
+    config_map_target_ref: list[TargetRef] = Field([])
+    secret_target_ref: list[TargetRef] = Field([])
+
+
+def unserved_providers(spec: dict[str, Any]) -> list[str]:
+    """The fields of a raw spec that ask for what jobtide can't give."""
+    match spec.get("podIdentity"):
+        case {"provider": "none"}:
+            spec = spec | {"podIdentity": None}
+    return [provider for provider in UNSERVED_PROVIDERS if spec.get(provider)]
+
+
+def read_authentication(spec: dict[str, Any], subject: str) -> AuthenticationSpec:
+    """`subject` names the object in a `ProblemError`."""
+    if unserved := unserved_providers(spec):
+        fix = "put the values in a Secret, and name it in secretTargetRef"
+        raise ProblemError("ProviderNotSupported", f"{subject}: spec.{unserved[0]} is not supported; {fix}")
+    try:
+        return AuthenticationSpec.model_validate(spec)
+    except ValidationError as error:
+        raise ProblemError("InvalidAuthentication", f"{subject}: {describe(error, 'spec')}") from None

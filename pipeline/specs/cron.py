@@ -1,0 +1,68 @@
+"""The metadata of a `cron` trigger: a window of time in which a number of Jobs is kept unfinished."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, model_validator
+
+from pipeline.specs.base import INT32_MAX
+from pipeline.specs.trigger import TriggerSettings
+
+
+def _check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("must be an IANA time zone, such as UTC or Europe/Paris") from None
+    return name
+
+
+def _schedule(expression: str, after: datetime) -> CronSim:
+    minute, hour, day, month, weekday = expression.replace("?", "*").split()
+    # To KEDA a day field with a step is a restriction like any other. To cronsim it is a star.
+    day, weekday = day.replace("*/", "1-31/"), weekday.replace("*/", "0-6/")
+    return CronSim(f"{minute} {hour} {day} {month} {weekday}", after)
+
+
+def _check_expression(expression: str) -> str:
+    try:
+        next(_schedule(expression, datetime.fromtimestamp(0, UTC)))
+    except (CronSimError, ValueError, StopIteration):
+        raise ValueError("must be a cron expression of five fields, such as 30 8 * * MON-FRI") from None
+    return expression
+
+
+Expression = Annotated[str, Field(max_length=1000), AfterValidator(_check_expression)]
+
+
+class CronSettings(TriggerSettings):
+    timezone: Annotated[str, Field(max_length=100), AfterValidator(_check_zone)]
+    start: Expression
+    end: Expression
+    desired_replicas: int = Field(gt=0, le=INT32_MAX)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.start == self.end:
+            raise ValueError("start and end must differ")
+        return self
+
+    @property
+    def queue(self) -> str:
+        return f"{self.start} to {self.end}"
+
+    @property
+    def target(self) -> float:
+        return 1.0
+
+    @property
+    def gives_level(self) -> bool:
+        return True
+
+    def window(self, time: float) -> tuple[bool, float]:
+        """Whether the window is open at `time`, and until when that is sure to stay so."""
+        now = datetime.fromtimestamp(time, ZoneInfo(self.timezone))
+        start_at, end_at = (next(_schedule(each, now)).timestamp() for each in (self.start, self.end))
+        return end_at <= start_at, min(start_at, end_at)
