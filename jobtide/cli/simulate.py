@@ -98,7 +98,7 @@ def simulate(
     names = list(
         dict.fromkeys((*(strategies or by_default), *(each.strategy for each in assertions if each.strategy)))
     )
-    with showing_progress(len(experiment.arrivals), "messages") as advance:
+    with showing_progress("simulating", len(experiment.arrivals) * len(names)) as advance:
         summaries = experiment.compare(names, advance)
     figures = {name: summary.figures() for name, summary in summaries.items()}
     for name, each in figures.items():

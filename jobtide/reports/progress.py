@@ -11,19 +11,21 @@ _LINE_INTERVAL_S = 3.0
 
 
 @contextmanager
-def showing_progress(total: int, unit: str) -> Iterator[Callable[[str, int], None]]:
-    """Gives a function that takes the name of the part at hand, and how much of its `total` is done."""
+def showing_progress(activity: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that takes how much of `total` is done."""
     console = Console(stderr=True, highlight=False)
     due_at = time.monotonic() + _LINE_INTERVAL_S
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=total)
+    # With no thread of its own, since the work may fork.
+    with Progress(
+        console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(activity, total=total)
 
-        def advance(part: str, done: int) -> None:
+        def advance(done: int) -> None:
             nonlocal due_at
-            if console.is_terminal:
-                bar.update(task, description=f"{part:9}", completed=done)
-            elif time.monotonic() > due_at:
+            bar.update(task, completed=done, refresh=True)
+            if not console.is_terminal and time.monotonic() > due_at:
                 due_at = time.monotonic() + _LINE_INTERVAL_S
-                console.print(f"jobtide: {part}: {done:,} of {total:,} {unit}", markup=False)
+                console.print(f"jobtide: {activity}: {done / total:.0%}")
 
         yield advance

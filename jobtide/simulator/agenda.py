@@ -19,13 +19,12 @@ class Agenda:
 
     def at(self, time: float, action: Callable[[], object]) -> None:
         # Whole microseconds, as on the real clock, and rounded up so that no timer comes early.
-        rounded = round(time, 6)
-        if rounded < time:
-            rounded = round(rounded + 1e-6, 6)
+        microseconds = round(time * 1e6)
+        rounded = (microseconds + (microseconds / 1e6 < time)) / 1e6
         heapq.heappush(self._heap, (max(rounded, self.now), next(self._order), action))
 
     def after(self, delay_s: float, action: Callable[[], object]) -> None:
-        self.at(round(self.now + delay_s, 6), action)
+        heapq.heappush(self._heap, (round((self.now + delay_s) * 1e6) / 1e6, next(self._order), action))
 
     def run_for(self, duration_s: float) -> None:
         heap, end = self._heap, round(self.now + duration_s, 6)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,8 @@ from pipeline.events.process import Result
 from pipeline.records.problem import Problem
 from pipeline.records.workload import JobRecord, PodRecord
 from pipeline.specs.reading import read_scaled_job
+
+Unsent = Callable[[float], Event]  # an event that has yet to be given its time of arrival
 
 _JOB_SYNC_S = 1.0  # the Job controller gathers pod changes for this long
 _POD_RETRY_S = 10.0
@@ -37,17 +40,16 @@ class Cluster:
         self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
         self.pod_refusal: Problem | None = None  # why Jobs get no pod
-        self.on_event: Callable[[Kind, Event], None] = lambda kind, event: None
+        self.on_event: Callable[[Kind, Unsent], None] = lambda kind, event: None
         self.on_pod_created: Callable[[Job], None] = lambda job: None
         self.on_pod_deleted: Callable[[Job], None] = lambda job: None
 
-    def listing(self) -> Iterator[tuple[Kind, Event]]:
-        now = self._agenda.now
-        yield "scaledjobs", ScaledJobChanged(now, read_scaled_job(self.manifest)[0])
+    def listing(self) -> Iterator[tuple[Kind, Unsent]]:
+        yield "scaledjobs", partial(ScaledJobChanged, record=read_scaled_job(self.manifest)[0])
         for job in self.jobs.values():
-            yield "jobs", JobChanged(now, job.record)
+            yield "jobs", partial(JobChanged, record=job.record)
             if job.pod:
-                yield "pods", PodChanged(now, job.pod)
+                yield "pods", partial(PodChanged, record=job.pod)
 
     def edit(self, spec: dict[str, Any], annotations: dict[str, str]) -> None:
         metadata = self.manifest["metadata"]
@@ -55,7 +57,7 @@ class Cluster:
         metadata["annotations"] = {**metadata.get("annotations", {}), **annotations}
         self.manifest["spec"] = {**self.manifest["spec"], **spec}
         self.scaled_job = read_scaled_job(self.manifest)[0]
-        self.on_event("scaledjobs", ScaledJobChanged(self._agenda.now, self.scaled_job))
+        self.on_event("scaledjobs", partial(ScaledJobChanged, record=self.scaled_job))
 
     def execute(self, command: ClusterCommand) -> tuple[Result, str, str]:
         problem = None
@@ -85,10 +87,11 @@ class Cluster:
             uid=f"job-{self.created}",
             scaled_job=command.scaled_job,
             template=self.scaled_job.rules.template,
+            version=str(next(self._versions)),
             suspended=bool(spec.get("suspend")),
         )
         job = self.jobs[command.name] = Job(record, spec.get("backoffLimit", 6))
-        self.change_job(job)
+        self.on_event("jobs", partial(JobChanged, record=record))
         self.create_pod(job)
         return None
 
@@ -107,12 +110,12 @@ class Cluster:
         self._delete_pod(job)
         del self.jobs[job.record.name]
         self.unfinished -= job.record.ended is None
-        self.on_event("jobs", JobDeleted(self._agenda.now, job.record))
+        self.on_event("jobs", partial(JobDeleted, record=job.record))
 
     def _delete_pod(self, job: Job) -> None:
         if job.pod:
             self.on_pod_deleted(job)
-            self.on_event("pods", PodDeleted(self._agenda.now, job.pod))
+            self.on_event("pods", partial(PodDeleted, record=job.pod))
             job.pod = None
 
     def _exists(self, job: Job) -> bool:
@@ -123,19 +126,19 @@ class Cluster:
             return
         self._delete_pod(job)
         record, uid = job.record, f"pod-{next(self._versions)}"
-        job.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid)
-        self.change_pod(job)
+        job.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
+        self.on_event("pods", partial(PodChanged, record=job.pod))
         self.change_job(job, active_pods=1)
         self.on_pod_created(job)
 
     def change_job(self, job: Job, **fields: Any) -> None:
         job.record = replace(job.record, version=str(next(self._versions)), **fields)
-        self.on_event("jobs", JobChanged(self._agenda.now, job.record))
+        self.on_event("jobs", partial(JobChanged, record=job.record))
 
     def change_pod(self, job: Job, **fields: Any) -> None:
         assert job.pod
         job.pod = replace(job.pod, version=str(next(self._versions)), **fields)
-        self.on_event("pods", PodChanged(self._agenda.now, job.pod))
+        self.on_event("pods", partial(PodChanged, record=job.pod))
         if fields.get("phase") in ("Succeeded", "Failed"):
             self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(job, fields["phase"] == "Succeeded"))
 

@@ -1,14 +1,19 @@
 """The same arrivals under several strategies."""
 
+import gc
+import os
+import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from multiprocessing import Pool, RawArray
 from typing import Any
 
 from jobtide.simulator.run import Arrival, Summary, run_arrivals
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World
 from pipeline.records.scaled_job import Rules
+from pipeline.specs.base import INT32_MAX
 from pipeline.specs.reading import read_scaled_job
 from pipeline.stage import Stage
 from strategies.jobs import job_stages
@@ -17,6 +22,9 @@ from strategies.jobs import job_stages
 CUSTOM_SHARE = "0.5"
 # A trace's first arrival would otherwise always meet the very first poll.
 _LEAD_S = 1.0
+# Cleaning up changes no figure, and would take a good part of the time.
+_KEEP_HISTORY = {"successfulJobsHistoryLimit": INT32_MAX, "failedJobsHistoryLimit": INT32_MAX}
+_PARALLEL_FROM = 2000  # arrivals; below that, starting processes costs more than it saves
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +50,7 @@ class Experiment:
             self.worker, batch=max(int(rules.triggers[0].value), 1), ready_on_claim=bool(rules.claimed_when)
         )
         reported = {"claimedWhen": "Ready"} if rules.claimed_when else {}
-        manifest = self.manifest | {"spec": spec | {"scalingStrategy": scaling} | reported}
+        manifest = self.manifest | {"spec": spec | {"scalingStrategy": scaling} | reported | _KEEP_HISTORY}
         world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=job_stages(self.stages))
         later = [Arrival(each.at_s + _LEAD_S, each.work_s) for each in self.arrivals]
         return run_arrivals(world, later, on_step)
@@ -65,5 +73,29 @@ class Experiment:
             text += f" custom deducts {share} of the unfinished Jobs."
         return text
 
-    def compare(self, strategies: Sequence[str], on_step: Callable[[str, int], None]) -> dict[str, Summary]:
-        return {strategy: self.run(strategy, partial(on_step, strategy)) for strategy in strategies}
+    def compare(self, strategies: Sequence[str], on_progress: Callable[[int], None]) -> dict[str, Summary]:
+        """`on_progress` is told how many messages are done, under all the strategies together."""
+        if len(self.arrivals) < _PARALLEL_FROM:
+            return {strategy: self.run(strategy) for strategy in strategies}
+        done = RawArray("q", len(strategies))
+        with Pool(min(len(strategies), os.cpu_count() or 1), _adopt, (self, done)) as pool:
+            results = pool.starmap_async(_run_adopted, enumerate(strategies), chunksize=1)
+            while not results.ready():
+                results.wait(0.2)
+                on_progress(sum(done))
+            return dict(zip(strategies, results.get(), strict=True))
+
+
+_adopted: tuple[Experiment, Any]
+
+
+def _adopt(experiment: Experiment, done: Any) -> None:
+    global _adopted
+    _adopted = (experiment, done)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
+    gc.set_threshold(100_000)  # nearly all that is made stays in use
+
+
+def _run_adopted(index: int, strategy: str) -> Summary:
+    experiment, done = _adopted
+    return experiment.run(strategy, partial(done.__setitem__, index))

@@ -1,19 +1,20 @@
 """One jobtide process in the simulation: the engine, and an unreliable network to the cluster."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import get_args
 
 from connectors.queues import Reporter
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Queue, QueueMonitor
-from jobtide.simulator.cluster import Cluster
-from pipeline.commands import ClusterCommand, MeasureQueues
+from jobtide.simulator.cluster import Cluster, Unsent
+from pipeline.commands import ClusterCommand, Command, MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.cluster import Kind, Listed, ScaledJobChanged
-from pipeline.events.process import CommandEnded, Tick
+from pipeline.events.process import CommandEnded, Result, Tick
 from pipeline.stage import Output
 
 _HOP_S = 0.003  # one way between jobtide and the API server
@@ -48,12 +49,12 @@ class Controller:
         self._monitors: dict[str, QueueMonitor] = {}
         self._tick_at: float | None = None
         self._watched_until: dict[Kind, float] = dict.fromkeys(get_args(Kind), 0.0)
-        self._backlog: list[tuple[Kind, Event]] = []
+        self._backlog: list[tuple[Kind, Unsent]] = []
         cluster.on_event = self._watch
         for kind, event in cluster.listing():
             self._watch(kind, event)
         for kind in get_args(Kind):
-            self._watch(kind, Listed(agenda.now, kind))
+            self._watch(kind, partial(Listed, kind=kind))
 
     def kill(self) -> None:
         """Requests that are on their way still arrive."""
@@ -70,12 +71,12 @@ class Controller:
         delay_max_s = self._network.delay_max_s
         return _HOP_S + delay_max_s * self._random.random() ** 4 if delay_max_s else _HOP_S
 
-    def _watch(self, kind: Kind, event: Event) -> None:
+    def _watch(self, kind: Kind, event: Unsent) -> None:
         if kind == self._network.stalled:
             self._backlog.append((kind, event))
             return
         time = self._watched_until[kind] = max(self._watched_until[kind], self._agenda.now + self._hop_s())
-        self._agenda.at(time, lambda: self.emit(replace(event, time=self._agenda.now)))
+        self._agenda.at(time, lambda: self.emit(event(self._agenda.now)))
 
     def emit(self, event: Event) -> None:
         if not self.alive:
@@ -101,7 +102,7 @@ class Controller:
             if isinstance(command, MeasureQueues):
                 for monitor in self._monitors.values():
                     monitor.measure(closely=command.closely)
-                self._answer(CommandEnded(0.0, command.scaled_job, command.id, "done"), 0.0)
+                self._answer(command, ("done", "", ""), 0.0)
             else:
                 self._send(command)
         self._on_step(event, output)
@@ -110,17 +111,20 @@ class Controller:
         lost = bool(self._network.losses) and self._random.random() < self._network.losses
 
         def arrive() -> None:
-            outcome = CommandEnded(0.0, command.scaled_job, command.id, "unknown", "Timeout", "no reply")
+            outcome: tuple[Result, str, str] = ("unknown", "Timeout", "no reply")
             if not lost:
-                outcome = CommandEnded(0.0, command.scaled_job, command.id, *self._cluster.execute(command))
+                outcome = self._cluster.execute(command)
             elif self._random.random() < 0.5:
                 self._cluster.execute(command)
-            self._answer(outcome, self._hop_s())
+            self._answer(command, outcome, self._hop_s())
 
         self._agenda.after(self._hop_s(), arrive)
 
-    def _answer(self, outcome: CommandEnded, delay_s: float) -> None:
-        self._agenda.after(delay_s, lambda: self.emit(replace(outcome, time=self._agenda.now)))
+    def _answer(self, command: Command, outcome: tuple[Result, str, str], delay_s: float) -> None:
+        agenda = self._agenda
+        agenda.after(
+            delay_s, lambda: self.emit(CommandEnded(agenda.now, command.scaled_job, command.id, *outcome))
+        )
 
     def _monitor_queues(self, event: ScaledJobChanged) -> None:
         record = event.record

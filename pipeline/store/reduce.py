@@ -102,6 +102,9 @@ def _command_ended(store: Store, event: CommandEnded) -> Touched:
     sent = state.sent.pop(event.command, None) if state else None
     if sent is None or sent.kind == "measure":  # its reading follows as an event of its own
         return {}
+    assert state
+    if sent.kind == "create" and (job := state.jobs.get(sent.job)) and job.record:
+        return {}  # the watch was quicker, and it knows best
     return {event.scaled_job: Touch(outcome=(sent, event))}
 
 

@@ -106,8 +106,11 @@ class ScaledJobState:
     @property
     def waiting(self) -> int | None:
         """Messages in the queues that can be read; None if none can."""
-        depths = [trigger.reading.ready for trigger in self.triggers.values() if trigger.reading]
-        return sum(depths) if depths else None
+        waiting = None
+        for trigger in self.triggers.values():
+            if trigger.reading:
+                waiting = trigger.reading.ready + (waiting or 0)
+        return waiting
 
     @property
     def problem(self) -> Problem | None:

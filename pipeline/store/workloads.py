@@ -2,7 +2,7 @@
 
 from pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
 from pipeline.records.workload import PodRecord
-from pipeline.store.job import JobState
+from pipeline.store.job import FINISHED, JobState
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch, Touched
 
@@ -18,6 +18,8 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if job and job.record and job.record.uid != record.uid:
         store.remove_job(record.scaled_job, record.namespace, job)
         state, job = store.state_of(record.scaled_job), None
+    # A new Job changes the counts, and one that we made ends a refusal.
+    matters = job is None or state.creation.refusal is not None or job.template != record.template
     if job is None:
         job = JobState(record.name, store.now, record.template)
         store.add_job(record.scaled_job, record.namespace, job)
@@ -26,13 +28,16 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     store.job_names[record.uid] = record.name
     state.settle_create(job.name)
     state.creation.resend.pop(job.name, None)
-    for pod in store.strays.pop(f"{record.namespace}/{record.name}", {}).values():
+    strays = store.strays.pop(f"{record.namespace}/{record.name}", {})
+    for pod in strays.values():
         if pod.job_uid in ("", record.uid):
             _attach(job, pod)
     change = state.refresh_job(job, store.now)
     if store.early_claims and store.early_claims.pop(f"{record.namespace}/{record.uid}", False):
         change.claimed = job.claim_reported = True
-    return {record.scaled_job: Touch([change])}
+    if matters or change.claimed or job.phase is not change.before or record.failure or strays:
+        return {record.scaled_job: Touch([change])}
+    return {}
 
 
 def job_deleted(store: Store, event: JobDeleted) -> Touched:
@@ -45,7 +50,7 @@ def job_deleted(store: Store, event: JobDeleted) -> Touched:
     job.record, job.deleted = record, True
     change = state.refresh_job(job, store.now)
     store.remove_job(record.scaled_job, record.namespace, job)
-    return {record.scaled_job: Touch([change])}
+    return {} if change.before in FINISHED else {record.scaled_job: Touch([change])}
 
 
 def find_job(store: Store, pod: PodRecord) -> tuple[str, JobState] | None:

@@ -96,8 +96,8 @@ def _settle(turn: Turn) -> None:
     job = turn.state.jobs.get(sent.job)
     if outcome.result == "done":
         turn.state.settle_create(sent.job)
-    if job is None or job.record:
-        return  # the watch was quicker, and it knows best
+    if job is None:
+        return  # it has come and gone
     if outcome.result != "refused":
         if outcome.result == "unknown":
             creation.refusal = Problem("CreateFailing", outcome.message)

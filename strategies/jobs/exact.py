@@ -15,7 +15,7 @@ def propose_exact(turn: Turn) -> None:
         reading = state.triggers[trigger.key].reading
         if reading and reading.ready > trigger.activation:
             demands.append(reading.ready * trigger.weight)
-    room = ledger.room_total + sum(entry.amount for entry in ledger.owed)
+    room = ledger.room_total + (sum(entry.amount for entry in ledger.owed) if ledger.owed else 0)
     needed = max(-((room - _combine(demands, rules.combination)) // rules.capacity), 0)
     # An idle Job of an old template is replaced before it is retired.
     below_minimum = max(rules.jobs_min - state.unfinished + state.sweep.idle_outdated, 0)
@@ -34,8 +34,8 @@ def propose_exact(turn: Turn) -> None:
 
 
 def _combine(demands: list[int], combination: Combination) -> int:
-    if not demands:
-        return 0
+    if len(demands) <= 1:
+        return sum(demands)
     match combination:
         case "max":
             return max(demands)

@@ -17,7 +17,10 @@ def even_share(jobs: int, partitions: Partitions) -> int:
 
 def fit_partitions(turn: Turn) -> None:
     state, plan, rules = turn.state, turn.plan, turn.rules
-    if not any(trigger.reading and trigger.reading.partitions for trigger in state.triggers.values()):
+    for trigger in state.triggers.values():
+        if trigger.reading and trigger.reading.partitions:
+            break
+    else:
         return
     staying = state.unfinished - state.count(Phase.ENDING)
     useful = 0
