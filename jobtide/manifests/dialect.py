@@ -29,7 +29,7 @@ _SCALARS = {  # what an unquoted value must match, and the characters that it ca
 class Loader(yaml.CSafeLoader):
     """Builds only what JSON can hold. No error repeats a value, since it may be a password."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_implicit_resolvers = {}  # noqa: RUF012
     yaml_constructors: ClassVar[dict[Any, Any]] = {}
 
     def __init__(self, data: bytes) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from jobtide.errors import InputError
 from jobtide.manifests.documents import load_objects
+from pipeline.specs.examining import TRIGGER_TYPES
 from pipeline.specs.keda import is_kedas, with_keda_defaults
-from pipeline.specs.reading import TRIGGER_TYPES, read_scaled_job
+from pipeline.specs.reading import read_scaled_job
 
 
 def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:

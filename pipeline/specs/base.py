@@ -6,6 +6,8 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
+from pipeline.specs.faults import faults_of, one_line
+
 GROUP = "jobtide.dev"
 VERSION = "v1alpha1"
 INT32_MAX = 2**31 - 1
@@ -36,8 +38,4 @@ Duration = Annotated[
 
 def describe(error: ValidationError, under: str) -> str:
     """One line that names each wrong field and what it should be."""
-    lines = []
-    for detail in error.errors():
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
-        lines.append(f"{under}{path}: {detail['msg'].removeprefix('Value error, ')}")
-    return "; ".join(lines)
+    return one_line(faults_of(error, (under,)))

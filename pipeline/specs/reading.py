@@ -3,36 +3,24 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from pydantic import ValidationError
-
-from pipeline.records.problem import ProblemError
+from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
-from pipeline.specs.base import INT32_MAX, describe
-from pipeline.specs.cron import CronSettings
-from pipeline.specs.dispatch import trigger_conflicts
-from pipeline.specs.event import EventSettings
-from pipeline.specs.kafka import KafkaSettings
+from pipeline.specs.base import INT32_MAX
+from pipeline.specs.examining import examine
+from pipeline.specs.faults import one_line
 from pipeline.specs.keda import is_kedas, with_keda_defaults
-from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.ranges import parse_ranges
 from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
-from pipeline.specs.trigger import Source, Trigger, TriggerSettings
+from pipeline.specs.trigger import Trigger, TriggerSettings
 
 PAUSE_ANNOTATIONS = ("jobtide.dev/paused", "autoscaling.keda.sh/paused")
 _NOT_PAUSED = ("0", "f", "F", "false", "False", "FALSE")  # as in KEDA, anything else pauses
 _CAPACITY_MAX = 2**31
-
-TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {
-    "cron": CronSettings,
-    "event": EventSettings,
-    "kafka": KafkaSettings,
-    "rabbitmq": RabbitSettings,
-}
+_FAULTS_TOLD_MAX = 10  # in a condition
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,75 +53,18 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
         "paused": any(annotations.get(key, "false") not in _NOT_PAUSED for key in PAUSE_ANNOTATIONS),
         "saved": _read_status(manifest.get("status") or {}),
     }
-    try:
-        raw = manifest.get("spec") or {}
-        spec = _read_spec(with_keda_defaults(raw) if is_kedas(manifest) else raw)
-        triggers = tuple(_read_trigger(index, trigger) for index, trigger in enumerate(spec.triggers))
-        if conflicts := "; ".join(dispatch_conflicts(spec, triggers)):
-            raise _invalid(conflicts)
-        record = ScaledJobRecord(**identity, rules=_rules(spec, triggers))
-    except ProblemError as error:
-        return ScaledJobRecord(**identity, problem=error.problem), None
+    raw = manifest.get("spec") or {}
+    examined = examine(with_keda_defaults(raw) if is_kedas(manifest) else raw)
+    if examined.faults:
+        problem = Problem("InvalidSpec", one_line(examined.faults[:_FAULTS_TOLD_MAX]))
+        return ScaledJobRecord(**identity, problem=problem), None
+    spec = examined.spec
+    triggers = tuple(
+        TriggerBlueprint(f"{index}:{trigger.type}:{settings.queue}", trigger, settings)
+        for (index, settings), trigger in zip(examined.settings.items(), spec.triggers, strict=True)
+    )
+    record = ScaledJobRecord(**identity, rules=_rules(spec, triggers))
     return record, Blueprint(record, spec, triggers, metadata.get("labels") or {}, annotations)
-
-
-def _invalid(message: str) -> ProblemError:
-    return ProblemError("InvalidSpec", message)
-
-
-def _read_spec(raw: dict[str, Any]) -> ScaledJobSpec:
-    try:
-        spec = ScaledJobSpec.model_validate(raw)
-    except ValidationError as error:
-        raise _invalid(describe(error, "spec")) from None
-    match spec.job_target_ref:
-        case {"template": {"spec": {"containers": [dict(), *_]}}}:
-            pass
-        case _:
-            raise _invalid("spec.jobTargetRef.template.spec.containers: must list at least one container")
-    names = [trigger.name for trigger in spec.triggers if trigger.name]
-    for name in names:
-        if names.count(name) > 1:
-            raise _invalid(f"spec.triggers: the name {name!r} is used twice")
-    return spec
-
-
-def _read_trigger(index: int, trigger: Trigger) -> TriggerBlueprint:
-    path = f"spec.triggers[{index}]"
-    model = TRIGGER_TYPES.get(trigger.type)
-    if model is None:
-        raise _invalid(f"{path}.type: {trigger.type!r} is not one of: {', '.join(TRIGGER_TYPES)}")
-    keys = trigger.keys
-    try:
-        settings = model.model_validate(keys)
-    except ValidationError as error:
-        raise _invalid(describe(error, f"{path}.metadata")) from None
-    referenced = [ref.parameter for ref in (*trigger.secret_target_ref, *trigger.config_map_target_ref)]
-    for parameter in referenced:
-        if Source.REFERENCE not in model.PARAMETERS.get(parameter, Source(0)):
-            raise _invalid(f"{path}: a {trigger.type} trigger takes no parameter {parameter!r} by reference")
-    for parameter in model.REQUIRED:
-        if trigger.authentication_ref and Source.REFERENCE in model.PARAMETERS[parameter]:
-            continue
-        from_env = f"{parameter}FromEnv" if Source.ENVIRONMENT in model.PARAMETERS[parameter] else None
-        if parameter not in keys and from_env not in keys and parameter not in referenced:
-            elsewhere = f", here or as {from_env}" if from_env else ""
-            raise _invalid(f"{path}.metadata.{parameter}: required{elsewhere}")
-    return TriggerBlueprint(f"{index}:{trigger.type}:{settings.queue}", trigger, settings)
-
-
-def dispatch_conflicts(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Iterator[str]:
-    """What the spec combines with `dispatch` and can't. Each line starts with its field."""
-    if spec.dispatch is None:
-        return
-    if len(spec.triggers) > 1:
-        yield "spec.triggers: dispatch takes from one queue: give each its own ScaledJob"
-    elif triggers:
-        yield from trigger_conflicts(spec.dispatch, triggers[0].trigger, triggers[0].settings)
-    if spec.min_replica_count:
-        yield "spec.minReplicaCount: must be 0 with dispatch, where no Job exists before its message"
-    if spec.scaling_strategy.strategy != "exact":
-        yield "spec.scalingStrategy.strategy: must be exact with dispatch, which makes one Job a message"
 
 
 def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules:
@@ -179,13 +110,8 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
 
 
 def _fit_pods_max(spec: ScaledJobSpec) -> int:
-    if spec.scaling_strategy.strategy != "exact":
-        raise _invalid("spec.parallelismMode: fit needs the strategy exact; KEDA's formulas count whole Jobs")
-    given = {key: spec.job_target_ref.get(key) for key in ("parallelism", "completions")}
-    for key, pods in given.items():
-        if pods is not None and (type(pods) is not int or not 0 < pods <= INT32_MAX):
-            raise _invalid(f"spec.jobTargetRef.{key}: must be a whole number above 0 under fit")
-    return min(given["parallelism"] or 1, given["completions"] or INT32_MAX)
+    template = spec.job_target_ref
+    return int(min(template.get("parallelism") or 1, template.get("completions") or INT32_MAX))
 
 
 def _share(text: str) -> float | None:

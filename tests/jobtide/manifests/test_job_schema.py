@@ -4,9 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from jobtide import manifests
+from jobtide import validation
 
-FILE = Path(manifests.__file__).with_name("job_schema.json")
+FILE = Path(validation.__file__).with_name("job_schema.json")
 # Listed as required, and yet a Job is accepted without them.
 LENIENT = {"HTTPHeader": "value", "Sysctl": "value", "PodFailurePolicyOnPodConditionsPattern": "status"}
 

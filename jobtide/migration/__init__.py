@@ -1,0 +1,1 @@
+"""From KEDA's manifests to jobtide's."""

@@ -1,0 +1,64 @@
+"""What is wrong with a spec, field by field."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+Path = tuple[str | int, ...]
+
+_KEY = re.compile(r"[-._/a-zA-Z0-9]{1,253}")
+_WORDING = {
+    "missing": "required; add it",
+    "extra_forbidden": "no such field; mend its spelling or remove it",
+    "model_type": "must be a mapping",
+    "dict_type": "must be a mapping",
+    "list_type": "must be a list",
+    "string_type": "must be text",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "float_parsing": "must be a number",
+    "bool_parsing": "must be true or false",
+    "too_short": "must list at least {min_length}",
+    "too_long": "must list at most {max_length}",
+}
+
+
+class Fault(NamedTuple):
+    path: Path
+    message: str  # what to do about it; never a value that may be a credential
+
+    @classmethod
+    def from_line(cls, line: str) -> Self:
+        """The reverse of `str`, for a field whose keys are letters."""
+        field, _, message = line.partition(": ")
+        return cls(tuple(int(key) if key.isdigit() else key for key in re.findall(r"\w+", field)), message)
+
+    def __str__(self) -> str:
+        return f"{field_name(self.path)}: {self.message}" if self.path else self.message
+
+
+def field_name(path: Path) -> str:
+    name = "".join(f"[{part}]" if isinstance(part, int) else f".{_key(part)}" for part in path)
+    return name.removeprefix(".")
+
+
+def _key(key: str) -> str:
+    """After a slip in the YAML, a part of a password may pass for a key."""
+    return key if _KEY.fullmatch(key) else "<not a name>"
+
+
+def faults_of(error: ValidationError, under: Path) -> list[Fault]:
+    return [Fault((*under, *detail["loc"]), _word(detail)) for detail in error.errors()]
+
+
+def _word(detail: ErrorDetails) -> str:
+    if wording := _WORDING.get(detail["type"]):
+        return wording.format_map(detail.get("ctx", {}))
+    return re.sub(r"^(Input|String) should ", "must ", detail["msg"].removeprefix("Value error, "))
+
+
+def one_line(faults: Iterable[Fault]) -> str:
+    return "; ".join(map(str, faults))
