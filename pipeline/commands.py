@@ -13,6 +13,7 @@ class CreateJob:
     namespace: str
     name: str
     retry: bool = False  # an earlier attempt may have got through
+    pods: int = 0  # its parallelism and completions; 0 leaves the template's
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,19 @@ class ExplainJob:
 
 
 @dataclass(frozen=True, slots=True)
+class SetDeadline:
+    """Set a Job's `activeDeadlineSeconds`, and note on it whose claims that is for. One gone is `done`."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    name: str
+    job_uid: str
+    seconds: int
+    claimants: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class WriteStatus:
     id: int
     scaled_job: str
@@ -67,5 +81,5 @@ class MeasureQueues:
     closely: bool
 
 
-ClusterCommand = CreateJob | DeleteJob | ExplainJob | WriteStatus
+ClusterCommand = CreateJob | DeleteJob | ExplainJob | SetDeadline | WriteStatus
 Command = ClusterCommand | MeasureQueues

@@ -30,6 +30,7 @@ class Plan:
     reason: str
     inputs: dict[str, Any]  # the numbers behind it
     held: Problem | None = None  # the tightest limit
+    pods: int = 0  # under `parallelismMode: fit`, to be shared out among the Jobs
 
     def limit(self, most: int, reason: str, message: str) -> None:
         """Create at most `most` Jobs now. The reason is announced if that leaves work waiting."""

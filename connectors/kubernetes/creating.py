@@ -42,7 +42,7 @@ class JobCreator:
         if blueprint.record.paused:
             return Outcome("refused", "Paused", "the ScaledJob is paused")
         try:
-            body = self._catalog.job_manifest(command.scaled_job).named(command.name)
+            body = self._catalog.job_manifest(command.scaled_job).named(command.name, command.pods)
         except orjson.JSONEncodeError as error:
             return Outcome("refused", "InvalidTemplate", f"spec.jobTargetRef: {error}")
         try:

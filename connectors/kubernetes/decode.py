@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import get_args
 
 from connectors.kubernetes.resources import (
+    DEADLINE_ANNOTATION,
     JOBS,
     SCALED_JOB_LABEL,
     SCALED_JOBS,
@@ -11,7 +12,7 @@ from connectors.kubernetes.resources import (
     Object,
     Resource,
 )
-from pipeline.records.workload import JobRecord, PodPhase, PodRecord
+from pipeline.records.workload import FIT_PODS_MAX, JobRecord, PodPhase, PodRecord
 
 _PHASES: dict[str, PodPhase] = {phase: phase for phase in get_args(PodPhase)}
 _CANNOT_START = frozenset(
@@ -61,12 +62,13 @@ def decode_job(manifest: Object) -> JobRecord | None:
     end = next((each for each in _true_conditions(status) if each["type"] in ("Complete", "Failed")), None)
     ended_at = end and (end.get("lastTransitionTime") or metadata.get("creationTimestamp"))
     failures = (each for each in _true_conditions(status) if each["type"] in ("FailureTarget", "Failed"))
+    annotations, started_at = metadata.get("annotations") or {}, status.get("startTime")
     return JobRecord(
         namespace=metadata["namespace"],
         name=metadata["name"],
         uid=metadata["uid"],
         scaled_job=owner["uid"],
-        template=(metadata.get("annotations") or {}).get(TEMPLATE_ANNOTATION, ""),
+        template=annotations.get(TEMPLATE_ANNOTATION, ""),
         version=metadata["resourceVersion"],
         ended=end["type"] if end else None,
         ended_at=datetime.fromisoformat(ended_at).timestamp() if ended_at else 0.0,
@@ -75,6 +77,10 @@ def decode_job(manifest: Object) -> JobRecord | None:
         active_pods=status.get("active", 0),
         ended_pods=_ended_pods(status),
         deleting="deletionTimestamp" in metadata,
+        parallelism=min(manifest["spec"].get("parallelism", 1), FIT_PODS_MAX),
+        succeeded_pods=status.get("succeeded", 0),
+        started_at=datetime.fromisoformat(started_at).timestamp() if started_at else 0.0,
+        deadline_for=tuple(annotations.get(DEADLINE_ANNOTATION, "").split()),
     )
 
 

@@ -8,6 +8,7 @@ from connectors.kubernetes.resources import JOBS, SCALED_JOB_LABEL, SCALED_JOBS,
 from pipeline.specs.reading import PAUSE_ANNOTATIONS, Blueprint
 
 _LABEL_LENGTH_MAX = 63
+_SIZE_KEYS = ("parallelism", "completions")
 _EXCLUDED_LABELS = "scaledjob.keda.sh/job-excluded-labels"
 # With these, Argo CD or Helm would take a Job for its own, and might prune it while it works.
 _FOREIGN_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
@@ -20,19 +21,23 @@ _JOB_UID_VARIABLE = {
 
 
 class JobManifest:
-    """Serialized once, so that a create only has to put the name in.
+    """Serialized once, so that a create only has to put the name and size in.
 
     Raises `orjson.JSONEncodeError` for a template that is nested too deeply.
     """
 
     def __init__(self, blueprint: Blueprint) -> None:
         label = label_value(blueprint.record.name)
-        job = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "spec": _spec(blueprint, label)}
-        metadata = orjson.dumps(_metadata(blueprint, label))
-        self._head = b'%b,"metadata":%b,"name":' % (orjson.dumps(job)[:-1], metadata[:-1])
+        spec = _spec(blueprint, label)
+        self._size = {key: spec.pop(key) for key in _SIZE_KEYS if key in spec}
+        job = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "metadata": _metadata(blueprint, label)}
+        self._head, self._spec = orjson.dumps(job)[:-2], orjson.dumps(spec)[1:]
 
-    def named(self, name: str) -> bytes:
-        return b"%b%b}}" % (self._head, orjson.dumps(name))
+    def named(self, name: str, pods: int = 0) -> bytes:
+        """With `pods`, that is its parallelism and completions."""
+        size = dict.fromkeys(_SIZE_KEYS, pods) if pods else self._size
+        opening = orjson.dumps(size)[:-1] + b"," if size else b"{"
+        return b'%b,"name":%b},"spec":%b%b}' % (self._head, orjson.dumps(name), opening, self._spec)
 
 
 def label_value(name: str) -> str:

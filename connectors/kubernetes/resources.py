@@ -10,6 +10,7 @@ Object = dict[str, Any]
 
 SCALED_JOB_LABEL = f"{GROUP}/scaledjob"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
+DEADLINE_ANNOTATION = f"{GROUP}/deadline-for"
 
 
 @dataclass(frozen=True, slots=True)

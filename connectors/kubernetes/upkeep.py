@@ -6,8 +6,8 @@ from http import HTTPStatus
 from connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
 from connectors.kubernetes.errors import ApiError, shorten
 from connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota
-from connectors.kubernetes.resources import EVENTS, JOBS, PODS, SCALED_JOBS, Object
-from pipeline.commands import DeleteJob, ExplainJob, Guard, WriteStatus
+from connectors.kubernetes.resources import DEADLINE_ANNOTATION, EVENTS, JOBS, PODS, SCALED_JOBS, Object
+from pipeline.commands import DeleteJob, ExplainJob, Guard, SetDeadline, WriteStatus
 
 
 async def delete_job(client: KubernetesClient, command: DeleteJob) -> Outcome:
@@ -40,6 +40,18 @@ async def explain_job(client: KubernetesClient, command: ExplainJob) -> Outcome:
     newest = max(events, key=lambda event: (event.get("lastTimestamp") or "", event["metadata"]["name"]))
     message = newest.get("message", "")
     return Outcome("done", "QuotaExceeded" if is_over_quota(message) else "PodRefused", shorten(message))
+
+
+async def set_deadline(client: KubernetesClient, command: SetDeadline) -> Outcome:
+    # The UID can't be changed, so a namesake refuses the patch.
+    metadata = {"uid": command.job_uid, "annotations": {DEADLINE_ANNOTATION: " ".join(command.claimants)}}
+    patch = {"metadata": metadata, "spec": {"activeDeadlineSeconds": command.seconds}}
+    try:
+        await client.write("PATCH", JOBS.path(command.namespace, command.name), patch, MERGE_PATCH)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+    return DONE
 
 
 async def write_status(client: KubernetesClient, command: WriteStatus) -> Outcome:

@@ -11,8 +11,8 @@ from connectors.kubernetes.creating import JobCreator
 from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.lanes import Lanes
 from connectors.kubernetes.outcomes import Outcome, outcome_of
-from connectors.kubernetes.upkeep import delete_job, explain_job, write_status
-from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, WriteStatus
+from connectors.kubernetes.upkeep import delete_job, explain_job, set_deadline, write_status
+from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, SetDeadline, WriteStatus
 from pipeline.events import Clock, Emit
 from pipeline.events.process import CommandEnded
 
@@ -32,6 +32,7 @@ class ClusterWriter:
         self._creates = Lanes(per_namespace=CREATES_PER_NAMESPACE)
         self._statuses = Lanes(per_namespace=4, in_all=12)
         self._chores = Lanes(per_namespace=4, in_all=12)
+        self._deadlines = Lanes(per_namespace=4, in_all=12)  # a backlog of chores must not cut work short
         self._running: dict[asyncio.Task[Outcome], ClusterCommand] = {}
         self._cancelling = False
 
@@ -73,6 +74,9 @@ class ClusterWriter:
                 case ExplainJob():
                     async with self._chores.turn(command.namespace):
                         return await explain_job(self._client, command)
+                case SetDeadline():
+                    async with self._deadlines.turn(command.namespace):
+                        return await set_deadline(self._client, command)
                 case _:
                     assert_never(command)
         except ApiError as error:

@@ -24,6 +24,7 @@ def summarize(decision: Decision) -> str:
     count = len(data.get("jobs", ()))
     jobs = f"{count} Job" if count == 1 else f"{count} Jobs"
     lead = {"jobs.create": f"Creating {jobs}", "jobs.delete": f"Deleting {jobs}", "jobs.held": "Work waits"}
+    lead["jobs.deadline"] = "Setting a deadline"
     return f"{lead.get(decision.type, 'Refused')}: {data['message']}"
 
 

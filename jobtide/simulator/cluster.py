@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from jobtide.simulator.agenda import Agenda
-from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, WriteStatus
+from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, SetDeadline, WriteStatus
 from pipeline.events import Event
 from pipeline.events.cluster import JobChanged, JobDeleted, Kind, PodChanged, PodDeleted, ScaledJobChanged
 from pipeline.events.process import Result
@@ -66,6 +66,8 @@ class Cluster:
                 problem = self._create(command)
             case DeleteJob():
                 problem = self._delete(command)
+            case SetDeadline() if command.name in self.jobs:
+                self.change_job(self.jobs[command.name], deadline_for=command.claimants)
             case WriteStatus():
                 self.manifest["status"] = command.status
             case ExplainJob() if self.pod_refusal:

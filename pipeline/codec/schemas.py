@@ -33,6 +33,10 @@ class JobsDelete(JobsCreate):
     """These Jobs are being deleted."""
 
 
+class JobsDeadline(JobsCreate):
+    """These Jobs have their work, and their `activeDeadlineSeconds` is being set by `workDeadline`."""
+
+
 class CommandFailed(_AboutScaledJob):
     """The API server has refused a part of what was announced."""
 
@@ -43,6 +47,7 @@ class CommandFailed(_AboutScaledJob):
 DECISION_DATA: dict[str, type[Spec]] = {
     "jobs.create": JobsCreate,
     "jobs.delete": JobsDelete,
+    "jobs.deadline": JobsDeadline,
     "jobs.held": JobsHeld,
     "command.failed": CommandFailed,
 }

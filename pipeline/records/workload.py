@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+FIT_PODS_MAX = 1000  # in one Job, since each change of a pod looks at all the others
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,10 @@ class JobRecord:
     active_pods: int = 0
     ended_pods: int = 0  # succeeded, failed or terminating, by the Job's status
     deleting: bool = False
+    parallelism: int = 1
+    succeeded_pods: int = 0
+    started_at: float = 0.0  # on the cluster's clock; `activeDeadlineSeconds` counts from here
+    deadline_for: tuple[str, ...] = ()  # the workers whose claims have set its deadline
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from pipeline.records.workload import FIT_PODS_MAX
 from pipeline.specs.base import INT32_MAX
 from pipeline.specs.examining import examine
 from pipeline.specs.faults import one_line
@@ -111,7 +112,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
 
 def _fit_pods_max(spec: ScaledJobSpec) -> int:
     template = spec.job_target_ref
-    return int(min(template.get("parallelism") or 1, template.get("completions") or INT32_MAX))
+    return int(min(template.get("parallelism") or 1, template.get("completions") or INT32_MAX, FIT_PODS_MAX))
 
 
 def _share(text: str) -> float | None:

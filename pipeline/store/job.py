@@ -38,6 +38,14 @@ class JobState:
     blamed: bool = False  # its failure has been counted
     dismissed: bool = False  # we have asked for its deletion
     deleted: bool = False  # and the API server has agreed
+    deadline_for: tuple[str, ...] = ()  # as in its record, which may be behind
+    seats: tuple["JobState", ...] = ()  # see `strategies.jobs.seats`; each is named <Job>/<index>
+
+    @property
+    def is_over(self) -> bool:
+        """It will get no more pods."""
+        record = self.record
+        return self.deleted or bool(record and (record.ended or record.deleting or record.failure))
 
     def observed_phase(self) -> Phase:
         if self.phase in FINISHED:

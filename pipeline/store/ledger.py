@@ -24,6 +24,7 @@ class Entry:
 @dataclass(slots=True)
 class Ledger:
     capacity: int = 0  # what amounts are measured in; 0 until the books are opened
+    by_seat: bool = False  # they are kept for each seat of a Job, and not for the Job
     room: dict[str, int] = field(default_factory=dict)  # by Job; no zeros
     room_total: int = 0
     open: OrderedDict[str, Opening] = field(default_factory=OrderedDict)  # running with room; oldest first

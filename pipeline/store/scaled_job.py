@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.store.job import JobChange, JobState, Phase
+from pipeline.store.job import PENDING, JobChange, JobState, Phase
 from pipeline.store.ledger import Ledger
 from pipeline.store.trigger import TriggerState
 
@@ -14,7 +14,7 @@ from pipeline.store.trigger import TriggerState
 class Sent:
     """A command that awaits its outcome."""
 
-    kind: Literal["create", "delete", "explain", "status", "measure"]
+    kind: Literal["create", "delete", "explain", "deadline", "status", "measure"]
     job: str = ""
     decision: str = ""
 
@@ -80,12 +80,36 @@ class Measuring:
 
 
 @dataclass(slots=True)
+class Gathering:
+    """The wait for a burst's end, before a Job that isn't full is made for it."""
+
+    pods: int = 0
+    since: float = 0.0
+    until: float = 0.0
+
+
+@dataclass(slots=True)
+class Deadline:
+    seconds: int
+    decision: str
+    sending: bool = False
+    refused: bool = False
+
+
+@dataclass(slots=True)
+class Deadlines:
+    unset: dict[str, Deadline] = field(default_factory=dict)  # by Job
+    retry_at: float | None = None
+
+
+@dataclass(slots=True)
 class ScaledJobState:
     record: ScaledJobRecord | None = None  # None while only its Jobs are known
     template_since: float = 0.0
     triggers: dict[str, TriggerState] = field(default_factory=dict)
     jobs: dict[str, JobState] = field(default_factory=dict)
     by_phase: dict[Phase, dict[str, None]] = field(default_factory=lambda: {phase: {} for phase in Phase})
+    seats: dict[Phase, int] = field(default_factory=lambda: dict.fromkeys(Phase, 0))
     unfinished: int = 0
     unfinished_by_template: dict[str, int] = field(default_factory=dict)
     sent: dict[int, Sent] = field(default_factory=dict)
@@ -98,6 +122,8 @@ class ScaledJobState:
     sweep: Sweep = field(default_factory=Sweep)
     reporting: Reporting = field(default_factory=Reporting)
     measuring: Measuring = field(default_factory=Measuring)
+    gathering: Gathering = field(default_factory=Gathering)
+    deadlines: Deadlines = field(default_factory=Deadlines)
 
     @property
     def pending(self) -> int:
@@ -129,6 +155,31 @@ class ScaledJobState:
     def count(self, phase: Phase) -> int:
         return len(self.by_phase[phase])
 
+    def worker(self, name: str) -> JobState:
+        """What the ledger keeps room for under this name: a Job, or one of its seats."""
+        job, _, seat = name.partition("/")
+        return self.jobs[job].seats[int(seat)] if seat else self.jobs[job]
+
+    def count_workers(self, phase: Phase) -> int:
+        return self.seats[phase] if self.ledger.by_seat else len(self.by_phase[phase])
+
+    @property
+    def staying_workers(self) -> int:
+        """Those that are pending or running."""
+        if self.ledger.by_seat:
+            return sum(self.seats[phase] for phase in (*PENDING, Phase.RUNNING))
+        return self.unfinished - self.count(Phase.ENDING)
+
+    def add_seats(self, job: JobState, count: int) -> None:
+        job.seats = tuple(JobState(f"{job.name}/{i}", job.known_since, job.template) for i in range(count))
+        self.seats[Phase.PODLESS] += len(job.seats)
+
+    def remove_seats(self, job: JobState) -> None:
+        for seat in job.seats:
+            self.seats[seat.phase] -= 1
+            self.ledger.forget(seat.name)
+        job.seats = ()
+
     def add_job(self, job: JobState) -> None:
         self.jobs[job.name] = job
         self._index(job, 1)
@@ -137,6 +188,8 @@ class ScaledJobState:
         del self.jobs[job.name]
         self._index(job, -1)
         self.ledger.forget(job.name)
+        if job.seats:
+            self.remove_seats(job)
         self.creation.unsettled.pop(job.name, None)
         self.creation.resend.pop(job.name, None)
 

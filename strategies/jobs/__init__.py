@@ -6,10 +6,12 @@ from pipeline.stage import Stage
 from strategies.jobs.backoff import back_off
 from strategies.jobs.claims import keep_ledger
 from strategies.jobs.create import create_jobs, settle_creates
+from strategies.jobs.deadline import set_deadlines
 from strategies.jobs.delete import settle_deletes
 from strategies.jobs.exact import propose_exact
 from strategies.jobs.limits import apply_limits
 from strategies.jobs.measure import ask_for_readings
+from strategies.jobs.packing import pack_pods
 from strategies.jobs.partitions import fit_partitions
 from strategies.jobs.podless import explain_podless
 from strategies.jobs.polling import propose_by_formula
@@ -26,12 +28,14 @@ def job_stages(custom: Sequence[Stage] = ()) -> tuple[Stage, ...]:
         settle_creates,
         settle_deletes,
         keep_ledger,
+        set_deadlines,
         bench_stalled,
         sweep,
         propose_exact,
         propose_by_formula,
         fit_partitions,
         back_off,
+        pack_pods,
         *custom,
         apply_limits,
         create_jobs,

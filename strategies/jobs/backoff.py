@@ -57,11 +57,12 @@ def back_off(turn: Turn) -> None:
     if plan is None:
         return
     kept = failures.places + _maybe_failing(turn, plan.needed)
-    for_work = min(plan.needed, rules.jobs_max - state.unfinished) - kept
+    free = (rules.jobs_max - state.unfinished) * (rules.fit_pods_max or 1)
+    for_work = min(plan.needed, free) - kept
     for_minimum = plan.inputs["belowMinimum"] - idle_exits.places
     if not turn.reached(failures.until):
         for_minimum = 0
-    if min(plan.count, rules.jobs_max - state.unfinished) > max(for_work, for_minimum, 0):
+    if min(plan.count, free) > max(for_work, for_minimum, 0):
         plan.inputs["backingOff"] = kept
         message = "Jobs have failed, or ended without taking a message; their successors wait a while"
         plan.limit(max(for_work, for_minimum), "BackingOff", message)
@@ -75,7 +76,7 @@ def _messages_are_gone(turn: Turn) -> bool:
 def _maybe_failing(turn: Turn, needed: int) -> int:
     """While retries are at work, a message that turns up may be one that they have just dropped."""
     backoff = turn.state.backoff
-    working = min(backoff.retrying, turn.state.count(Phase.RUNNING) - len(turn.state.ledger.open))
+    working = min(backoff.retrying, turn.state.count_workers(Phase.RUNNING) - len(turn.state.ledger.open))
     if not needed or working <= 0 or turn.now > backoff.released_at + backoff.retry_s:
         backoff.unmet_since = None
         return 0

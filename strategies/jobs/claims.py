@@ -8,6 +8,8 @@ that exceed all the room there is. So what matters is the total, not whose room 
   swaps with the youngest guess.
 - Room that stays unused while messages wait is written off (see `write_off`).
 - Claims belong to one attempt. When a pod fails, its Job has room again.
+
+Under `parallelismMode: fit`, read "seat" for "Job" (see `seats`).
 """
 
 import math
@@ -18,6 +20,7 @@ from pipeline.store.ledger import Entry, Ledger, Opening
 from strategies.jobs import backoff
 from strategies.jobs.evidence import PAIRING_S, count_takes
 from strategies.jobs.measure import reports_reach
+from strategies.jobs.seats import seat_changes
 from strategies.jobs.write_off import add_doubt, learn_boot, start_doubting, write_off
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker
@@ -27,7 +30,7 @@ _TEMPLATES_MAX = 8
 
 def keep_ledger(turn: Turn) -> None:
     ledger = turn.state.ledger
-    for change in turn.changes:
+    for change in seat_changes(turn) if ledger.by_seat else turn.changes:
         _follow_job(turn, change)
     _take_in_readings(turn)
     if ledger.held or ledger.owed:
@@ -135,7 +138,8 @@ def _take_in_readings(turn: Turn) -> None:
         before, reading = trigger.counted, trigger.reading
         # Only a Job that is up, or may be without our knowing, can be an idle consumer.
         if trigger.subscribed:
-            trigger.subscribed = min(trigger.subscribed, len(ledger.open) + state.count(Phase.STARTING))
+            may_be_up = len(ledger.open) + state.count_workers(Phase.STARTING)
+            trigger.subscribed = min(trigger.subscribed, may_be_up)
         if reading is before or reading == before:
             continue
         changed, trigger.counted = True, reading
@@ -144,7 +148,7 @@ def _take_in_readings(turn: Turn) -> None:
         if before is None or reading.gap_s is None:
             resumed = True
             trigger.unpaired.clear()
-            busy = state.count(Phase.RUNNING) - len(ledger.open)
+            busy = state.count_workers(Phase.RUNNING) - len(ledger.open)
             trigger.subscribed = max(min(reading.consumers - busy, len(ledger.open)), 0)
             continue
         takes = count_takes(trigger, before, reading, turn.now)
@@ -167,7 +171,9 @@ def _recount(turn: Turn) -> None:
         if reading is None:
             return
         demand += reading.ready * record.weight
-    beyond_minimum = (state.unfinished - turn.rules.jobs_min) * ledger.capacity
+    if turn.rules.buffer:
+        demand += turn.rules.jobs_min * ledger.capacity
+    beyond_minimum = (state.staying_workers - turn.rules.jobs_min) * ledger.capacity
     used = max(min(ledger.room_total - demand, beyond_minimum), 0)
     ledger.stopwatch = None
     booked = math.ceil((used - _book(turn, used)) / ledger.capacity)

@@ -10,6 +10,8 @@ from pipeline.stage import Plan, Turn
 from pipeline.store.job import JobState
 from pipeline.store.scaled_job import Sent
 from strategies.jobs.naming import name_prefix
+from strategies.jobs.packing import job_sizes
+from strategies.jobs.seats import open_seats
 
 UNSETTLED_MAX = 1000  # creates that wait in the connector, for one ScaledJob
 _RETRY_S = 1.0
@@ -49,26 +51,35 @@ def _create(turn: Turn, plan: Plan, count: int) -> None:
             names.append(name)
             creation.unsettled[name] = creation.sequence
     inputs = _inputs(turn, plan)
+    sizes = job_sizes(plan.pods, count, turn.rules.fit_pods_max) if state.ledger.by_seat else None
+    if sizes:
+        inputs["pods"] = sizes
     decision = turn.decide("jobs.create", plan.reason, _explain(turn, plan), jobs=names, inputs=inputs)
-    for name in names:
+    for index, name in enumerate(names):
         job = JobState(name, turn.now, turn.rules.template, decision)
         turn.store.add_job(record.uid, record.namespace, job)
-        state.ledger.set_room(name, state.ledger.capacity)
+        if sizes:
+            open_seats(state, job, sizes[index])
+        else:
+            state.ledger.set_room(name, state.ledger.capacity)
         _send(turn, job, retry=False)
 
 
 def _explain(turn: Turn, plan: Plan) -> str:
     state = turn.state
     if plan.reason == "BelowMinimum":
+        if turn.rules.buffer and turn.rules.strategy == "exact":
+            return f"minReplicaCount keeps {turn.rules.jobs_min} idle on top of the work"
         return f"{state.unfinished} unfinished, and minReplicaCount is {turn.rules.jobs_min}"
     if turn.rules.strategy != "exact":
         return f"{state.waiting} waiting, {state.unfinished} unfinished, by the {turn.rules.strategy} formula"
     unclaimed = len(state.ledger.room)
-    return f"{state.waiting} waiting; {unclaimed} on the way for them, {state.unfinished - unclaimed} busy"
+    busy = state.staying_workers - unclaimed
+    return f"{state.waiting} waiting; {unclaimed} on the way for them, {busy} busy"
 
 
 def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
-    command = CreateJob(turn.command_id(), turn.record.uid, turn.record.namespace, job.name, retry)
+    command = CreateJob(turn.command_id(), turn.record.uid, turn.namespace, job.name, retry, len(job.seats))
     turn.send(command, Sent("create", job.name, job.decision))
 
 

@@ -16,13 +16,15 @@ def propose_exact(turn: Turn) -> None:
         if reading and reading.ready > trigger.activation:
             demands.append(reading.ready * trigger.weight)
     room = ledger.room_total + (sum(entry.amount for entry in ledger.owed) if ledger.owed else 0)
-    needed = max(-((room - _combine(demands, rules.combination)) // rules.capacity), 0)
+    spare = (room - _combine(demands, rules.combination)) // rules.capacity
+    needed = max(-spare, 0)
     # An idle Job of an old template is replaced before it is retired.
-    below_minimum = max(rules.jobs_min - state.unfinished + state.sweep.idle_outdated, 0)
+    minimum = rules.jobs_min + state.sweep.idle_outdated
+    below_minimum = max(minimum - (len(ledger.room) if rules.buffer else state.unfinished), 0)
     turn.plan = Plan(
         needed=needed,
-        count=max(needed, below_minimum),
-        reason="MessagesWaiting" if needed >= below_minimum else "BelowMinimum",
+        count=max(minimum - spare, 0) if rules.buffer else max(needed, below_minimum),
+        reason="MessagesWaiting" if needed >= (1 if rules.buffer else below_minimum) else "BelowMinimum",
         inputs={
             "ready": state.waiting,
             "capacity": rules.capacity,

@@ -41,7 +41,7 @@ def ask_for_readings(turn: Turn) -> None:
     closely = (
         turn.rules.strategy == "exact"
         and ledger.waiting_since is not None
-        and bool(ledger.open or state.by_phase[Phase.STARTING])
+        and bool(ledger.open or state.count_workers(Phase.STARTING))
     )
     if needed_after > measuring.asked_after or closely != measuring.closely:
         measuring.asked_after, measuring.closely = turn.now, closely

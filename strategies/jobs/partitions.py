@@ -6,7 +6,6 @@ emptied its partition may still be at work on what it took, and must not stand i
 
 from pipeline.events.queues import Partitions
 from pipeline.stage import Turn
-from pipeline.store.job import Phase
 
 
 def even_share(jobs: int, partitions: Partitions) -> int:
@@ -22,7 +21,7 @@ def fit_partitions(turn: Turn) -> None:
             break
     else:
         return
-    staying = state.unfinished - state.count(Phase.ENDING)
+    staying = state.staying_workers
     useful = 0
     for record in rules.triggers:
         trigger = state.triggers[record.key]

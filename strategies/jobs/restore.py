@@ -1,13 +1,15 @@
 """Opening a ScaledJob's books: from its Jobs, and from the status that the last process wrote."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 
 from pipeline.records.scaled_job import SavedStatus
 from pipeline.stage import Turn
-from pipeline.store.job import PENDING, JobChange, Phase
+from pipeline.store.job import PENDING, JobChange, JobState, Phase
 from pipeline.store.ledger import Opening
 from strategies.jobs.claims import has_reported
 from strategies.jobs.naming import job_number, name_prefix
+from strategies.jobs.seats import move_seats, seats_needed
 
 
 def open_books(turn: Turn) -> None:
@@ -20,6 +22,8 @@ def open_books(turn: Turn) -> None:
         for name, room in list(ledger.room.items()):
             ledger.set_room(name, rules.capacity if room == ledger.capacity else 0)
         ledger.capacity, ledger.held, ledger.owed = rules.capacity, [], []
+    if ledger.by_seat != bool(rules.fit_pods_max):
+        _change_parallelism_mode(turn)
     if ledger.claimed_when != rules.claimed_when:
         ledger.claimed_when, ledger.signalling = rules.claimed_when, []
         running = turn.state.by_phase[Phase.RUNNING]
@@ -36,22 +40,48 @@ def _restore(turn: Turn) -> None:
     # Numbers above this are tried from the lowest, since a create of the last process may still land.
     state.creation.sequence = saved.sequence
     prefix = name_prefix(turn.record)
-    for number, name in sorted((job_number(prefix, name) or 0, name) for name in state.jobs):
+    _open_rooms(turn, lambda name: _had_claimed(saved, job_number(prefix, name) or 0))
+    # Claims that were reported while the cluster was being listed.
+    turn.changes += [JobChange(job, job.phase) for job in state.jobs.values() if job.claim_reported]
+
+
+def _change_parallelism_mode(turn: Turn) -> None:
+    state = turn.state
+    unclaimed = {name.partition("/")[0] for name in state.ledger.room}
+    for job in state.jobs.values():
+        state.ledger.forget(job.name)
+        state.remove_seats(job)
+    _open_rooms(turn, lambda name: name not in unclaimed)
+
+
+def _open_rooms(turn: Turn, had_claimed: Callable[[str], bool]) -> None:
+    state, prefix = turn.state, name_prefix(turn.record)
+    state.ledger.by_seat = bool(turn.rules.fit_pods_max)
+    for _, name in sorted((job_number(prefix, name) or 0, name) for name in state.jobs):
         job = state.jobs[name]
-        if job.phase in PENDING and not job.succeeded:
-            # Without a Pod watch, a Job looks pending until its pod is reported again.
-            unreported = not turn.store.pod_watch and not job.pods
-            if not job.claim_reported and not (unreported and _had_claimed(saved, number)):
-                ledger.set_room(name, ledger.capacity)
-                if any(pod.phase != "Pending" or pod.deleting for pod in job.pods.values()):
-                    ledger.retrying[name] = turn.now
-        elif job.phase is not Phase.RUNNING or job.succeeded:
-            continue
-        elif has_reported(turn, job):
-            job.claim_reported = ledger.reports_seen = True
-        elif not _had_claimed(saved, number):
-            ledger.set_room(name, ledger.capacity)
-            ledger.open[name] = Opening(turn.now, 0.0)
+        if state.ledger.by_seat and not job.is_over:
+            state.add_seats(job, seats_needed(job))
+            move_seats(turn, job)
+        for worker in job.seats if state.ledger.by_seat else (job,):
+            _open_room(turn, worker, had_claimed(name))
+
+
+def _open_room(turn: Turn, job: JobState, had_claimed: bool) -> None:
+    ledger = turn.state.ledger
+    if job.phase in PENDING and not job.succeeded:
+        # Without a Pod watch, a Job looks pending until its pod is reported again.
+        unreported = not turn.store.pod_watch and not job.pods
+        if not job.claim_reported and not (unreported and had_claimed):
+            ledger.set_room(job.name, ledger.capacity)
+            if any(pod.phase != "Pending" or pod.deleting for pod in job.pods.values()):
+                ledger.retrying[job.name] = turn.now
+    elif job.phase is not Phase.RUNNING or job.succeeded:
+        return
+    elif has_reported(turn, job):
+        job.claim_reported = ledger.reports_seen = True
+    elif not had_claimed:
+        ledger.set_room(job.name, ledger.capacity)
+        ledger.open[job.name] = Opening(turn.now, 0.0)
 
 
 def _had_claimed(saved: SavedStatus, number: int) -> bool:

@@ -4,6 +4,7 @@ Only two kinds qualify: a Job whose pod has never started, and one whose worker 
 `claimedWhen`, that it has no work. A guess in the ledger can keep a Job, but never condemns one.
 """
 
+from collections import Counter
 from itertools import chain
 
 from pipeline.stage import Turn
@@ -63,8 +64,8 @@ def _roll_out(turn: Turn) -> None:
 
 def _withdrawal_is_due(turn: Turn, outdated: bool) -> bool:
     state = turn.state
-    candidates = state.pending + (len(state.ledger.open) if turn.rules.claimed_when else 0)
-    if not candidates or _surplus(turn, candidates) <= 0:
+    candidates = _pending_workers(turn) + (len(state.ledger.open) if turn.rules.claimed_when else 0)
+    if not candidates or not _may_go(turn, 1, _surplus(turn, candidates), _staying(turn)):
         state.sweep.surplus_since = None
     elif state.sweep.surplus_since is None:
         state.sweep.surplus_since = turn.now
@@ -80,18 +81,41 @@ def _edit_is_due(turn: Turn) -> bool:
     return turn.reached(turn.state.template_since + GRACE_S)
 
 
-def _surplus(turn: Turn, without_work: int) -> int:
-    """How many of the Jobs without work aren't needed; none, on an unknown or reported depth."""
+def _pending_workers(turn: Turn) -> int:
+    return turn.state.staying_workers - turn.state.count_workers(Phase.RUNNING)
+
+
+def _staying(turn: Turn) -> int:
+    return turn.state.unfinished - turn.state.count(Phase.ENDING)
+
+
+def _surplus(turn: Turn, without_work: int) -> int | None:
+    """How many of the workers without work aren't needed; None, on an unknown or reported depth."""
     state, rules = turn.state, turn.rules
     demand = 0
     for trigger in rules.triggers:
         reading = state.triggers[trigger.key].reading
         if reading is None or trigger.reported:
-            return 0
+            return None
         demand += reading.ready * trigger.weight
-    staying = state.unfinished - state.count(Phase.ENDING)
-    unneeded = min(without_work + demand // -rules.capacity, staying - rules.jobs_min)
-    return max(unneeded, staying - rules.jobs_max)
+    return without_work + demand // -rules.capacity - (rules.jobs_min if rules.buffer else 0)
+
+
+def _may_go(turn: Turn, workers: int, surplus: int | None, staying: int) -> bool:
+    """Whether a Job with so many workers can be spared."""
+    if surplus is None:
+        return False
+    return staying > turn.rules.jobs_max or (workers <= surplus and staying > turn.rules.jobs_min)
+
+
+def _unneeded(turn: Turn, candidates: list[JobState], surplus: int | None) -> list[JobState]:
+    gone: list[JobState] = []
+    for job in candidates:
+        workers = len(job.seats) or 1
+        if surplus is not None and _may_go(turn, workers, surplus, _staying(turn) - len(gone)):
+            gone.append(job)
+            surplus -= workers
+    return gone
 
 
 def _withdraw(turn: Turn) -> None:
@@ -99,7 +123,7 @@ def _withdraw(turn: Turn) -> None:
     pending = (state.jobs[name] for name in chain.from_iterable(state.by_phase[phase] for phase in PENDING))
     unstarted = [job for job in pending if _never_started(job)]
     idle = _known_idle(turn)
-    above_minimum = state.unfinished - state.count(Phase.ENDING) - rules.jobs_min
+    above_minimum = (len(state.ledger.room) if rules.buffer else _staying(turn)) - rules.jobs_min
     inputs: dict[str, object] = {
         "ready": state.waiting,
         "unfinished": state.unfinished,
@@ -121,9 +145,10 @@ def _withdraw(turn: Turn) -> None:
         # Those that are furthest from starting go first, and of those the youngest.
         unstarted.reverse()
         unstarted.sort(key=lambda job: (PENDING.index(job.phase), -job.known_since))
-        surplus = max(_surplus(turn, state.pending + len(idle)), 0)
+        surplus = _surplus(turn, _pending_workers(turn) + sum(len(job.seats) or 1 for job in idle))
+        gone = _unneeded(turn, [*unstarted, *idle], surplus)
         message = "no message is left for them"
-        delete_jobs(turn, [*unstarted, *idle][:surplus], "WorkGone", message, inputs, if_unchanged=True)
+        delete_jobs(turn, gone, "WorkGone", message, inputs, if_unchanged=True)
 
 
 def _is_outdated(turn: Turn, job: JobState) -> bool:
@@ -162,7 +187,8 @@ def _known_idle(turn: Turn) -> list[JobState]:
         or any(each.reading is None or each.unpaired for each in state.triggers.values())
     ):
         return []
-    jobs = (state.jobs[name] for name in reversed(ledger.open) if name not in ledger.guessed)
+    idle = Counter(name.partition("/")[0] for name in reversed(ledger.open) if name not in ledger.guessed)
+    jobs = (job for name, count in idle.items() if count == _workers_left(job := state.jobs[name]))
     # A condition that no pod of its template has ever shown may be misspelt, or unknown to that worker.
     trusted = rules.claimed_when in _KUBELET_CONDITIONS
     return [
@@ -170,3 +196,7 @@ def _known_idle(turn: Turn) -> list[JobState]:
         for job in jobs
         if job.record and not job.dismissed and (trusted or job.template in ledger.signalling)
     ]
+
+
+def _workers_left(job: JobState) -> int:
+    return sum(not seat.succeeded for seat in job.seats) if job.seats else 1

@@ -22,11 +22,12 @@ def bench_stalled(turn: Turn) -> None:
             ledger.benched_for = rules.template
         elif turn.reached(state.template_since + rules.claim_timeout_s):
             ledger.benched_for = rules.template
-            for name in [name for phase in PENDING for name in state.by_phase[phase] if name in ledger.room]:
-                if state.jobs[name].template != rules.template:
+            for name in list(ledger.room):
+                worker = state.worker(name)
+                if worker.phase in PENDING and worker.template != rules.template:
                     _bench(turn, name)
 
 
 def _bench(turn: Turn, name: str) -> None:
     turn.state.ledger.forget(name)
-    turn.state.jobs[name].benched = True
+    turn.state.worker(name).benched = True

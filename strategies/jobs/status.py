@@ -46,7 +46,7 @@ def _status(turn: Turn) -> dict[str, Any]:
     # Jobs that the last process made after its last status have numbers beyond ours.
     while f"{prefix}{creation.sequence + 1}" in state.jobs:
         creation.sequence += 1
-    unclaimed = [name for name in ledger.room if name not in ledger.guessed]
+    unclaimed = {name.partition("/")[0]: None for name in ledger.room if name not in ledger.guessed}
     numbers = (job_number(prefix, name) for name in unclaimed)
     return {
         "observedGeneration": turn.record.generation,

@@ -7,12 +7,14 @@ suddenly grows would turn into a stream of spare Jobs.
 """
 
 from pipeline.stage import Turn
-from pipeline.store.ledger import Ledger
+from pipeline.store.ledger import Ledger, Opening
 from strategies.jobs.measure import reports_reach
 
 _DOUBT_PER_HIDDEN_TAKE = 6.0  # the estimate is noisy, and one that falls short leaves messages waiting
 _HUNCH = 0.25  # the doubt that a late write-off uses up; a prompt one uses 1
 _BOOT_FALL = 0.25  # a slower boot is believed at once, a quicker one by this share each time
+_WARM_BOOT_S = 10.0  # warm Jobs boot on an empty queue, so their boot can't be learned
+_WARM_PATIENCE_S = 2.0
 
 
 def learn_boot(ledger: Ledger, now: float) -> None:
@@ -49,7 +51,7 @@ def write_off(turn: Turn) -> None:
     while ledger.open:
         name, opening = next(iter(ledger.open.items()))
         timeout_at = ledger.waiting_since + turn.rules.claim_timeout_s - (ledger.waited_s - opening.waited_s)
-        patience_s, cost = _patience(turn)
+        patience_s, cost = _patience(turn, opening)
         early_at = max(opening.time, ledger.waiting_since) + (patience_s or 0.0)
         if turn.reached(timeout_at):
             ledger.stopwatch = None
@@ -60,10 +62,15 @@ def write_off(turn: Turn) -> None:
         ledger.set_room(name, 0)
 
 
-def _patience(turn: Turn) -> tuple[float | None, float]:
+def _patience(turn: Turn, opening: Opening) -> tuple[float | None, float]:
     """How long messages must wait before an early write-off, and the doubt that it uses up."""
     ledger = turn.state.ledger
-    if ledger.boot_s is None or turn.rules.claimed_when or ledger.reports_seen or ledger.doubt < _HUNCH:
+    if turn.rules.claimed_when or ledger.reports_seen or ledger.doubt < _HUNCH:
+        return None, 0.0
+    if ledger.boot_s is None:
+        idled_s = (ledger.waiting_since or 0.0) - opening.time
+        if turn.rules.jobs_min and idled_s > 0 and ledger.doubt >= 1:
+            return max(_WARM_BOOT_S - idled_s, _WARM_PATIENCE_S), 1.0
         return None, 0.0
     if ledger.doubt >= 1 + _HUNCH:
         return 1.05 * ledger.boot_s + 0.5, 1.0
