@@ -42,7 +42,7 @@ def demo_arrivals() -> list[Arrival]:
 
 def _world(strategy: str, stages: list[Stage]) -> World:
     manifest = scaled_job("thumbnails", maxReplicaCount=_JOBS_MAX, scalingStrategy={"strategy": strategy})
-    return World(manifest, _WORKER, stages=job_stages(stages))
+    return World(manifest, _WORKER, stages=job_stages(stages, polls_only=True))
 
 
 def run_demo(record: Path) -> None:

@@ -26,6 +26,7 @@ class Job:
     record: JobRecord
     retries: int  # failed pods that it may still replace
     pod: PodRecord | None = None
+    deadline_s: int | None = None  # noted, but not enforced
 
 
 class Cluster:
@@ -67,6 +68,7 @@ class Cluster:
             case DeleteJob():
                 problem = self._delete(command)
             case SetDeadline() if command.name in self.jobs:
+                self.jobs[command.name].deadline_s = command.seconds
                 self.change_job(self.jobs[command.name], deadline_for=command.claimants)
             case WriteStatus():
                 self.manifest["status"] = command.status

@@ -50,8 +50,12 @@ class Experiment:
             self.worker, batch=max(int(rules.triggers[0].value), 1), ready_on_claim=bool(rules.claimed_when)
         )
         reported = {"claimedWhen": "Ready"} if rules.claimed_when else {}
-        manifest = self.manifest | {"spec": spec | {"scalingStrategy": scaling} | reported | _KEEP_HISTORY}
-        world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=job_stages(self.stages))
+        modes = {"parallelismMode": "fixed"}  # a simulated Job has one pod
+        if strategy not in ("exact", rules.strategy):
+            modes["minReplicaMode"] = "buffer"  # as in KEDA
+        spec = spec | {"scalingStrategy": scaling} | reported | modes | _KEEP_HISTORY
+        stages = job_stages(self.stages, polls_only=True)
+        world = World(self.manifest | {"spec": spec}, worker, tap=self.tap, seed=self.seed, stages=stages)
         later = [Arrival(each.at_s + _LEAD_S, each.work_s) for each in self.arrivals]
         return run_arrivals(world, later, on_step)
 

@@ -80,6 +80,19 @@ class Measuring:
 
 
 @dataclass(slots=True)
+class Polling:
+    """What KEDA's formulas need between their polls. Amounts are in Jobs."""
+
+    generation: int = 0
+    demand: int = 0  # as last read
+    owed: int = 0  # the part of it that no Job has been made for
+    made: int = 0  # creates that have been set against it
+    freed: int = 0  # Jobs that have ended since
+    conditions: tuple[str, ...] = ()
+    met: dict[str, None] = field(default_factory=dict)  # the unfinished Jobs that have them all
+
+
+@dataclass(slots=True)
 class Gathering:
     """The wait for a burst's end, before a Job that isn't full is made for it."""
 
@@ -122,6 +135,7 @@ class ScaledJobState:
     sweep: Sweep = field(default_factory=Sweep)
     reporting: Reporting = field(default_factory=Reporting)
     measuring: Measuring = field(default_factory=Measuring)
+    polling: Polling = field(default_factory=Polling)
     gathering: Gathering = field(default_factory=Gathering)
     deadlines: Deadlines = field(default_factory=Deadlines)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.stage import Stage
 from strategies.jobs.backoff import back_off
+from strategies.jobs.between_polls import propose_between_polls
 from strategies.jobs.claims import keep_ledger
 from strategies.jobs.create import create_jobs, settle_creates
 from strategies.jobs.deadline import set_deadlines
@@ -13,6 +14,7 @@ from strategies.jobs.limits import apply_limits
 from strategies.jobs.measure import ask_for_readings
 from strategies.jobs.packing import pack_pods
 from strategies.jobs.partitions import fit_partitions
+from strategies.jobs.pending import follow_pending
 from strategies.jobs.podless import explain_podless
 from strategies.jobs.polling import propose_by_formula
 from strategies.jobs.restore import open_books
@@ -21,8 +23,11 @@ from strategies.jobs.stalled import bench_stalled
 from strategies.jobs.status import report_status
 
 
-def job_stages(custom: Sequence[Stage] = ()) -> tuple[Stage, ...]:
-    """The stages in their order. Custom ones come before the limits, so none can break the maximum."""
+def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tuple[Stage, ...]:
+    """The stages in their order. Custom ones come before the limits, so none can break the maximum.
+
+    With `polls_only`, KEDA's formulas run as they do in KEDA, and never between their polls.
+    """
     return (
         open_books,
         settle_creates,
@@ -32,7 +37,9 @@ def job_stages(custom: Sequence[Stage] = ()) -> tuple[Stage, ...]:
         bench_stalled,
         sweep,
         propose_exact,
+        follow_pending,
         propose_by_formula,
+        *(() if polls_only else (propose_between_polls,)),
         fit_partitions,
         back_off,
         pack_pods,

@@ -56,12 +56,12 @@ def eager(scale: int, running: int, pending: int, room: int) -> int:
 
 def jobs_for_poll(rules: Rules, metrics: Sequence[Metric], unfinished: int, pending: int) -> int:
     """How many Jobs one poll creates."""
-    if unfinished < rules.jobs_min:
-        return rules.jobs_min - unfinished
-    if not metrics and not rules.jobs_min:
-        return 0
-    room = rules.jobs_max - rules.jobs_min
-    running = unfinished - rules.jobs_min
+    below_minimum = max(rules.jobs_min - unfinished, 0)
+    standby = rules.jobs_min if rules.buffer else 0  # KEDA's own minimum is always a buffer
+    if unfinished < standby or not (metrics or standby):
+        return below_minimum
+    room = rules.jobs_max - standby
+    running = unfinished - standby
     demand = combine(metrics, rules.combination, room)
     most = demand.length
     match rules.strategy:
@@ -73,4 +73,4 @@ def jobs_for_poll(rules: Rules, metrics: Sequence[Metric], unfinished: int, pend
             count, most = eager(demand.scale, running, pending, room), room
         case _:
             count = default(demand.scale, running)
-    return max(min(count, most, rules.jobs_max - unfinished), 0)
+    return max(min(count, most, rules.jobs_max - unfinished), below_minimum)

@@ -4,31 +4,45 @@ import math
 
 from pipeline.events.queues import Reading
 from pipeline.stage import Plan, Turn
-from pipeline.store.job import FINISHED
 from strategies.jobs.keda import Metric, jobs_for_poll
 from strategies.jobs.measure import readings_are_fresh
 from strategies.jobs.partitions import even_share
+from strategies.jobs.pending import pending_jobs
 
 
 def propose_by_formula(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
     measuring = state.measuring
-    if rules.strategy == "exact" or turn.record.problem or not turn.reached(measuring.poll_at):
+    if rules.strategy == "exact" or turn.record.problem:
+        return
+    if state.polling.generation != turn.record.generation:  # as in KEDA, an edit brings a poll
+        state.polling.generation, measuring.poll_at = turn.record.generation, min(measuring.poll_at, turn.now)
+    if not turn.reached(measuring.poll_at):
         return
     measuring.fresh_after = max(measuring.fresh_after, measuring.poll_at)
     if not readings_are_fresh(turn):
         return
     measuring.poll_at = turn.now + rules.polling_interval_s
     turn.reached(measuring.poll_at)
+    turn.plan = formula_plan(turn)
+
+
+def metrics_of(turn: Turn) -> list[Metric]:
+    state, rules = turn.state, turn.rules
     metrics = []
     for trigger in rules.triggers:
         reading = state.triggers[trigger.key].reading
         if reading and reading.ready > trigger.activation:
             metrics.append(Metric(_length(reading, trigger.value), trigger.value))
-    pending = _pending(turn)
-    count = jobs_for_poll(rules, metrics, state.unfinished, pending)
+    return metrics
+
+
+def formula_plan(turn: Turn) -> Plan:
+    state, rules = turn.state, turn.rules
+    pending = pending_jobs(turn)
+    count = jobs_for_poll(rules, metrics_of(turn), state.unfinished, pending)
     below_minimum = state.unfinished < rules.jobs_min
-    turn.plan = Plan(
+    return Plan(
         needed=0 if below_minimum else count,
         count=count,
         reason="BelowMinimum" if below_minimum else "MessagesWaiting",
@@ -44,14 +58,3 @@ def _length(reading: Reading, target: float) -> float:
     if partitions.even:
         return even_share(math.ceil(reading.ready / target), partitions) * target
     return partitions.usable * target if reading.ready // target > partitions.usable else reading.ready
-
-
-def _pending(turn: Turn) -> int:
-    conditions = turn.rules.pending_pod_conditions
-    if not conditions:
-        return turn.state.pending
-    return sum(
-        not any(all(each in pod.conditions for each in conditions) for pod in job.pods.values())
-        for job in turn.state.jobs.values()
-        if job.phase not in FINISHED
-    )

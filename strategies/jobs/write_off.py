@@ -68,11 +68,16 @@ def _patience(turn: Turn, opening: Opening) -> tuple[float | None, float]:
     if turn.rules.claimed_when or ledger.reports_seen or ledger.doubt < _HUNCH:
         return None, 0.0
     if ledger.boot_s is None:
-        idled_s = (ledger.waiting_since or 0.0) - opening.time
-        if turn.rules.jobs_min and idled_s > 0 and ledger.doubt >= 1:
-            return max(_WARM_BOOT_S - idled_s, _WARM_PATIENCE_S), 1.0
-        return None, 0.0
+        return _warm_patience(ledger, opening) if turn.rules.jobs_min else None, 1.0
     if ledger.doubt >= 1 + _HUNCH:
         return 1.05 * ledger.boot_s + 0.5, 1.0
     # A slow boot is the likelier story by far, so wait until it no longer is.
     return 2 * ledger.boot_s + 2, _HUNCH
+
+
+def _warm_patience(ledger: Ledger, opening: Opening) -> float | None:
+    """A Job that sat on the empty queue, and lets messages wait after another has taken one, has its own."""
+    since, last_take = ledger.waiting_since, next(reversed(ledger.guessed.values()), 0.0)
+    if since is None or ledger.doubt < 1 or not opening.time < since <= last_take:
+        return None
+    return max(opening.time + _WARM_BOOT_S, last_take + _WARM_PATIENCE_S) - since

@@ -2,9 +2,17 @@
 
 import pytest
 
-from pipeline.records.scaled_job import Rules
+from jobtide.simulator.world import scaled_job
+from pipeline.specs.reading import read_scaled_job
 from strategies.jobs import keda
 from strategies.jobs.keda import Demand, Metric
+
+
+def keda_rules(strategy, **spec):
+    scaling = {"strategy": strategy, "customScalingRunningJobPercentage": "0.5"}
+    manifest = scaled_job(scalingStrategy=scaling, **spec) | {"apiVersion": "keda.sh/v1alpha1"}
+    manifest["metadata"] |= {"namespace": "default", "uid": "uid"}
+    return read_scaled_job(manifest)[0].rules
 
 
 @pytest.mark.parametrize(
@@ -28,6 +36,7 @@ def test_max_goes_by_length_not_by_jobs():
 
 def test_one_trigger_and_none():
     assert keda.combine([Metric(20, 2)], "max", 99) == Demand(20, 10)
+    assert keda.combine([Metric(0, 1)], "max", 99) == Demand(0, 0)
     assert keda.combine([], "min", 99) == keda.combine([Metric(0, 1)], "min", 99) == Demand(0, 0)
 
 
@@ -91,11 +100,19 @@ def test_accurate_and_eager(formula, arguments, count):
         ("default", 1, 100, 2, 1, 1, 0, 2),
         # KEDA passes the maximum in these three, with 5, 3 and 100 more.
         ("custom", 0, 10, 50, 1, 10, 0, 0),
-        ("default", 3, 3, 50, 1, 3, 0, 0),
-        ("default", 5, 100, 500, 1, 5, 0, 95),
+        ("default", 5, 3, 50, 1, 3, 0, 0),
+        ("default", 5, None, 500, 1, 5, 0, 95),
     ],
 )
 def test_whole_polls(strategy, least, most, length, target, unfinished, pending, count):
-    rules = Rules(strategy=strategy, jobs_min=least, jobs_max=most, custom_running_share=0.5)
+    rules = keda_rules(strategy, minReplicaCount=least, **({"maxReplicaCount": most} if most else {}))
     metrics = [Metric(length, target)] if length else []
     assert keda.jobs_for_poll(rules, metrics, unfinished, pending) == count
+
+
+@pytest.mark.parametrize(
+    ("length", "unfinished", "count"), [(0, 0, 2), (1, 0, 2), (3, 0, 3), (1, 2, 0), (3, 2, 1), (50, 2, 8)]
+)
+def test_a_floor_is_not_added_to_the_demand(length, unfinished, count):
+    rules = keda_rules("default", minReplicaCount=2, maxReplicaCount=10, minReplicaMode="floor")
+    assert keda.jobs_for_poll(rules, [Metric(length, 1)] if length else [], unfinished, 0) == count

@@ -128,6 +128,7 @@ def test_p1_to_p4_hold_through_restarts_edits_and_pauses(seed):
     random = Random(seed)
     warm = random.choice([0, 0, 2])
     spec = {"claimedWhen": "Ready"} if random.random() < 0.3 else {}
+    spec["minReplicaMode"] = "buffer" if seed % 2 else "floor"
     world = random_world(random, tap=random.random() < 0.5, minReplicaCount=warm, **spec)
     checker = Checker(world, spare_max=2 + warm)
 

@@ -178,6 +178,7 @@ class Story:
         existing = format_ranges(number_of(name) for name in cluster.jobs)
         facts = {**status, **conditions, "created": cluster.created, "jobs": existing}
         facts["killed"] = len(self.world.kubelet.killed_at_work)
+        facts["deadline"] = next((job.deadline_s for job in cluster.jobs.values()), None)
         wanted = yaml.safe_load(text)
         assert {key: facts.get(key) for key in wanted} == wanted
 

@@ -1,0 +1,67 @@
+"""KEDA's formulas between their polls.
+
+A formula can't tell which messages have a Job already, so on every event it would make the same Jobs again.
+Here it may create only what is owed: Jobs for a rise in demand, and for waiting messages when a Job has made
+room. What the formula declines waits for the next poll; what it grants stays owed until it is made.
+"""
+
+from pipeline.stage import Turn
+from pipeline.store.job import FINISHED
+from pipeline.store.scaled_job import Round
+from strategies.jobs.keda import combine
+from strategies.jobs.measure import readings_are_fresh
+from strategies.jobs.polling import formula_plan, metrics_of
+
+_UNBOUNDED = 2**53
+
+
+def propose_between_polls(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    if rules.strategy == "exact" or turn.record.problem or not state.measuring.poll_at:
+        return
+    polling, backoff = state.polling, state.backoff
+    polling.freed += sum(
+        change.before not in FINISHED and (change.job.phase in FINISHED or change.job.name not in state.jobs)
+        for change in turn.changes
+    )
+    if not readings_are_fresh(turn):
+        return
+    _count_owed(turn)
+    if turn.plan:
+        if turn.plan.reason != "BelowMinimum":
+            polling.owed = turn.plan.count
+        return
+    # The polls pace Jobs that fail or find no work. Between them, the back-off has to.
+    failed = _kept_places(turn, backoff.failures)
+    for_work = polling.owed - failed
+    if not rules.buffer:
+        for_work -= min(len(state.ledger.open), rules.jobs_min)  # warm Jobs are about to take them
+    for_minimum = 0 if failed else rules.jobs_min - state.unfinished - _kept_places(turn, backoff.idle_exits)
+    most = max(for_work, for_minimum)
+    if most <= 0:
+        return
+    plan = formula_plan(turn)
+    if plan.reason != "BelowMinimum":
+        polling.owed -= max(for_work - plan.count, 0)
+    if plan.count:
+        plan.count, plan.needed = min(plan.count, most), min(plan.needed, most)
+        plan.inputs["betweenPolls"] = True
+        turn.plan = plan
+
+
+def _count_owed(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    polling, creation = state.polling, state.creation
+    made = creation.created + len(creation.unsettled)  # a refusal takes one back
+    demand = combine(metrics_of(turn), rules.combination, _UNBOUNDED).scale
+    owed = max(polling.owed - (made - polling.made), 0) + max(demand - polling.demand, 0)
+    if polling.freed:
+        readings = ((each.weight, state.triggers[each.key].reading) for each in rules.triggers)
+        waiting = sum(reading.ready * weight for weight, reading in readings if reading)
+        uncovered = -((state.ledger.room_total - waiting) // rules.capacity)
+        owed = max(owed, min(owed + polling.freed, uncovered))
+    polling.owed, polling.demand, polling.made, polling.freed = min(owed, demand), demand, made, 0
+
+
+def _kept_places(turn: Turn, round: Round) -> int:
+    return round.places if round.places and not turn.reached(round.until) else 0
