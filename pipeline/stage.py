@@ -89,6 +89,11 @@ class Turn:
         return self.state.pending
 
     @property
+    def started(self) -> int:
+        """A running total of the Jobs that have been decided on, less those that were refused."""
+        return self.state.creation.created + len(self.state.creation.unsettled)
+
+    @property
     def notes(self) -> dict[str, Any]:
         """Where custom stages keep plain JSON for this ScaledJob, until the process ends."""
         return self.state.notes
