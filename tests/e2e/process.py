@@ -9,6 +9,7 @@ from pathlib import Path
 
 import aiohttp
 import orjson
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers.ports import reserved_port
 from tests.servers.waiting import eventually
@@ -50,6 +51,13 @@ class Jobtide:
     async def get(self, path):
         async with aiohttp.request("GET", f"http://127.0.0.1:{self.port}{path}") as response:
             return response.status, await response.text()
+
+    async def metric(self, name, *, by):
+        """Its samples, by one label."""
+        families = text_string_to_metric_families((await self.get("/metrics"))[1])
+        return {
+            each.labels[by]: each.value for family in families for each in family.samples if each.name == name
+        }
 
     async def kill(self):
         if self.process and self.process.returncode is None:

@@ -20,6 +20,15 @@ def rabbit_trigger(host, queue, **metadata):
     return {"type": "rabbitmq", "metadata": {key: value for key, value in (keys | metadata).items() if value}}
 
 
+def kafka_trigger(kafka, topic, **metadata):
+    """For a group with the topic's name."""
+    keys = {"bootstrapServers": kafka.address, "topic": topic, "consumerGroup": topic}
+    return {
+        "type": "kafka",
+        "metadata": keys | {"lagThreshold": 1, "offsetResetPolicy": "earliest"} | metadata,
+    }
+
+
 def is_finished(job):
     conditions = job.get("status", {}).get("conditions", ())
     return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)

@@ -1,32 +1,28 @@
-import os
 import re
-import subprocess
-import sys
+import shlex
 
 import pytest
 import yaml
 
 from pipeline.specs.crd import crds
+from tests.commands import jobtide
 
 
-def jobtide(*arguments, **env):
-    command = [sys.executable, "-m", "jobtide", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | env, check=False)
-
-
-def test_the_demo_shows_decisions_and_a_simulated_table():
-    output = jobtide("demo", COLUMNS="80").stdout
+def test_the_demo_shows_decisions_a_simulated_table_and_how_to_replay(tmp_path):
+    output = jobtide("demo", COLUMNS="80", TMPDIR=str(tmp_path)).stdout
     rows = {
-        name: (int(messages), int(jobs), float(longest))
-        for name, messages, jobs, longest in re.findall(
-            r"(exact|default|accurate)(?:, 30 s poll)? +(\d+) +(\d+) +\d+ +[\d.]+ s +([\d.]+) s", output
+        name: (int(jobs), float(p99))
+        for name, jobs, p99 in re.findall(
+            r"(exact|default|accurate)(?:, 30 s poll)? +(\d+) .* ([\d.]+) s", output
         )
     }
     announced = sum(map(int, re.findall(r"jobs\.create +(\d+)", output)))
-    assert rows["exact"][0] == rows["exact"][1] == announced
-    assert rows["accurate"][1] > rows["exact"][1]
-    assert rows["default"][2] > rows["accurate"][2] > rows["exact"][2]
-    assert "Simulated" in output
+    assert rows["exact"][0] == announced == int(re.search(r"Simulated: (\d+) messages", output)[1])
+    assert rows["accurate"][0] > rows["exact"][0]
+    assert rows["default"][1] > rows["accurate"][1] > rows["exact"][1]
+
+    replayed = jobtide(*shlex.split(output.splitlines()[-1])[1:])
+    assert (replayed.returncode, replayed.stdout.count("jobs.")) == (0, output.count("jobs."))
 
 
 def test_crds_prints_yaml():
@@ -42,10 +38,18 @@ def test_crds_prints_yaml():
         (["run", "--namespace", "../x"], {}, "--namespace"),
         (["run", "--allow-host", "amqp://broker"], {}, "--allow-host"),
         (["run"], {"JOBTIDE_DRY_RUN": "perhaps"}, "JOBTIDE_DRY_RUN"),
+        (["run", "--events", "amqp://user:hunter2@127.0.0.1"], {}, "must name an exchange"),
+        (["run", "--events", "kafka://127.0.0.1:1/t?namespace=A"], {}, "--events"),
+        (["run", "--decisions", "amqp://user:hunter2@127.0.0.1/?exchange=a&cafile=b"], {}, "'cafile'"),
+        (["run"], {"JOBTIDE_DECISIONS": "http://user:hunter2@127.0.0.1"}, "kafka://"),
+        (["run", "--record", "amqp://user:hunter2@127.0.0.1"], {}, "must be a file"),
+        (["run", "--pod-watch=false"], {}, "needs --events"),
+        (["relay", "--events", "kafka://127.0.0.1:1/t", "--queue", "amqp://127.0.0.1"], {}, "namespace="),
+        (["tail"], {}, "JOBTIDE_DECISIONS"),
         (["run", "--dry-run=false"], {}, "no-such-kubeconfig"),
     ],
 )
 def test_bad_usage_is_one_line_and_exit_2(arguments, env, cause, tmp_path):
     result = jobtide(*arguments, KUBECONFIG=str(tmp_path / "no-such-kubeconfig"), **env)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert cause in result.stderr
+    assert cause in result.stderr and "hunter2" not in result.stderr

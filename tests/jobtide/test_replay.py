@@ -1,0 +1,120 @@
+from importlib.metadata import version
+from random import Random
+
+import orjson
+import pytest
+
+from jobtide import InputError, replay
+from jobtide.simulator.agenda import START
+from jobtide.simulator.run import run_arrivals
+from pipeline.codec import log as log_format
+from pipeline.codec.log import LogEncoder
+from pipeline.codec.log_reader import Segment, read_log
+from tests.commands import ROOT, jobtide
+from tests.strategies.jobs.test_promises import random_arrivals, random_world
+
+VERSION_1 = ROOT / "tests" / "fixtures" / "log-v1.jsonl"
+
+
+def record(seed, snapshot_every):
+    """A faulty run, with a snapshot every so many events."""
+    random = Random(seed)
+    spec = {"claimedWhen": "Ready"} if seed % 3 == 0 else {}
+    world = random_world(random, tap=seed % 2 == 0, minReplicaCount=seed % 2, **spec)
+    encoder = LogEncoder(world.controller.engine.store, version("jobtide"), [])
+    lines, events = encoder.start(START), []
+
+    def on_step(event, output):
+        events.append(event)
+        lines.extend(encoder.step(event, output.decisions))
+        if len(events) % snapshot_every == 0:
+            lines.extend(encoder.start(event.time))
+
+    world.on_step = on_step
+    world.agenda.after(20, lambda: world.publish(poison=world.kubelet.model.ack == "early"))
+    run_arrivals(world, random_arrivals(random))
+    return b"\n".join(lines) + b"\n", world
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    return record(0, 10**9)[0]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(data):
+        (tmp_path / "run.jsonl").write_bytes(data)
+        return tmp_path / "run.jsonl"
+
+    return save
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_snapshot_at_any_moment_is_complete(seed, saved):
+    data, world = record(seed, snapshot_every=23)
+    result = replay(saved(data), stages=[])
+    assert (result.differences, result.warnings) == ([], [])
+    assert [each.data for each in result.decisions] == [each.data for each in world.decisions]
+
+
+def test_a_large_snapshot_comes_in_parts(monkeypatch):
+    store = record(1, 10**9)[1].controller.engine.store
+    monkeypatch.setattr(log_format, "_SNAPSHOT_PART_CHARS", 500)
+    lines = LogEncoder(store, "0", []).start(START)
+    assert len(lines) > 5 and list(read_log(lines)) == [(len(lines), Segment(store, "0", (), False))]
+
+
+def test_the_version_1_log_opens_whole():
+    lines = [orjson.loads(line) for line in VERSION_1.read_bytes().splitlines()]
+    items = [item for _, item in read_log(VERSION_1.read_bytes().splitlines())]
+    assert len(items) == sum(each["type"] != "dev.jobtide.log.start" for each in lines)
+    assert any(item.store.scaled_jobs for item in items if isinstance(item, Segment))
+    assert "jobs.create" in {each.type for each in replay(VERSION_1, stages=[]).decisions}
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda line: line.replace(b'"MessagesWaiting"', b'"BelowMinimum"'),
+        lambda line: line.replace(b'"jobs":["', b'"jobs":["x'),
+        lambda line: line.replace(b'"sequence":', b'"sequence":1'),
+        lambda line: b"",
+        lambda line: line * 2,
+    ],
+    ids=["reason", "job", "sequence", "dropped", "doubled"],
+)
+def test_check_fails_when_one_decision_is_altered(alter, recorded, saved):
+    line = [each for each in recorded.splitlines(keepends=True) if b"jobs.create" in each][2]
+    result = jobtide("replay", saved(recorded.replace(line, alter(line))), "--check")
+    assert result.returncode == 1 and orjson.loads(line)["id"] in result.stderr
+
+
+def test_a_log_as_an_editor_saves_it(recorded, saved):
+    clean = replay(saved(recorded))
+    assert replay(saved(b"\xef\xbb\xbf" + recorded.replace(b"\n", b"\r\n\r\n").rstrip())) == clean
+
+
+def test_a_last_line_that_is_cut_short_is_reported_and_the_rest_is_read(recorded, saved):
+    cut = recorded[: recorded.rindex(b'"sequence"')]
+    result = jobtide("replay", saved(cut), "--check", "-o", "json")
+    assert result.returncode == 0 and f"line {len(cut.splitlines())} is cut short" in result.stderr
+    assert len(result.stdout.splitlines()) >= recorded.count(b'"sequence":') // 2
+
+
+@pytest.mark.parametrize(
+    ("alter", "cause"),
+    [
+        (lambda log: log.replace(b'"formatVersion":1', b'"formatVersion":2'), "line 1: .* format version 2"),
+        (lambda log: b"", "it is empty"),
+        (lambda log: b"\x00\xff" * 100, "line 1: not a jobtide log"),
+        (lambda log: log.split(b"\n", 2)[2], "line 1: not a jobtide log"),
+        (lambda log: log.replace(b"engine.listed", b'"', 1), r"line \d+: not JSON"),
+        (lambda log: log.replace(b"engine.listed", b"engine.other"), "unknown type 'engine.other'"),
+        (lambda log: log.replace(b'"kind":"jobs"', b'"kind":7'), r"line \d+: engine.listed: data.kind"),
+        (lambda log: log + b"[" * 10_000_000, "longer than 8 MiB"),
+    ],
+)
+def test_what_cannot_be_read_is_named(alter, cause, recorded, saved):
+    with pytest.raises(InputError, match=f"run.jsonl: .*{cause}"):
+        replay(saved(alter(recorded)))
