@@ -72,12 +72,9 @@ class _Controller:
 
     async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
         options = self._options
-        cleanup.push_async_callback(self._streams.aclose)
+        # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
+        await cleanup.enter_async_context(self._streams)
         cleanup.push_async_callback(self._triggers.aclose)
-        # Also after a failure, when the log is wanted most.
-        streaming = asyncio.create_task(self._streams.run())
-        cleanup.callback(streaming.cancel)
-        cleanup.push_async_callback(self._streams.flush)
         if options.http:
             routes = probe_routes(
                 lambda: self._source.problem or self._streams.problem, self._metrics.registry
@@ -86,9 +83,8 @@ class _Controller:
         scope = ", ".join(options.namespaces) or "all namespaces"
         log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
         async with asyncio.TaskGroup() as group:
-            parts = (self._driver, self._source, self._recorder)
+            parts = (self._driver, self._source, self._recorder, self._streams)
             tasks = [group.create_task(part.run()) for part in parts if part]
-            tasks.append(group.create_task(asyncio.wait_for(asyncio.shield(streaming), None)))
             await stop.wait()
             self._driver.emit(Stopping(self._clock()))
             await self._writer.drain(_DRAIN_S)

@@ -51,21 +51,25 @@ class Streams(Collector):
             for outbox in self._outboxes:
                 outbox.put(letter)
 
-    async def run(self) -> None:
+    async def __aenter__(self) -> None:
         self._report_sources()
-        async with asyncio.TaskGroup() as group:
-            for part in (*self._inboxes, *self._outboxes, self._recorder):
-                if part is not None:
-                    group.create_task(part.run())
+        parts = (*self._inboxes, *self._outboxes, self._recorder)
+        self._tasks = [asyncio.create_task(part.run()) for part in parts if part is not None]
 
-    async def flush(self) -> None:
-        parts = (*self._outboxes, self._recorder)
+    async def run(self) -> None:
+        """Raises if a stream ends, which only a bug can make it do."""
+        if self._tasks:
+            ended, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
+
+    async def __aexit__(self, *exception: object) -> None:
+        flushes = (part.flush() for part in (*self._outboxes, self._recorder) if part is not None)
         with suppress(TimeoutError):
-            await asyncio.wait_for(
-                asyncio.gather(*(part.flush() for part in parts if part is not None)), _FLUSH_S
-            )
-
-    async def aclose(self) -> None:
+            await asyncio.wait_for(asyncio.gather(*flushes), _FLUSH_S)
+        for task in self._tasks:
+            task.cancel()
+        # Left to the loop's own shutdown, a connection that is half closed never finishes closing.
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         for topic in [each.topic for each in self._inboxes] + [each.topic for each in self._outboxes]:
             await topic.aclose()
         if self._recorder:

@@ -36,18 +36,18 @@ def dead_topic():
         yield RabbitTopic.from_url(f"amqp://user:hunter2@127.0.0.1:{port}/?exchange=decisions")
 
 
-async def test_with_the_broker_down_old_decisions_are_dropped_and_counted(dead_topic):
+async def test_with_the_broker_down_old_decisions_are_dropped_and_counted(dead_topic, monkeypatch):
+    monkeypatch.setattr("jobtide.runtime.streams._FLUSH_S", 0)
     clock = SteadyClock()
     streams = Streams(RunOptions(decisions=(dead_topic,)), Driver(Engine(()), clock), clock, [])
-    running = asyncio.create_task(streams.run())
 
     def metrics():
         return {each.name: each.value for family in streams.collect() for each in family.samples}
 
     for number in range(outbox.LETTERS_MAX + 500):
         streams(Tick(0.0), Output(decisions=[replace(DECISION, id=f"run-{number}")]))
-    await eventually(lambda: metrics()["jobtide_stream_up"] == 0)
-    running.cancel()
+    async with streams:
+        await eventually(lambda: metrics()["jobtide_stream_up"] == 0)
 
     assert metrics()["jobtide_decisions_buffered"] == outbox.LETTERS_MAX
     assert metrics()["jobtide_decisions_dropped_total"] == 500
