@@ -12,7 +12,7 @@ from aiokafka.conn import AIOKafkaConnection
 from connectors.hosts import AllowedHosts, is_plain_host
 from connectors.kafka import problems
 from connectors.kafka.endpoint import Address, Endpoint
-from connectors.kafka.oauth import Tokens
+from connectors.kafka.oauth import SaslTokens
 from pipeline.records.problem import ProblemError
 
 CONNECT_TIMEOUT_S = 5.0
@@ -44,7 +44,7 @@ class Dialer:
             allowed.check(*login.oauth.address)
             # `ca` is trusted there too, but the client certificate and `unsafeSsl` are for brokers only.
             trust = replace(tls, verify=True, cert="").context() if tls and tls.ca else None
-            self._tokens = Tokens(login, login.oauth, trust)
+            self._tokens = SaslTokens(login, login.oauth, trust)
 
     async def connect(self, address: Address) -> Connection:
         """Any address may be one that a broker advertised, so each is checked."""

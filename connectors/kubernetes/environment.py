@@ -55,8 +55,9 @@ class _Container(Spec):
 class Environment:
     """Works backwards from the variable that is asked for, so it reads only the objects that count."""
 
-    def __init__(self, spec: ScaledJobSpec, references: References) -> None:
-        container = _source_container(spec)
+    def __init__(self, spec: ScaledJobSpec, references: References, container_name: str) -> None:
+        """With no name, that of the first container."""
+        container = _source_container(spec, container_name)
         self._container_name = container.name
         self._variables = container.env or []
         self._imports = container.env_from or []
@@ -120,8 +121,7 @@ class Environment:
         return expanded + text[position:]
 
 
-def _source_container(spec: ScaledJobSpec) -> _Container:
-    wanted = spec.env_source_container_name
+def _source_container(spec: ScaledJobSpec, wanted: str) -> _Container:
     for index, raw in enumerate(spec.job_target_ref["template"]["spec"]["containers"]):
         if not wanted or (isinstance(raw, dict) and raw.get("name") == wanted):
             try:
@@ -129,6 +129,5 @@ def _source_container(spec: ScaledJobSpec) -> _Container:
             except ValidationError as error:
                 path = f"spec.jobTargetRef.template.spec.containers[{index}]"
                 raise ProblemError("InvalidSpec", describe(error, path)) from None
-    raise ProblemError(
-        "ContainerNotFound", f"spec.envSourceContainerName: the template has no container {quoted(wanted)}"
-    )
+    field = "spec.envSourceContainerName" if wanted == spec.env_source_container_name else "env.containerName"
+    raise ProblemError("ContainerNotFound", f"{field}: the template has no container {quoted(wanted)}")

@@ -1,17 +1,20 @@
-"""The Secrets and ConfigMaps that ScaledJobs refer to, read by name and kept for a while."""
+"""The objects that ScaledJobs refer to, read by name and kept for a while."""
 
 import asyncio
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Any
 
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.lanes import Lanes
-from connectors.kubernetes.resources import SECRETS, Resource
+from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Resource
 from pipeline.events import Clock
 from pipeline.records.problem import ProblemError
+from pipeline.specs.trigger import TargetRef
 
 KEPT_MIN_S = 60.0
 OBJECTS_MAX = 10_000  # past this the oldest reading is dropped
@@ -20,7 +23,7 @@ _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _KEY = re.compile(r"[-._a-zA-Z0-9]{1,253}")
 
 _Key = tuple[Resource, str, str]  # namespace, name
-_Data = dict[str, str]
+_Data = dict[str, Any]  # the `data` of a Secret or ConfigMap, or a custom resource's `spec`
 
 
 class ClusterUnavailableError(Exception):
@@ -67,7 +70,8 @@ class ReferenceCache:
     async def _fetch(self, resource: Resource, namespace: str, name: str) -> _Data | ApiError:
         try:
             async with self._lanes.turn(namespace):
-                return (await self._client.get(resource.path(namespace, name))).get("data") or {}
+                found = await self._client.get(resource.path(namespace, name))
+            return found.get("spec" if resource.group else "data") or {}
         except ApiError as error:
             return error
 
@@ -84,21 +88,46 @@ class References:
     namespace: str
     max_age_s: float
 
+    def subject(self, resource: Resource, name: str) -> str:
+        return f"{resource.kind} {self.namespace}/{name}" if self.namespace else f"{resource.kind} {name}"
+
+    async def content(self, resource: Resource, name: str) -> _Data | None:
+        """None if the object doesn't exist, or its CRD."""
+        kind = resource.kind
+        if not _OBJECT_NAME.fullmatch(name):
+            raise ProblemError(f"{kind}NotFound", f"{quoted(name)} is not a valid name for a {kind}")
+        data = await self.cache.read(resource, self.namespace, name, self.max_age_s)
+        if not isinstance(data, ApiError):
+            return data
+        subject = self.subject(resource, name)
+        if not _is_verdict(data):
+            raise ClusterUnavailableError(f"can't read {subject}: {data.message}")
+        if data.status == HTTPStatus.FORBIDDEN:
+            fix = f"grant it get on {resource.plural}"
+            raise ProblemError(f"{kind}Forbidden", f"jobtide may not read {subject}; {fix}")
+        return None
+
+    async def parameter(
+        self, name: str, secrets: Sequence[TargetRef], config_maps: Sequence[TargetRef]
+    ) -> str | None:
+        """As in KEDA, a Secret wins over a ConfigMap, and a later entry over an earlier."""
+        for resource, refs in ((SECRETS, secrets), (CONFIG_MAPS, config_maps)):
+            for ref in reversed(refs):
+                if ref.parameter == name and (
+                    value := await self.value(
+                        resource, ref.name, ref.key, object_optional=False, key_optional=False
+                    )
+                ):
+                    return value
+        return None
+
     async def value(
         self, resource: Resource, name: str, key: str, *, object_optional: bool, key_optional: bool
     ) -> str | None:
         """The entry, trimmed. None if something optional is missing."""
-        kind = resource.kind
-        if not _OBJECT_NAME.fullmatch(name):
-            raise ProblemError(f"{kind}NotFound", f"{quoted(name)} is not a valid name for a {kind}")
-        subject = f"{kind} {self.namespace}/{name}"
-        data = await self.cache.read(resource, self.namespace, name, self.max_age_s)
-        if isinstance(data, ApiError):
-            if not _is_verdict(data):
-                raise ClusterUnavailableError(f"can't read {subject}: {data.message}")
-            if data.status == HTTPStatus.FORBIDDEN:
-                fix = f"grant it get on {resource.plural}"
-                raise ProblemError(f"{kind}Forbidden", f"jobtide may not read {subject}; {fix}")
+        data = await self.content(resource, name)
+        kind, subject = resource.kind, self.subject(resource, name)
+        if data is None:
             if object_optional:
                 return None
             raise ProblemError(f"{kind}NotFound", f"{subject} does not exist")

@@ -38,3 +38,7 @@ PODS = Resource("", "v1", "Pod", "pods")
 EVENTS = Resource("", "v1", "Event", "events")
 SECRETS = Resource("", "v1", "Secret", "secrets")
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")
+TRIGGER_AUTHENTICATIONS = Resource("keda.sh", "v1alpha1", "TriggerAuthentication", "triggerauthentications")
+CLUSTER_TRIGGER_AUTHENTICATIONS = Resource(
+    "keda.sh", "v1alpha1", "ClusterTriggerAuthentication", "clustertriggerauthentications"
+)

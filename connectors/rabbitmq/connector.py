@@ -8,8 +8,11 @@ from connectors.hosts import AllowedHosts
 from connectors.queues import Monitor, Reporter
 from connectors.rabbitmq.broker import Broker
 from connectors.rabbitmq.budget import Budget
-from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
+from connectors.rabbitmq.endpoint import Endpoint, parse_trigger
+from connectors.rabbitmq.http_monitor import HttpMonitor
+from connectors.rabbitmq.management import ManagementApi
 from connectors.rabbitmq.monitor import QueueMonitor
+from connectors.rabbitmq.routes import follow_routes
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.trigger import TriggerSettings
 
@@ -18,6 +21,9 @@ class RabbitConnector:
     def __init__(self, allowed: AllowedHosts) -> None:
         self._allowed = allowed
         self._brokers: dict[Endpoint, Broker] = {}
+        self._apis: dict[Endpoint, ManagementApi] = {}
+        self._api_users: set[asyncio.Task[None]] = set()
+        self._finders: dict[QueueMonitor, asyncio.Task[None]] = {}  # of routes
         self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()  # by address
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -30,26 +36,72 @@ class RabbitConnector:
         self, settings: TriggerSettings, parameters: Mapping[str, str], reporter: Reporter
     ) -> Monitor:
         assert isinstance(settings, RabbitSettings)
-        endpoint = parse_endpoint(parameters, unsafe_ssl=settings.unsafe_ssl)
-        self._allowed.check(endpoint.host, endpoint.port)
+        endpoint, management = parse_trigger(settings, parameters)
+        for place in (endpoint, management, endpoint.api.oauth if endpoint.api else None):
+            if place:
+                self._allowed.check(place.host, place.port)
+        if endpoint.api:
+            api = self._api(endpoint)
+            reader = HttpMonitor(api, settings, reporter)
+            self._hold(api, reader.task)
+            return reader
         if endpoint not in self._brokers:
-            self._brokers[endpoint] = Broker(endpoint, self._budgets.setdefault(endpoint.address, Budget()))
-        monitor = QueueMonitor(endpoint, settings, reporter, lambda closed: self._release(endpoint, closed))
+            self._brokers[endpoint] = Broker(endpoint, self._budget(endpoint))
+        monitor = QueueMonitor(
+            endpoint,
+            settings,
+            reporter,
+            lambda closed: self._release(endpoint, closed),
+            awaits_routes=bool(management),
+        )
         self._brokers[endpoint].add(monitor)
+        if management:
+            api = self._api(management)
+            self._finders[monitor] = asyncio.create_task(follow_routes(api, settings, monitor.reroute))
+            self._hold(api, self._finders[monitor])
         return monitor
 
     async def aclose(self) -> None:
         for broker in list(self._brokers.values()):
             for monitor in list(broker.monitors):
                 monitor.close()
-        if self._closing:
-            await asyncio.wait(self._closing)
+        for task in self._api_users:
+            task.cancel()
+        while self._closing or self._api_users:
+            await asyncio.wait(self._closing | self._api_users)
+
+    def _budget(self, endpoint: Endpoint) -> Budget:
+        return self._budgets.setdefault(endpoint.address, Budget())
+
+    def _api(self, endpoint: Endpoint) -> ManagementApi:
+        if endpoint not in self._apis:
+            self._apis[endpoint] = ManagementApi(endpoint, self._budget(endpoint))
+        return self._apis[endpoint]
+
+    def _hold(self, api: ManagementApi, user: asyncio.Task[None]) -> None:
+        """Its connections are closed when the last task that uses them has ended."""
+
+        def let_go(user: asyncio.Task[None]) -> None:
+            self._api_users.remove(user)
+            api.users_count -= 1
+            if not api.users_count:
+                del self._apis[api.endpoint]
+                self._await_closing(asyncio.create_task(api.aclose()))
+
+        api.users_count += 1
+        self._api_users.add(user)
+        user.add_done_callback(let_go)
+
+    def _await_closing(self, task: asyncio.Task[None]) -> None:
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
 
     def _release(self, endpoint: Endpoint, monitor: QueueMonitor) -> None:
+        if finder := self._finders.pop(monitor, None):
+            finder.cancel()
         broker = self._brokers[endpoint]
         broker.remove(monitor)
         if not broker.monitors:
             del self._brokers[endpoint]
             broker.task.cancel()
-            self._closing.add(broker.task)
-            broker.task.add_done_callback(self._closing.discard)
+            self._await_closing(broker.task)

@@ -35,6 +35,10 @@ class OAuth:
     client: Login
     form: tuple[tuple[str, str], ...] = field(repr=False)
 
+    @property
+    def address(self) -> str:
+        return _address(self.host, self.port)
+
 
 @dataclass(frozen=True, slots=True)
 class Api:

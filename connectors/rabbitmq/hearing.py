@@ -9,9 +9,8 @@ from connectors.rabbitmq.endpoint import Endpoint
 from connectors.rabbitmq.link import Link
 from connectors.rabbitmq.pairing import Pairing
 from connectors.rabbitmq.rates import Bucket, doubling
-from connectors.rabbitmq.tap import Tap
+from connectors.rabbitmq.tap import Route, Tap
 from pipeline.records.problem import Problem
-from pipeline.specs.rabbitmq import RabbitSettings
 
 # A flood is more than either rate, once its burst is used up.
 FLOOD_COPIES_PER_S = 1000
@@ -27,12 +26,14 @@ SILENT_RISES_MAX = 3  # with no bell ever heard
 
 
 class Hearing:
-    def __init__(self, endpoint: Endpoint, settings: RabbitSettings, wake: Callable[[], None]) -> None:
-        """`wake` asks for a reading."""
+    def __init__(
+        self, endpoint: Endpoint, routes: tuple[Route, ...] | None, wake: Callable[[], None]
+    ) -> None:
+        """`routes` is None until `reroute` tells them. `wake` asks for a reading."""
         self.pairing = Pairing()
         self._endpoint = endpoint
-        self._exchange = settings.exchange
-        self._key = settings.binding_key
+        self._routes = routes
+        self._route_warning: Problem | None = None
         self._wake = wake
         self._tap: Tap | None = None
         self._total = 0
@@ -51,7 +52,9 @@ class Hearing:
 
     @property
     def is_binding(self) -> bool:
-        """The first attempt of a tap is under way."""
+        """The first attempt of a tap is under way, or the search for its routes."""
+        if self._routes is None:
+            return True
         return self._tap is not None and not (self._tap.is_bound or self._tap.error or self._tap.has_ended)
 
     def is_reliable(self, now: float) -> bool:
@@ -61,22 +64,33 @@ class Hearing:
 
     @property
     def warning(self) -> Problem | None:
+        if not self._routes:
+            return self._route_warning
         if self._tap is not None and self._tap.error:
-            return problems.of_tap(self._endpoint, self._exchange, self._tap.error)
+            return problems.of_tap(self._endpoint, self._exchanges, self._tap.error)
         if self._is_flooded:
             limit = f"{FLOOD_COPIES_PER_S} messages or {FLOOD_BYTES_PER_S // 2**20} MiB"
             reason, cause = "TapFlooded", f"more than {limit} a second came through it"
         elif self._is_silent:
             reason = "TapSilent"
-            cause = f"the queue grows, but nothing is heard with routingKey {self._key!r}: check both"
+            keys = ", ".join(route.key for route in self._routes)
+            cause = f"the queue grows, but nothing is heard with routingKey {keys!r}: check both"
         else:
             return None
-        return problems.tap_warning(reason, self._endpoint, self._exchange, cause)
+        return problems.tap_warning(reason, self._endpoint, self._exchanges, cause)
+
+    def reroute(self, routes: tuple[Route, ...], warning: Problem | None) -> None:
+        if routes != self._routes:
+            self.stop()
+        elif warning == self._route_warning:
+            return
+        self._routes, self._route_warning, self._silent_rises = routes, warning, 0
+        self._wake()
 
     def listen(self, link: Link, now: float) -> None:
         """Call only when the work queue was just seen: alone on a route, a tap would swallow its messages."""
-        if self._exchange and (self._tap is None or self._tap.has_ended) and now >= self._resting_until:
-            self._tap = Tap(link, self._exchange, self._key, self._on_copy, self._on_tap_change)
+        if self._routes and (self._tap is None or self._tap.has_ended) and now >= self._resting_until:
+            self._tap = Tap(link, self._routes, self._on_copy, self._on_tap_change)
 
     def stop(self) -> None:
         if self._tap is not None:
@@ -97,6 +111,10 @@ class Hearing:
         if self.is_bound and not is_unbroken:
             self._wake()  # for the reading that the count starts from again
         return self._total if is_unbroken and not self._is_silent else None
+
+    @property
+    def _exchanges(self) -> str:
+        return ", ".join(dict.fromkeys(route.exchange for route in self._routes or ()))
 
     @property
     def _is_silent(self) -> bool:

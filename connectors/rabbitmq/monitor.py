@@ -21,6 +21,7 @@ from connectors.rabbitmq.link import Link
 from connectors.rabbitmq.pace import INTERVAL_MIN_S, due_at, pace
 from connectors.rabbitmq.rates import doubling
 from connectors.rabbitmq.rota import Urgency
+from connectors.rabbitmq.tap import Route
 from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem
 from pipeline.specs.rabbitmq import RabbitSettings
@@ -46,12 +47,15 @@ class QueueMonitor:
         settings: RabbitSettings,
         reporter: Reporter,
         on_close: Callable[["QueueMonitor"], None],
+        *,
+        awaits_routes: bool = False,
     ) -> None:
+        named = (Route(settings.exchange, settings.binding_key),) if settings.exchange else ()
         self._endpoint = endpoint
         self._queue = settings.queue_name
         self._reporter = reporter
         self._on_close = on_close
-        self._hearing = Hearing(endpoint, settings, self._wake)
+        self._hearing = Hearing(endpoint, None if awaits_routes else named, self._wake)
         self._link: Link | None = None
         self._is_closed = False
 
@@ -80,6 +84,9 @@ class QueueMonitor:
             self._is_closed = True
             self._let_go()
             self._on_close(self)
+
+    def reroute(self, routes: tuple[Route, ...], warning: Problem | None) -> None:
+        self._hearing.reroute(routes, warning)
 
     def connect(self, link: Link) -> None:
         self._link = link

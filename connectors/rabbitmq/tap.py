@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import aiormq
 from aiormq.abc import AbstractChannel, DeliveredMessage
@@ -20,14 +21,18 @@ BACKLOG_COPIES_MAX = 10_000
 BACKLOG_BYTES_MAX = 128 * 2**20
 
 
+class Route(NamedTuple):
+    exchange: str
+    key: str
+
+
 class Tap:
     """Tries to stay bound until it is ended, by `end` or by the broker. It is not used again after that."""
 
     def __init__(
         self,
         link: Link,
-        exchange: str,
-        key: str,
+        routes: tuple[Route, ...],
         on_copy: Callable[[int], None],
         on_change: Callable[[], None],
     ) -> None:
@@ -37,8 +42,7 @@ class Tap:
         self.on_copy = on_copy
         self._on_change = on_change
         self._link = link
-        self._exchange = exchange
-        self._key = key
+        self._routes = routes
         self._name = TAP_PREFIX + secrets.token_hex(12)  # also its consumer tag
         self._is_declared = False
         self._channel_closing: asyncio.Future[None] | None = None  # set once it consumes
@@ -89,8 +93,15 @@ class Tap:
         if not self.has_ended and self._channel_closing is None:
             await lane.ask(self._declare)
             await self._link.consuming_lane.ask(self._consume)
-        if not self.has_ended:
-            await lane.ask(lambda channel: channel.queue_bind(self._name, self._exchange, self._key))
+        for route in self._routes:
+            if not self.has_ended:
+                await lane.ask(partial(self._bind_to, route))
+
+    async def _bind_to(self, route: Route, channel: AbstractChannel) -> None:
+        await channel.queue_bind(self._name, route.exchange, route.key)
+
+    async def _unbind_from(self, route: Route, channel: AbstractChannel) -> None:
+        await channel.queue_unbind(self._name, route.exchange, route.key)
 
     async def _declare(self, channel: AbstractChannel) -> None:
         await channel.queue_declare(
@@ -127,8 +138,9 @@ class Tap:
         if self._channel_closing is not None:
             self._channel_closing.cancel()
         async with self._link.tap_lane() as lane:
-            with suppress(RequestFailed):
-                await lane.ask(lambda channel: channel.queue_unbind(self._name, self._exchange, self._key))
+            for route in self._routes:
+                with suppress(RequestFailed):
+                    await lane.ask(partial(self._unbind_from, route))
             try:
                 await lane.ask(lambda channel: channel.queue_delete(self._name))
             except RequestFailed:

@@ -5,7 +5,13 @@ import click
 
 from connectors.hosts import AllowedHosts, HostPattern
 from jobtide.cli.brokers import EVENT_SOURCE, distinct
-from jobtide.cli.serving import allow_host_option, log_options, namespace_option, serve
+from jobtide.cli.serving import (
+    allow_host_option,
+    cluster_secrets_option,
+    log_options,
+    namespace_option,
+    serve,
+)
 from jobtide.cli.values import Parsed, parse_namespace, setting
 from jobtide.runtime.options import EventSource
 
@@ -32,12 +38,14 @@ def _parse_queue(url: str) -> "RelayedQueue":
 )
 @namespace_option
 @allow_host_option
+@cluster_secrets_option
 @log_options
 def relay(
     events: tuple[EventSource, ...],
     queue: tuple["RelayedQueue", ...],
     namespace: tuple[list[str], ...],
     allow_host: tuple[list[HostPattern], ...],
+    cluster_secrets: str | None,
     log_level: str,
     log_format: str,
 ) -> None:
@@ -48,4 +56,8 @@ def relay(
     from jobtide.runtime.relay import run_relay
 
     topics, allowed = distinct(each.topic for each in events), AllowedHosts(tuple(chain(*allow_host)))
-    serve(run_relay(topics, tuple(chain(*namespace)), queue, allowed), log_level, log_format)
+    serve(
+        run_relay(topics, tuple(chain(*namespace)), queue, allowed, cluster_secrets or ""),
+        log_level,
+        log_format,
+    )

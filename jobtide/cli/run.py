@@ -6,7 +6,13 @@ import click
 from connectors.hosts import HostPattern
 from connectors.topics import Topic
 from jobtide.cli.brokers import EVENT_SOURCE, TOPIC, distinct
-from jobtide.cli.serving import allow_host_option, log_options, namespace_option, serve
+from jobtide.cli.serving import (
+    allow_host_option,
+    cluster_secrets_option,
+    log_options,
+    namespace_option,
+    serve,
+)
 from jobtide.cli.values import Parsed, parse_address, parse_size, setting, switch
 from jobtide.runtime.options import EventSource, RunOptions
 from jobtide.streams.topics import open_topic
@@ -25,6 +31,7 @@ def _parse_log(text: str) -> Path | Topic:
 @setting("--http", type=Parsed("host:port", parse_address), help="Serve /healthz, /readyz and /metrics here.")
 @switch("--dry-run", default=False, help="Decide and log, but write nothing to the cluster.")
 @allow_host_option
+@cluster_secrets_option
 @setting(
     "--events",
     multiple=True,
@@ -50,6 +57,7 @@ def run(
     http: tuple[str, int] | None,
     dry_run: bool,
     allow_host: tuple[list[HostPattern], ...],
+    cluster_secrets: str | None,
     events: tuple[EventSource, ...],
     pod_watch: bool,
     decisions: tuple[Topic, ...],
@@ -75,6 +83,7 @@ def run(
         http=http,
         dry_run=dry_run,
         allowed_hosts=tuple(chain(*allow_host)),
+        cluster_secrets=cluster_secrets or "",
         pod_watch=pod_watch,
         events=events,
         decisions=distinct(decisions),

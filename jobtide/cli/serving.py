@@ -21,6 +21,11 @@ def allow_host_option(function: Function) -> Function:
     return setting("--allow-host", multiple=True, type=patterns, help=help)(function)
 
 
+def cluster_secrets_option(function: Function) -> Function:
+    help = "Serve ClusterTriggerAuthentications, with the Secrets and ConfigMaps of this namespace."
+    return setting("--cluster-secrets", type=Parsed("namespace", parse_namespace), help=help)(function)
+
+
 def log_options(function: Function) -> Function:
     levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
     formats = click.Choice(["json", "text"], case_sensitive=False)

@@ -153,12 +153,15 @@ def _set_up(
     from jobtide.simulator.from_log import read_recorded
     from jobtide.simulator.trace import read_trace
     from jobtide.simulator.workers import WorkerModel
+    from pipeline.specs.reading import read_scaled_job
 
     if trace:
         manifest, arrivals = world.scaled_job(), read_trace(trace, time_column, duration_column)
     else:
         manifest, arrivals = read_recorded(log, scaled_job)
     manifest = load_scaled_job(filename, scaled_job) if filename else offline(manifest)
+    if filename and read_scaled_job(manifest)[0].rules.has_levels:
+        raise InputError(f"{filename}: a cron trigger or a rate mode can't be simulated: leave it out")
     if jobs_max:
         manifest["spec"]["maxReplicaCount"] = jobs_max
     worker = WorkerModel(pull, boot, work, jitter, patience_s=patience)

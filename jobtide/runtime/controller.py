@@ -56,7 +56,9 @@ class _Controller:
         engine = Engine(job_stages(list(stages.values())), store, "dry-run" if options.dry_run else "live")
         driver = self._driver = Driver(engine, clock)
         connectors = queue_connectors(AllowedHosts(options.allowed_hosts))
-        self._triggers = Triggers(connectors, ParameterResolver(client, clock), driver.emit, clock)
+        self._triggers = Triggers(
+            connectors, ParameterResolver(client, clock, options.cluster_secrets), driver.emit, clock
+        )
         catalog = Catalog(self._triggers.update)
         self._source = ClusterSource(
             client, options.namespaces, driver.emit, clock, catalog, pod_watch=options.pod_watch

@@ -17,6 +17,7 @@ class RunOptions:
     http: tuple[str, int] | None = None
     dry_run: bool = False
     allowed_hosts: tuple[HostPattern, ...] = ()
+    cluster_secrets: str = ""  # the namespace that ClusterTriggerAuthentications read; none refuses them
     pod_watch: bool = True
     events: tuple[EventSource, ...] = ()
     decisions: tuple[Topic, ...] = ()

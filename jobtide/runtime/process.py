@@ -5,6 +5,7 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from connectors.cron import CronConnector
 from connectors.hosts import AllowedHosts
 from connectors.kafka.connector import KafkaConnector
 from connectors.kubernetes.client import KubernetesClient
@@ -35,4 +36,4 @@ async def cluster_client() -> AsyncIterator[KubernetesClient]:
 
 def queue_connectors(allowed: AllowedHosts) -> dict[str, QueueConnector]:
     """By trigger type."""
-    return {"rabbitmq": RabbitConnector(allowed), "kafka": KafkaConnector(allowed)}
+    return {"rabbitmq": RabbitConnector(allowed), "kafka": KafkaConnector(allowed), "cron": CronConnector()}

@@ -37,11 +37,15 @@ log = logging.getLogger("jobtide")
 
 
 async def run_relay(
-    topics: Sequence[Topic], namespaces: Sequence[str], queues: Sequence[RelayedQueue], allowed: AllowedHosts
+    topics: Sequence[Topic],
+    namespaces: Sequence[str],
+    queues: Sequence[RelayedQueue],
+    allowed: AllowedHosts,
+    cluster_secrets: str,
 ) -> None:
     stop = stop_on_signals()
     async with cluster_client() as client, AsyncExitStack() as cleanup:
-        await _Relay(client, topics, namespaces, allowed).run(queues, stop, cleanup)
+        await _Relay(client, topics, namespaces, allowed, cluster_secrets).run(queues, stop, cleanup)
     log.info("Stopped")
 
 
@@ -52,12 +56,13 @@ class _Relay:
         topics: Sequence[Topic],
         namespaces: Sequence[str],
         allowed: AllowedHosts,
+        cluster_secrets: str,
     ) -> None:
         clock = self._clock = SteadyClock()
         self._outboxes = [Outbox(topic) for topic in topics]
         self._source_name, self._ids = f"/jobtide/relay/{secrets.token_hex(6)}", count(1)
         self._triggers = Triggers(
-            queue_connectors(allowed), ParameterResolver(client, clock), self._take, clock
+            queue_connectors(allowed), ParameterResolver(client, clock, cluster_secrets), self._take, clock
         )
         self._catalog = Catalog(self._follow)
         self._cluster = ClusterSource(client, namespaces, self._take, clock, self._catalog)
@@ -120,7 +125,7 @@ class _Relay:
 
     def _take(self, event: Event) -> None:
         match event:
-            case QueueRead(time, owner, key, reading):
+            case QueueRead(time, owner, key, reading) if not reading.level:
                 namespace, queue = self._queues[owner][key]
                 self._publish(
                     DepthReported(

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
 from connectors.queues import Monitor, QueueConnector, Reporter
 from pipeline.events import Clock, Emit, Event
-from pipeline.events.queues import QueueFailed
+from pipeline.events.queues import QueueFailed, QueueRead
 from pipeline.records.problem import Problem, ProblemError
 from pipeline.specs.reading import Blueprint, TriggerBlueprint
 from pipeline.specs.trigger import TriggerSettings
@@ -55,6 +56,14 @@ class Triggers:
             await connector.aclose()
 
 
+def _mentioning(missing: Problem, event: Event) -> Event:
+    """What a trigger does without is a warning while it works, and the likely cause when it doesn't."""
+    if isinstance(event, QueueFailed):
+        problem = event.problem
+        return replace(event, problem=Problem(problem.reason, f"{problem.message}; {missing.message}"))
+    return replace(event, warning=event.warning or missing) if isinstance(event, QueueRead) else event
+
+
 class _Keeper:
     def __init__(self, connector: QueueConnector, resolver: ParameterResolver, outlet: Reporter) -> None:
         self._connector, self._resolver, self._emit = connector, resolver, outlet.emit
@@ -63,7 +72,7 @@ class _Keeper:
         )
         self._task: asyncio.Task[None] | None = None
         self._monitor: Monitor | None = None
-        self._opened_with: tuple[TriggerSettings, dict[str, str]] | None = None
+        self._opened_with: tuple[TriggerSettings, dict[str, str], list[Problem]] | None = None
         self._closely = False
         self._problem: Problem | None = None
         self._failed = asyncio.Event()
@@ -87,6 +96,8 @@ class _Keeper:
         self._problem = event.problem if isinstance(event, QueueFailed) else None
         if self._problem:
             self._failed.set()
+        if self._opened_with and self._opened_with[2]:
+            event = _mentioning(self._opened_with[2][0], event)
         self._emit(event)
 
     async def _keep(self, blueprint: Blueprint, trigger: TriggerBlueprint) -> None:
@@ -104,11 +115,14 @@ class _Keeper:
 
     async def _refresh(self, blueprint: Blueprint, trigger: TriggerBlueprint, max_age_s: float) -> None:
         try:
-            parameters = await self._resolver.resolve(blueprint, trigger, max_age_s=max_age_s)
-            if self._opened_with != (trigger.settings, parameters):
+            missing: list[Problem] = []
+            parameters = await self._resolver.resolve(
+                blueprint, trigger, max_age_s=max_age_s, on_missing=missing.append
+            )
+            if self._opened_with != (trigger.settings, parameters, missing):
                 # The new one first, so that a shared connection stays open.
                 self._replace(self._connector.monitor(trigger.settings, parameters, self._reporter))
-                self._opened_with = (trigger.settings, parameters)
+                self._opened_with = (trigger.settings, parameters, missing)
         except ClusterUnavailableError as error:
             if self._monitor is None:  # otherwise the last good values serve
                 self._fail(Problem("ClusterUnavailable", str(error)))

@@ -15,6 +15,14 @@ class Partitions:
 
 
 @dataclass(frozen=True, slots=True)
+class Level:
+    """What a trigger says that counts no messages: it wants `metric / value` unfinished Jobs."""
+
+    metric: float
+    active: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
     """One measurement of a queue. Bells are a running total in it, so none is ever acted on alone."""
 
@@ -27,6 +35,13 @@ class Reading:
     gap_s: float | None = None
     partitions: Partitions | None = None
     unacked: int | None = None
+    stale: bool = False  # seconds old when it comes, and asking brings no newer one
+    level: Level | None = None
+
+    @classmethod
+    def of_level(cls, asked_at: float, level: Level, gap_s: float | None) -> "Reading":
+        """To the ledger it is a queue in which nothing ever arrives."""
+        return cls(asked_at, ready=0, arrivals=0, gap_s=gap_s, level=level)
 
 
 @dataclass(frozen=True, slots=True)

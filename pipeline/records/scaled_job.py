@@ -24,6 +24,7 @@ class TriggerRecord:
 @dataclass(frozen=True, slots=True)
 class Rules:
     triggers: tuple[TriggerRecord, ...] = ()
+    has_levels: bool = False  # some trigger asks for a number of Jobs, and counts no messages
     template: str = ""  # a hash
     capacity: int = 1  # a Job's room; with one trigger and a whole `value`, that many messages
     jobs_min: int = 0

@@ -88,6 +88,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
             )
             for each, value in zip(triggers, values, strict=True)
         ),
+        has_levels=any(each.settings.gives_level for each in triggers),
         template=hashlib.sha256(json.dumps(spec.job_target_ref, sort_keys=True).encode()).hexdigest()[:12],
         capacity=capacity,
         jobs_min=min(spec.min_replica_count, spec.max_replica_count),

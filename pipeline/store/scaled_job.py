@@ -116,6 +116,14 @@ class Deadlines:
 
 
 @dataclass(slots=True)
+class LevelPeriod:
+    """The `pollingInterval` in which a level last started Jobs."""
+
+    until: float = 0.0
+    created_before: int = 0
+
+
+@dataclass(slots=True)
 class ScaledJobState:
     record: ScaledJobRecord | None = None  # None while only its Jobs are known
     template_since: float = 0.0
@@ -138,6 +146,7 @@ class ScaledJobState:
     polling: Polling = field(default_factory=Polling)
     gathering: Gathering = field(default_factory=Gathering)
     deadlines: Deadlines = field(default_factory=Deadlines)
+    level_period: LevelPeriod = field(default_factory=LevelPeriod)
 
     @property
     def pending(self) -> int:
@@ -148,7 +157,7 @@ class ScaledJobState:
         """Messages in the queues that can be read; None if none can."""
         waiting = None
         for trigger in self.triggers.values():
-            if trigger.reading:
+            if trigger.reading and not trigger.reading.level:
                 waiting = trigger.reading.ready + (waiting or 0)
         return waiting
 

@@ -20,6 +20,10 @@ class TriggerState:
     offered_since: float | None = None  # since when all of those have had a message to take
     takes_per_s: float = 0.0
 
+    ends: list[float] = field(default_factory=list)  # when workers stopped, since the reading's time
+    foreign: int = 0  # unacked messages, in room, that other consumers are thought to hold
+    usable_from: float | None = None  # while stale readings are older than the books
+
     emptied: int = 0  # partitions whose lag has gone while their Job has not
     lagging_seen: int = 0
     jobs_seen: int = 0

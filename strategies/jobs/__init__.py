@@ -10,6 +10,7 @@ from strategies.jobs.create import create_jobs, settle_creates
 from strategies.jobs.deadline import set_deadlines
 from strategies.jobs.delete import settle_deletes
 from strategies.jobs.exact import propose_exact
+from strategies.jobs.levels import keep_level
 from strategies.jobs.limits import apply_limits
 from strategies.jobs.measure import ask_for_readings
 from strategies.jobs.packing import pack_pods
@@ -41,6 +42,7 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tup
         propose_by_formula,
         *(() if polls_only else (propose_between_polls,)),
         fit_partitions,
+        keep_level,
         back_off,
         pack_pods,
         *custom,

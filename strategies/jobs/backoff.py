@@ -25,6 +25,8 @@ def note_failure(turn: Turn, lived_s: float = 0.0) -> None:
 def note_idle_exit(turn: Turn, started_at: float) -> None:
     """The time that it spent waiting for work counts as pause."""
     _join(turn.state.backoff.idle_exits, turn.now, started_at)
+    if turn.rules.has_levels:  # whose Jobs need no message to show that the template works
+        turn.state.backoff.failures = Round()
 
 
 def note_success(turn: Turn) -> None:

@@ -17,7 +17,7 @@ import math
 from pipeline.stage import Turn
 from pipeline.store.job import FINISHED, PENDING, JobChange, JobState, Phase
 from pipeline.store.ledger import Entry, Ledger, Opening
-from strategies.jobs import backoff
+from strategies.jobs import backoff, sampled
 from strategies.jobs.evidence import PAIRING_S, count_takes
 from strategies.jobs.measure import reports_reach
 from strategies.jobs.seats import seat_changes
@@ -58,6 +58,7 @@ def _follow_job(turn: Turn, change: JobChange) -> None:
         return
     if before is Phase.RUNNING and (change.restarted or job.phase is not before):
         ledger.forget(job.name)
+        sampled.note_end(turn)
         job.claim_reported, job.lost_attempt_at = False, turn.now
         # A Job that fails on a template since replaced is no help to waiting messages.
         job.benched = job.template != turn.rules.template
@@ -92,6 +93,8 @@ def _job_started(turn: Turn, job: JobState) -> None:
 def _job_ended(turn: Turn, job: JobState, before: Phase) -> None:
     ledger = turn.state.ledger
     turn.state.measuring.fresh_after = turn.now
+    if before is not Phase.ENDING and (job.succeeded or before is Phase.RUNNING):
+        sampled.note_end(turn)
     failure = job.record.failure if job.record else ""
     if failure or job.phase is Phase.FAILED:
         if not (job.blamed or job.dismissed) and (failure == "DeadlineExceeded" or not job.disrupted):
@@ -105,7 +108,15 @@ def _job_ended(turn: Turn, job: JobState, before: Phase) -> None:
             backoff.note_idle_exit(turn, started_at)
         elif _confirm(turn, job, ended=True):
             backoff.note_success(turn)
+    _hold_back(turn, job)
     ledger.forget(job.name)
+
+
+def _hold_back(turn: Turn, job: JobState) -> None:
+    """A stale reading may still show the messages that the Job took with the room it seems to have left."""
+    ledger = turn.state.ledger
+    if job.name in ledger.room and (job.succeeded or job.started_at is not None) and sampled.is_stale(turn):
+        ledger.owed.append(Entry(ledger.room[job.name], turn.now + _OWED_S))
 
 
 def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
@@ -114,6 +125,8 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
     unbooked = job.name in ledger.room and job.name not in ledger.guessed
     if unbooked and not ended and ledger.stopwatch and ledger.stopwatch[0] == job.name:
         learn_boot(ledger, turn.now)
+    if not unbooked:
+        _hold_back(turn, job)
     ledger.forget(job.name)
     turn.state.measuring.fresh_after = turn.now
     if not unbooked or _draw(ledger.held, ledger.capacity):
@@ -125,8 +138,10 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
         ledger.open[youngest] = Opening(turn.now, ledger.waited_until(turn.now))
         ledger.open.move_to_end(youngest, last=False)
         return True
-    ledger.owed.append(Entry(ledger.capacity, turn.now + _OWED_S, ended))
-    return False
+    # Stale readings miss too many takes for a Job to be blamed for one.
+    trusted = sampled.is_stale(turn)
+    ledger.owed.append(Entry(ledger.capacity, turn.now + _OWED_S, ended and not trusted))
+    return trusted
 
 
 def _take_in_readings(turn: Turn) -> None:
@@ -142,7 +157,9 @@ def _take_in_readings(turn: Turn) -> None:
             trigger.subscribed = min(trigger.subscribed, may_be_up)
         if reading is before or reading == before:
             continue
-        changed, trigger.counted = True, reading
+        if before is None and reading and reading.stale and sampled.predates_books(turn, trigger, reading):
+            continue
+        changed, trigger.counted, trigger.usable_from = True, reading, None
         if reading is None:
             continue
         if before is None or reading.gap_s is None:
@@ -158,8 +175,18 @@ def _take_in_readings(turn: Turn) -> None:
             add_doubt(ledger, takes.hidden * record.weight / ledger.capacity)
     if resumed:
         _recount(turn)
+    if changed:
+        _check_unacked(turn, resumed)
     if changed or not state.triggers:
         _run_waiting_clock(turn, resumed)
+
+
+def _check_unacked(turn: Turn, resumed: bool) -> None:
+    for record in turn.rules.triggers:
+        trigger = turn.state.triggers[record.key]
+        if trigger.counted and trigger.counted.unacked is not None and not record.reported:
+            amount = sampled.unexplained_unacked(turn, trigger, record.weight)
+            trigger.foreign += amount if resumed else _book(turn, amount)
 
 
 def _recount(turn: Turn) -> None:

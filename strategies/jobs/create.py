@@ -71,6 +71,8 @@ def _explain(turn: Turn, plan: Plan) -> str:
         if turn.rules.buffer and turn.rules.strategy == "exact":
             return f"minReplicaCount keeps {turn.rules.jobs_min} idle on top of the work"
         return f"{state.unfinished} unfinished, and minReplicaCount is {turn.rules.jobs_min}"
+    if plan.reason == "BelowLevel":
+        return f"{state.unfinished} unfinished, and the triggers ask for {plan.inputs['level']}"
     if turn.rules.strategy != "exact":
         return f"{state.waiting} waiting, {state.unfinished} unfinished, by the {turn.rules.strategy} formula"
     unclaimed = len(state.ledger.room)

@@ -13,18 +13,24 @@ def readings_are_fresh(turn: Turn) -> bool:
 
 
 def queues_read_since(turn: Turn, time: float) -> bool:
-    """A reported queue can't be asked, so it isn't waited for."""
+    """A reported queue can't be asked, so it isn't waited for. Nor is a stale one: see `sampled`."""
     for record in turn.rules.triggers:
         trigger = turn.state.triggers[record.key]
-        if not (record.reported or trigger.problem or (trigger.reading and trigger.reading.asked_at >= time)):
+        reading = trigger.reading
+        if record.reported or trigger.problem:
+            continue
+        if reading is None or (trigger.counted is None if reading.stale else reading.asked_at < time):
             return False
     return True
 
 
 def reports_reach(turn: Turn, time: float) -> bool:
-    """Whether every reported depth is from `time` or later. Until then its silence proves nothing."""
-    readings = (turn.state.triggers[record.key].reading for record in turn.rules.triggers if record.reported)
-    return all(reading is None or reading.asked_at >= time for reading in readings)
+    """Whether every reported or stale depth is from `time` or later. Till then its silence proves nothing."""
+    for record in turn.rules.triggers:
+        reading = turn.state.triggers[record.key].reading
+        if reading and (record.reported or reading.stale) and reading.asked_at < time:
+            return False
+    return True
 
 
 def ask_for_readings(turn: Turn) -> None:

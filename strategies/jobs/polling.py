@@ -3,11 +3,14 @@
 import math
 
 from pipeline.events.queues import Reading
+from pipeline.records.scaled_job import TriggerRecord
 from pipeline.stage import Plan, Turn
+from pipeline.store.trigger import TriggerState
 from strategies.jobs.keda import Metric, jobs_for_poll
 from strategies.jobs.measure import readings_are_fresh
 from strategies.jobs.partitions import even_share
 from strategies.jobs.pending import pending_jobs
+from strategies.jobs.sampled import ends_since
 
 
 def propose_by_formula(turn: Turn) -> None:
@@ -28,13 +31,23 @@ def propose_by_formula(turn: Turn) -> None:
 
 
 def metrics_of(turn: Turn) -> list[Metric]:
-    state, rules = turn.state, turn.rules
-    metrics = []
-    for trigger in rules.triggers:
-        reading = state.triggers[trigger.key].reading
-        if reading and reading.ready > trigger.activation:
-            metrics.append(Metric(_length(reading, trigger.value), trigger.value))
-    return metrics
+    metrics = (_metric(record, turn.state.triggers[record.key]) for record in turn.rules.triggers)
+    return [metric for metric in metrics if metric]
+
+
+def _metric(record: TriggerRecord, trigger: TriggerState) -> Metric | None:
+    """None unless the trigger is active."""
+    reading = trigger.reading
+    if reading is None:
+        return None
+    if reading.level:
+        return Metric(reading.level.metric, record.value) if reading.level.active else None
+    held: float = (reading.unacked or 0) if record.counts_unacked else 0
+    if reading.stale:  # Jobs that no longer count must take their messages with them
+        held -= ends_since(trigger, reading) * record.value
+    if reading.ready + held <= record.activation:
+        return None
+    return Metric(_length(reading, record.value) + held, record.value)
 
 
 def formula_plan(turn: Turn) -> Plan:

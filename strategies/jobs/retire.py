@@ -11,7 +11,9 @@ from pipeline.stage import Turn
 from pipeline.store.job import FINISHED, PENDING, JobState, Phase
 from strategies.jobs.delete import delete_jobs
 from strategies.jobs.history import history_is_over_limit, trim_history
+from strategies.jobs.levels import level_of
 from strategies.jobs.measure import readings_are_fresh
+from strategies.jobs.sampled import is_stale
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
@@ -105,7 +107,7 @@ def _may_go(turn: Turn, workers: int, surplus: int | None, staying: int) -> bool
     """Whether a Job with so many workers can be spared."""
     if surplus is None:
         return False
-    return staying > turn.rules.jobs_max or (workers <= surplus and staying > turn.rules.jobs_min)
+    return staying > turn.rules.jobs_max or (workers <= surplus and staying > max(turn.rules.jobs_min, level_of(turn)))
 
 
 def _unneeded(turn: Turn, candidates: list[JobState], surplus: int | None) -> list[JobState]:
@@ -180,7 +182,8 @@ def _known_idle(turn: Turn) -> list[JobState]:
         not rules.claimed_when
         or not turn.store.pod_watch
         or any(trigger.reported for trigger in rules.triggers)
-        or state.waiting != 0
+        or is_stale(turn)
+        or state.waiting
         or turn.now < ledger.emptied_at + GRACE_S
         or (last_guess is not None and turn.now < last_guess + rules.claim_timeout_s)
         or ledger.held

@@ -8,6 +8,7 @@ from pipeline.records.problem import Problem
 from pipeline.specs.ranges import format_ranges
 from pipeline.stage import Turn
 from pipeline.store.scaled_job import Sent
+from strategies.jobs.levels import level_of
 from strategies.jobs.measure import queues_read_since
 from strategies.jobs.naming import job_number, name_prefix
 
@@ -66,7 +67,9 @@ def _status(turn: Turn) -> dict[str, Any]:
 
 
 def _counting(turn: Turn) -> str | None:
-    readings = [each.reading for each in turn.state.triggers.values() if each.reading]
+    readings = [
+        each.reading for each in turn.state.triggers.values() if each.reading and not each.reading.level
+    ]
     if turn.rules.strategy != "exact" or not readings:
         return None
     claims_heard = turn.rules.claimed_when or turn.state.ledger.reports_seen
@@ -87,6 +90,10 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
     active = ("Unknown", "DepthUnknown")
     if waiting is not None:
         active = ("True", "MessagesWaiting") if waiting else ("False", "QueuesEmpty")
+    elif turn.rules.has_levels and all(each.reading for each in state.triggers.values()):
+        active = ("False", "NoJobsWanted")
+    if not waiting and level_of(turn):
+        active = ("True", "JobsWanted")
     return [
         _condition(turn, "Ready", str(problem is None), cause.reason, cause.message),
         _condition(turn, "Active", *active),
