@@ -1,0 +1,134 @@
+"""Counting on the management API's readings, which for a quorum queue are up to 5 s old."""
+
+from functools import partial
+from random import Random
+
+import pytest
+
+from jobtide.simulator import controller
+from jobtide.simulator.agenda import START
+from jobtide.simulator.run import Arrival, run_arrivals
+from jobtide.simulator.scenario import Scenario
+from jobtide.simulator.workers import WorkerModel
+from jobtide.simulator.world import World, scaled_job
+from pipeline.events.queues import Reading
+
+TICK_S, POLL_S, STALE_S = 5, 1, 6
+
+
+class TickingMonitor:
+    """The queue leaves its counts at every tick, and the monitor fetches the latest."""
+
+    def __init__(self, worlds, agenda, queue, reporter, tap):
+        self._world, self._agenda, self._queue, self._reporter = worlds[0], agenda, queue, reporter
+        self._gap_s, self._closed = None, False
+        if not hasattr(queue, "counts"):
+            self._tick()
+        agenda.after(0.01, self._poll)
+
+    def _tick(self):
+        kubelet = self._world.kubelet
+        held = sum(len(worker.messages) for worker in kubelet.workers.values())
+        self._queue.counts = len(self._queue.ready), held if kubelet.model.ack == "late" else 0
+        self._agenda.after(TICK_S, self._tick)
+
+    def _poll(self):
+        if not self._closed:
+            ready, unacked = self._queue.counts
+            asked_at = self._agenda.now - STALE_S
+            self._reporter.read(Reading(asked_at, ready, gap_s=self._gap_s, unacked=unacked, stale=True))
+            self._gap_s = POLL_S
+            self._agenda.after(POLL_S, self._poll)
+
+    def measure(self, *, closely):
+        pass
+
+    def close(self):
+        self._closed = True
+
+
+@pytest.fixture
+def ticking(monkeypatch):
+    """Every world of the test is read that way."""
+    worlds = []
+    monkeypatch.setattr(controller, "QueueMonitor", partial(TickingMonitor, worlds))
+    start = World.start_controller
+    monkeypatch.setattr(World, "start_controller", lambda world: (worlds.insert(0, world), start(world)))
+
+
+def run(world, times):
+    for time in times:
+        world.agenda.at(START + time, world.publish)
+    world.agenda.run_for(max(times) + 400)
+    assert all(message.done for message in world.messages)
+    return max(message.taken_at - message.published_at for message in world.messages)
+
+
+@pytest.mark.parametrize("ack", ["early", "late"])
+@pytest.mark.parametrize("work_s", [0.3, 3, 40])
+@pytest.mark.parametrize("jobs_max", [4, 100])
+def test_a_burst_gets_one_job_a_message(ticking, ack, work_s, jobs_max):
+    model = WorkerModel(pull_s=1, boot_s=1, work_s=work_s, jitter=0.5, ack=ack)
+    world = World(scaled_job(maxReplicaCount=jobs_max), model)
+    run(world, [1] * 20)
+    assert world.cluster.created == 20
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("ack", "work_s"), [("late", 0.3), ("late", 3), ("late", 60), ("early", 0.3), ("early", 3)])
+def test_a_stream_is_served_while_jobs_keep_ending(ticking, ack, work_s, seed):
+    random = Random(seed)
+    model = WorkerModel(pull_s=2, boot_s=random.choice([0, 4]), work_s=work_s, jitter=0.5, ack=ack)
+    world = World(scaled_job(maxReplicaCount=500), model, seed=seed)
+    longest_wait_s = run(world, [random.uniform(1, 120) for _ in range(100)])
+    print(ack, work_s, world.cluster.created, longest_wait_s)
+    assert world.cluster.created == 100
+    assert longest_wait_s < 35
+    assert not [each for each in world.decisions if each.data["reason"] == "BackingOff"]
+
+
+def test_a_restart_waits_for_counts_that_are_newer_than_itself(ticking):
+    scenario = Scenario()
+    scenario.publish(3)
+    scenario.wait(5.3)
+    scenario.take(1, 2, 3)
+    scenario.succeed(1, 2, 3)
+    scenario.restart()
+    scenario.wait(20)
+    assert scenario.created == 3
+    scenario.publish()
+    scenario.wait(6)
+    assert scenario.created == 4
+
+
+def test_another_consumers_unacked_messages_are_no_claims(ticking, monkeypatch):
+    tick = TickingMonitor._tick
+
+    def with_stranger(monitor):
+        tick(monitor)
+        ready, unacked = monitor._queue.counts
+        monitor._queue.counts = ready, unacked + 7
+
+    monkeypatch.setattr(TickingMonitor, "_tick", with_stranger)
+    world = World(scaled_job(), WorkerModel(boot_s=20))
+    run(world, [1] * 3)
+    assert world.cluster.created == 3
+
+
+@pytest.mark.parametrize(("exclude", "jobs"), [(False, 5), (True, 3)])
+def test_kedas_formulas_count_unacked_messages_unless_told_not_to(ticking, exclude, jobs):
+    manifest = scaled_job(scalingStrategy={"strategy": "default"}, pollingInterval=1)
+    manifest["spec"]["triggers"][0]["metadata"]["excludeUnacknowledged"] = exclude
+    scenario = Scenario(manifest)
+    scenario.publish(3)
+    scenario.wait(8)
+    scenario.take(1, 2, 3)
+    scenario.publish(2)
+    scenario.wait(20)
+    assert scenario.created == jobs
+
+
+def test_kedas_formulas_replace_no_job_on_a_count_from_before_its_end(ticking):
+    world = World(scaled_job(scalingStrategy={"strategy": "default"}, pollingInterval=1), WorkerModel(work_s=2))
+    run(world, [1] * 5)
+    assert world.cluster.created == 5
