@@ -31,7 +31,7 @@ def keep_level(turn: Turn) -> None:
         if plan.needed and not state.waiting:
             plan.reason = "BelowLevel"
     elif level > state.unfinished and (count := min(level - state.unfinished, _allowance(turn, level))):
-        plan.needed = max(plan.needed, count)
+        plan.needed, plan.inputs["belowLevel"] = max(plan.needed, count), count
         if count > plan.count:
             plan.count, plan.reason = count, "BelowLevel"
 

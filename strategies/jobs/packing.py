@@ -17,7 +17,8 @@ def pack_pods(turn: Turn) -> None:
     plan.pods, plan.needed = plan.count, -(-plan.needed // most)
     # A warm pod gets a Job of its own, so that it keeps no other from finishing.
     jobs = -(-for_work // most) + plan.pods - for_work
-    plan.count = max(jobs, min(plan.inputs["belowMinimum"], plan.pods))
+    fewest = max(plan.inputs["belowMinimum"], plan.inputs.get("belowLevel", 0))  # both count Jobs
+    plan.count = max(jobs, min(fewest, plan.pods))
 
 
 def _more_may_come(turn: Turn, pods: int) -> bool:

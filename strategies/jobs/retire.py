@@ -107,7 +107,9 @@ def _may_go(turn: Turn, workers: int, surplus: int | None, staying: int) -> bool
     """Whether a Job with so many workers can be spared."""
     if surplus is None:
         return False
-    return staying > turn.rules.jobs_max or (workers <= surplus and staying > max(turn.rules.jobs_min, level_of(turn)))
+    return staying > turn.rules.jobs_max or (
+        workers <= surplus and staying > max(turn.rules.jobs_min, level_of(turn))
+    )
 
 
 def _unneeded(turn: Turn, candidates: list[JobState], surplus: int | None) -> list[JobState]:

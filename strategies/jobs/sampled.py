@@ -46,7 +46,7 @@ def unexplained_unacked(turn: Turn, trigger: TriggerState, weight: int) -> int:
     state, reading = turn.state, trigger.reading
     assert reading and reading.unacked is not None
     ledger = state.ledger
-    busy = state.count(Phase.RUNNING) - len(ledger.open) + state.count(Phase.ENDING)
+    busy = state.count_workers(Phase.RUNNING) - len(ledger.open) + state.count_workers(Phase.ENDING)
     explained = (busy + ends_since(trigger, reading)) * ledger.capacity
     explained += sum(entry.amount for entry in ledger.held)
     if ledger.partial in ledger.open:

@@ -6,7 +6,12 @@ from pydantic import ValidationError
 from pipeline.specs.base import describe
 from pipeline.specs.cron import CronSettings
 
-OFFICE = {"timezone": "Europe/Paris", "start": "30 8 * * MON-FRI", "end": "0 17 * * *", "desiredReplicas": "3"}
+OFFICE = {
+    "timezone": "Europe/Paris",
+    "start": "30 8 * * MON-FRI",
+    "end": "0 17 * * *",
+    "desiredReplicas": "3",
+}
 
 
 def at(text):

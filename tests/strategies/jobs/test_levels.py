@@ -7,7 +7,6 @@ import pytest
 from jobtide.simulator import controller
 from jobtide.simulator.broker import QueueMonitor
 from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.workers import Autopilot, WorkerModel
 from jobtide.simulator.world import scaled_job
 from pipeline.events.queues import Level, Reading
 
@@ -56,7 +55,9 @@ def dial(monkeypatch):
 
 
 def active(scenario):
-    return next((each["status"], each["reason"]) for each in scenario.status["conditions"] if each["type"] == "Active")
+    return next(
+        (each["status"], each["reason"]) for each in scenario.status["conditions"] if each["type"] == "Active"
+    )
 
 
 @STRATEGIES
@@ -103,10 +104,10 @@ def test_a_rise_gets_its_jobs_at_once_and_a_fall_is_no_take(dial):
     scenario.wait()
     scenario.start(1, 2, 3, 4)
     dial.set(2)
-    scenario.publish(4)
+    scenario.publish(4, "work")
     scenario.wait(5)
     assert (scenario.created, scenario.status["unclaimed"], scenario.status["counting"]) == (4, 4, "Exact")
-    scenario.publish()
+    scenario.publish(1, "work")
     assert scenario.created == 5
 
 
@@ -137,3 +138,11 @@ def test_failing_jobs_back_off_until_one_succeeds(dial):
     scenario.fail(9)
     scenario.wait(3)
     assert scenario.created == 10
+
+
+def test_under_fit_a_level_counts_jobs(dial):
+    template = scaled_job()["spec"]["jobTargetRef"] | {"parallelism": 30}
+    scenario = Scenario(triggers=[CRON], parallelismMode="fit", jobTargetRef=template)
+    dial.set(3)
+    scenario.wait(100)
+    assert [each.data["inputs"]["pods"] for each in scenario.decisions] == [[1, 1, 1]]

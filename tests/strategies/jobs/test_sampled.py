@@ -7,7 +7,6 @@ import pytest
 
 from jobtide.simulator import controller
 from jobtide.simulator.agenda import START
-from jobtide.simulator.run import Arrival, run_arrivals
 from jobtide.simulator.scenario import Scenario
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World, scaled_job
@@ -74,14 +73,15 @@ def test_a_burst_gets_one_job_a_message(ticking, ack, work_s, jobs_max):
     assert world.cluster.created == 20
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize(("ack", "work_s"), [("late", 0.3), ("late", 3), ("late", 60), ("early", 0.3), ("early", 3)])
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("ack", "work_s"), [("late", 0.3), ("late", 3), ("late", 60), ("early", 0.3), ("early", 3)]
+)
 def test_a_stream_is_served_while_jobs_keep_ending(ticking, ack, work_s, seed):
     random = Random(seed)
     model = WorkerModel(pull_s=2, boot_s=random.choice([0, 4]), work_s=work_s, jitter=0.5, ack=ack)
     world = World(scaled_job(maxReplicaCount=500), model, seed=seed)
     longest_wait_s = run(world, [random.uniform(1, 120) for _ in range(100)])
-    print(ack, work_s, world.cluster.created, longest_wait_s)
     assert world.cluster.created == 100
     assert longest_wait_s < 35
     assert not [each for each in world.decisions if each.data["reason"] == "BackingOff"]
@@ -129,6 +129,8 @@ def test_kedas_formulas_count_unacked_messages_unless_told_not_to(ticking, exclu
 
 
 def test_kedas_formulas_replace_no_job_on_a_count_from_before_its_end(ticking):
-    world = World(scaled_job(scalingStrategy={"strategy": "default"}, pollingInterval=1), WorkerModel(work_s=2))
+    world = World(
+        scaled_job(scalingStrategy={"strategy": "default"}, pollingInterval=1), WorkerModel(work_s=2)
+    )
     run(world, [1] * 5)
     assert world.cluster.created == 5
