@@ -24,6 +24,7 @@ JOB: dict[str, Any] = Worker("unused").job_spec() | {"suspend": True}
 @dataclass
 class Rig:
     api: Api
+    namespace: str
     scaled_jobs: ScaledJobs
     jobtide: Jobtide
 
@@ -56,4 +57,4 @@ async def running_rig(cluster: Cluster) -> AsyncIterator[Rig]:
             Jobtide(cluster.kubeconfig, Path(scratch, "log")) as jobtide,
         ):
             await jobtide.start("--namespace", namespace)
-            yield Rig(api, scaled_jobs, jobtide)
+            yield Rig(api, namespace, scaled_jobs, jobtide)

@@ -18,7 +18,14 @@ from pipeline.specs.base import parse_duration
 
 _TIME_WORDS = ("timestamp", "time", "datetime", "arrival", "arrived", "ts", "t", "at", "date")
 _DURATION_WORDS = ("duration", "work", "runtime", "service", "processing")
-_UNITS_S = {"ms": 1e-3, "millis": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "minutes": 60.0, "hours": 3600.0}
+_UNITS_S = {
+    **dict.fromkeys(("s", "sec", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "millis"), 1e-3),
+    **dict.fromkeys(("min", "minutes"), 60.0),
+    **{"us": 1e-6, "ns": 1e-9, "hours": 3600.0, "days": 86400.0},
+}
+_MISSING = ("", "nan", "na", "n/a", "null")
+_SPREADSHEET_DAYS = (36526, 73050)  # its numbers for the years 2000 to 2099
 _TITLE_ROWS_MAX = 20
 _LINE_CHARS_MAX = 2**20
 
@@ -74,7 +81,7 @@ def _read_rows(
         if any(cells[len(header) :]):
             raise ValueError(f"line {line}: has more cells than the header; write decimals with a point")
         cells += [""] * len(header)
-        has_duration = duration_index is not None and cells[duration_index]
+        has_duration = duration_index is not None and cells[duration_index].lower() not in _MISSING
         work_s = durations.read(cells[duration_index or 0], line) if has_duration else None
         if work_s is not None and not 0 <= work_s <= SPAN_MAX_S:
             raise ValueError(
@@ -83,6 +90,9 @@ def _read_rows(
         rows.append((times.read(cells[time_index], line), work_s))
         if len(rows) > ARRIVALS_MAX:
             raise ValueError(f"has more than {ARRIVALS_MAX:,} rows")
+    first, last = min((row[0] for row in rows), default=0), max((row[0] for row in rows), default=0)
+    if not times.unit_s and _SPREADSHEET_DAYS[0] < first < _SPREADSHEET_DAYS[1] and 0 < last - first < 31:
+        raise ValueError(f"{times.name} may be a spreadsheet's days or seconds: call it time_days or time_s")
     return rows
 
 
@@ -137,12 +147,12 @@ class _Cells:
 
     def __init__(self, name: str, parse: Callable[[str], float], kind: str) -> None:
         self.name, self._parse, self._kind = name, parse, kind
-        self._unit_s = next((_UNITS_S[word] for word in _words(name) if word in _UNITS_S), 1.0)
+        self.unit_s = next((_UNITS_S[word] for word in _words(name) if word in _UNITS_S), None)
 
     def read(self, text: str, line: int) -> float:
         with suppress(ValueError):
             if math.isfinite(number := float(text)):
-                return number * self._unit_s
+                return number * (self.unit_s or 1.0)
         # ISO 8601 would read 12,5 as twelve o'clock.
         if not re.fullmatch(r"[\d.]*,[\d.,]*", text):
             with suppress(ValueError):

@@ -3,6 +3,7 @@
 import asyncio
 
 from tests.e2e.scaled_jobs import kafka_trigger
+from tests.servers.waiting import eventually
 from tests.servers.worker import Worker
 
 JOB = Worker("unused").job_spec()
@@ -64,9 +65,12 @@ async def test_case_4_workers_that_commit_and_leave(running, scaled_jobs, kafka,
     await scaled_jobs.until_status("uncapped", pending=3)
     await scaled_jobs.until_status("capped", pending=1)
     pods = f"/api/v1/namespaces/{namespace}/pods"
-    while len(found := (await api.get(pods))["items"]) < 4:  # noqa: ASYNC110
-        await asyncio.sleep(0.1)
-    for pod in found:
+
+    async def all_pods():
+        found = (await api.get(pods))["items"]
+        return len(found) == 4 and found
+
+    for pod in await eventually(all_pods):
         await api.patch(f"{pods}/{pod['metadata']['name']}/status", {"status": {"phase": "Running"}})
     await scaled_jobs.until_status("uncapped", running=3)
 

@@ -19,7 +19,6 @@ async def test_a_poison_message_backs_off(running, scaled_jobs, rabbitmq, queues
     await asyncio.sleep(30)
 
     counts = [scaled_jobs.created(name) for name in cases]
-    print(f"poison: {counts} Jobs")
     assert all(2 <= count <= 8 for count in counts), counts
     assert {each["reason"] for each in running.decisions("jobs.held")} == {"BackingOff"}
 
