@@ -35,7 +35,7 @@ class KafkaConnector:
     ) -> Monitor:
         assert isinstance(settings, KafkaSettings)
         endpoint = parse_endpoint(parameters, unsafe_ssl=settings.unsafe_ssl)
-        group, topic = _group(parameters), _topic(settings, parameters)
+        group, topic = group_of(parameters), topic_of(settings, parameters)
         if endpoint not in self._clusters:
             self._clusters[endpoint] = (Cluster(Client(Dialer(endpoint, self._allowed))), set())
         cluster, monitors = self._clusters[endpoint]
@@ -63,7 +63,7 @@ class KafkaConnector:
             task.add_done_callback(self._closing.discard)
 
 
-def _group(parameters: Mapping[str, str]) -> str:
+def group_of(parameters: Mapping[str, str]) -> str:
     group = parameters.get("consumerGroup", "").strip()
     if not 0 < len(group.encode()) <= GROUP_BYTES_MAX:
         raise ProblemError(
@@ -72,7 +72,7 @@ def _group(parameters: Mapping[str, str]) -> str:
     return group
 
 
-def _topic(settings: KafkaSettings, parameters: Mapping[str, str]) -> str | None:
+def topic_of(settings: KafkaSettings, parameters: Mapping[str, str]) -> str | None:
     try:
         return check_topic(parameters.get("topic", "").strip()) if settings.names_topic else None
     except ValueError as error:

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from connectors.kubernetes.authentication import Authentication
-from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.environment import Environment
-from connectors.kubernetes.references import ClusterUnavailableError, ReferenceCache, References
+from connectors.kubernetes.references import ClusterUnavailableError, ObjectReader, ReferenceCache, References
 from pipeline.events import Clock
 from pipeline.records.problem import Problem, ProblemError
 from pipeline.specs.reading import Blueprint, TriggerBlueprint
@@ -15,7 +14,7 @@ __all__ = ["ClusterUnavailableError", "ParameterResolver"]
 
 
 class ParameterResolver:
-    def __init__(self, client: KubernetesClient, clock: Clock, cluster_secrets: str = "") -> None:
+    def __init__(self, client: ObjectReader, clock: Clock, cluster_secrets: str = "") -> None:
         """`cluster_secrets` is the namespace that ClusterTriggerAuthentications read, if they may."""
         self._cluster_secrets = cluster_secrets
         self._cache = ReferenceCache(client, clock)

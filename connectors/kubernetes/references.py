@@ -6,12 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Protocol
 
-from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.lanes import Lanes
-from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Resource
+from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Object, Resource
 from pipeline.events import Clock
 from pipeline.records.problem import ProblemError
 from pipeline.specs.trigger import TargetRef
@@ -24,6 +23,12 @@ _KEY = re.compile(r"[-._a-zA-Z0-9]{1,253}")
 
 _Key = tuple[Resource, str, str]  # namespace, name
 _Data = dict[str, Any]  # the `data` of a Secret or ConfigMap, or a custom resource's `spec`
+
+
+class ObjectReader(Protocol):
+    """The API server or, for `validate`, the objects in a file."""
+
+    async def get(self, path: str, /) -> Object: ...
 
 
 class ClusterUnavailableError(Exception):
@@ -46,7 +51,7 @@ class _Reading:
 
 
 class ReferenceCache:
-    def __init__(self, client: KubernetesClient, clock: Clock) -> None:
+    def __init__(self, client: ObjectReader, clock: Clock) -> None:
         self._client = client
         self._clock = clock
         self._lanes = Lanes(per_namespace=4, in_all=8)

@@ -51,7 +51,7 @@ def _printable(line: str) -> str:
 
 
 def respelling(word: str, known: Iterable[str]) -> str:
-    """The fix for a word that is none of the known ones."""
+    """The fix for a word that is none of the known ones, if it is close to one."""
     by_lower_case = {each.lower(): each for each in known}
     nearest = get_close_matches(word.lower()[:100], by_lower_case, n=1, cutoff=0.8)
-    return f"did you mean {by_lower_case[nearest[0]]}?" if nearest else "remove it"
+    return f"did you mean {by_lower_case[nearest[0]]}?" if nearest else ""

@@ -22,7 +22,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "number": ((int, float), "a number, without quotes"),
     "boolean": ((bool,), "true or false, without quotes"),
 }
-_OPEN = "x-kubernetes-preserve-unknown-fields"
+OPEN = "x-kubernetes-preserve-unknown-fields"
 
 
 @cache
@@ -53,10 +53,10 @@ class Shape:
 
     def _conform(self, value: Any, schema: Schema, path: Path, *, is_open: bool) -> Any:
         if "$ref" in schema:
-            is_open |= schema.get(_OPEN, False)
+            is_open |= schema.get(OPEN, False)
             schema = _definitions()[schema["$ref"]]
         wanted = schema.get("type")
-        if isinstance(value, int | float) and (wanted == "string" or (schema.get(_OPEN) and not wanted)):
+        if isinstance(value, int | float) and (wanted == "string" or (schema.get(OPEN) and not wanted)):
             return self._as_text(value, path, may_be_unquoted=not wanted)
         if wanted and type(value) not in _TYPES[wanted][0]:
             self._faults.append(Fault(path, f"must be {_TYPES[wanted][1]}"))
@@ -96,7 +96,7 @@ class Shape:
         homes = [where for where, each in above if where and key in each.get("properties", ())]
         fix = f"move it up, to {field_name(homes[-1])}" if homes else respelling(key, schema["properties"])
         effect = "it is ignored" if is_open else "it is ignored, or kubectl refuses it"
-        self._findings.warn((*path, key), f"no such field, so {effect}; {fix}")
+        self._findings.warn((*path, key), f"no such field, so {effect}; {fix or 'remove it'}")
 
     def _as_text(self, value: float, path: Path, *, may_be_unquoted: bool) -> str:
         written = self._document.as_written(path)

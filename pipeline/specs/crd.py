@@ -119,6 +119,10 @@ def _definition(resource: _Resource) -> dict[str, Any]:
     }
 
 
+def schema_of(model: type[Spec]) -> Schema:
+    return _model_schema(model, "")
+
+
 def _model_schema(model: type[Spec], description: str) -> Schema:
     schema = model.model_json_schema()
     return _structural(schema | {"description": description}, schema.get("$defs", {}))

@@ -92,12 +92,8 @@ def _examine_trigger(index: int, examined: Examined) -> None:
 
 def _parameter_faults(path: Path, trigger: Trigger, model: type[TriggerSettings]) -> Iterator[Fault]:
     given = list(trigger.keys)
-    referable = [name for name, sources in model.PARAMETERS.items() if Source.REFERENCE in sources]
-    lists = {
-        "secretTargetRef": trigger.secret_target_ref,
-        "configMapTargetRef": trigger.config_map_target_ref,
-    }
-    for key, refs in lists.items():
+    referable = model.parameters_from(Source.REFERENCE)
+    for key, refs in trigger.references.items():
         for index, ref in enumerate(refs):
             given.append(ref.parameter)
             if ref.parameter not in referable:

@@ -18,7 +18,8 @@ from pipeline.specs.ranges import parse_ranges
 from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
 from pipeline.specs.trigger import Trigger, TriggerSettings
 
-PAUSE_ANNOTATIONS = ("jobtide.dev/paused", "autoscaling.keda.sh/paused")
+KEDA_PAUSE_ANNOTATION = "autoscaling.keda.sh/paused"
+PAUSE_ANNOTATIONS = ("jobtide.dev/paused", KEDA_PAUSE_ANNOTATION)
 _NOT_PAUSED = ("0", "f", "F", "false", "False", "FALSE")  # as in KEDA, anything else pauses
 _CAPACITY_MAX = 2**31
 _FAULTS_TOLD_MAX = 10  # in a condition
@@ -51,7 +52,7 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
         "name": metadata["name"],
         "uid": metadata["uid"],
         "generation": metadata.get("generation", 1),
-        "paused": any(annotations.get(key, "false") not in _NOT_PAUSED for key in PAUSE_ANNOTATIONS),
+        "paused": any(pauses(annotations, key) for key in PAUSE_ANNOTATIONS),
         "saved": _read_status(manifest.get("status") or {}),
     }
     raw = manifest.get("spec") or {}
@@ -66,6 +67,10 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
     )
     record = ScaledJobRecord(**identity, rules=_rules(spec, triggers))
     return record, Blueprint(record, spec, triggers, metadata.get("labels") or {}, annotations)
+
+
+def pauses(annotations: dict[str, str], key: str) -> bool:
+    return annotations.get(key, "false") not in _NOT_PAUSED
 
 
 def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules:
@@ -103,7 +108,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
         rollout_foreground=spec.rollout.propagation_policy == "foreground",
         polling_interval_s=float(spec.polling_interval),
         custom_deduction=scaling.custom_scaling_queue_length_deduction,
-        custom_running_share=_share(scaling.custom_scaling_running_job_percentage),
+        custom_running_share=running_share(scaling.custom_scaling_running_job_percentage),
         pending_pod_conditions=tuple(scaling.pending_pod_conditions),
         buffer=spec.min_replica_mode == "buffer",
         work_deadline_s=spec.work_deadline,
@@ -116,7 +121,7 @@ def _fit_pods_max(spec: ScaledJobSpec) -> int:
     return int(min(template.get("parallelism") or 1, template.get("completions") or INT32_MAX, FIT_PODS_MAX))
 
 
-def _share(text: str) -> float | None:
+def running_share(text: str) -> float | None:
     """As in KEDA, what isn't a number turns `custom` into `default`."""
     try:
         share = float(text)

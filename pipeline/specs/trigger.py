@@ -54,6 +54,10 @@ class Trigger(Spec):
     )
 
     @property
+    def references(self) -> dict[str, list[TargetRef]]:
+        return {"secretTargetRef": self.secret_target_ref, "configMapTargetRef": self.config_map_target_ref}
+
+    @property
     def keys(self) -> dict[str, str]:
         """The metadata as KEDA reads it: trimmed, and an empty value is none."""
         return {key: value.strip() for key, value in self.metadata.items() if value.strip()}
@@ -65,6 +69,10 @@ class TriggerSettings(Spec):
     PARAMETERS: ClassVar[dict[str, Source]] = {}
     REQUIRED: ClassVar[tuple[str, ...]] = ()
     REPORTED: ClassVar[bool] = False  # no connector reads it
+
+    @classmethod
+    def parameters_from(cls, source: Source) -> list[str]:
+        return [name for name, sources in cls.PARAMETERS.items() if source in sources]
 
     @property
     def queue(self) -> str:

@@ -135,13 +135,14 @@ async def test_oauth_over_tls(connector):
     async with TokenEndpoint() as tokens, serving(answer, tls) as url:
         await Watch(connector, settings(), {"host": url}).fails("TlsFailed")
         parameters = {
-            "host": url, "tls": "enable", "ca": authority.cert_pem.bytes().decode(),
-
-                "oauthTokenURI": tokens.url,
-                "clientID": tokens.client_id,
-                "clientSecret": tokens.client_secret
-            ,
-            "scopes": "read, tag", "endpointParams": "audience=rabbit",
+            "host": url,
+            "tls": "enable",
+            "ca": authority.cert_pem.bytes().decode(),
+            "oauthTokenURI": tokens.url,
+            "clientID": tokens.client_id,
+            "clientSecret": tokens.client_secret,
+            "scopes": "read, tag",
+            "endpointParams": "audience=rabbit",
         }
         watched = Watch(connector, settings(), parameters)
         await watched.reads(ready=2, unacked=1)

@@ -1,0 +1,84 @@
+"""`validate` and `migrate`. Neither touches a cluster or a broker."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtide.cli.values import note
+from jobtide.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from jobtide.validation.review import Review
+
+_files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True)
+
+
+@click.command()
+@_files_argument
+def validate(files: tuple[str, ...]) -> int:
+    """Check jobtide's manifests and KEDA's, offline. - is standard input.
+
+    Other kinds are skipped. Warnings leave the exit status 0; it is 1 after an error, and 2 if a file
+    can't be read.
+    """
+    review, exit_code = _judge(files)
+    exit_code = max(exit_code, _tell(review))
+    kinds: dict[str, Counter[str]] = {}
+    for subject in review.subjects:
+        kinds.setdefault(subject.document.file, Counter())[subject.kind if subject.is_judged else ""] += 1
+    wrong = {subject.document.file for subject in review.subjects if subject.findings.has_errors}
+    for file, counts in kinds.items():
+        if file not in wrong:
+            judged = ", ".join(f"{count} {kind}" for kind, count in counts.items() if kind)
+            skipped = f"; {counts['']} of other kinds skipped" if counts[""] else ""
+            click.echo(f"{file}: {f'valid: {judged}' if judged else 'nothing to check'}{skipped}")
+    return exit_code
+
+
+@click.command()
+@_files_argument
+def migrate(files: tuple[str, ...]) -> int:
+    """Print KEDA's ScaledJobs as jobtide's, with the files' other objects. - is standard input.
+
+    What will behave differently, and how to delete the old objects, goes to standard error. After an
+    error no manifest is printed.
+    """
+    from jobtide.manifests.dialect import dump_objects
+    from jobtide.migration.advice import advice
+    from jobtide.migration.objects import kedas_scaled_jobs, migrate_objects
+
+    review, exit_code = _judge(files)
+    if exit_code or any(subject.findings.has_errors for subject in review.subjects):
+        return max(exit_code, _tell(review))
+    objects = migrate_objects(review)
+    _tell(review)
+    click.echo(dump_objects(objects), nl=False)
+    if old := kedas_scaled_jobs(review):
+        click.echo(advice(old), err=True)
+    else:
+        note("nothing to migrate: there is no ScaledJob of keda.sh, so the objects are as they were")
+    return 0
+
+
+def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
+    """A file that can't be read doesn't keep the others from being judged."""
+    from jobtide.validation.kinds import judge, read_file
+
+    documents, exit_code = [], 0
+    for path in dict.fromkeys(files):
+        try:
+            documents += read_file(path)
+        except InputError as error:
+            note(" ".join(str(error).split()))
+            exit_code = error.exit_code
+    if not documents and not exit_code:
+        raise InputError(f"{', '.join(files)}: empty; give a file of manifests")
+    return judge(documents), exit_code
+
+
+def _tell(review: "Review") -> int:
+    for subject in review.subjects:
+        for line in subject.findings.lines():
+            click.echo(line, err=True)
+    return RunError.exit_code if any(subject.findings.has_errors for subject in review.subjects) else 0
