@@ -1,7 +1,7 @@
 """What the engine asks of connectors. Each command comes back as exactly one `CommandEnded`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,5 +81,69 @@ class MeasureQueues:
     closely: bool
 
 
+@dataclass(frozen=True, slots=True)
+class TakeMessages:
+    """Take up to `count` messages for dispatch, and report them in a `MessagesTaken` before the outcome.
+
+    With `probe`, only after a dry run of a Job and its Secret. `refused` means that this has failed.
+    """
+
+    id: int
+    scaled_job: str
+    namespace: str
+    count: int
+    probe: bool = False
+    expected: tuple[str, ...] = ()  # keys that have a Job; where there is a choice, those come first
+
+
+@dataclass(frozen=True, slots=True)
+class DispatchMessage:
+    """See that the Job exists, then its Secret with the payload, then ack. `done` may say `NotAcked`."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    ticket: int
+    name: str
+    create: bool  # or it only looks for the Job
+
+
+@dataclass(frozen=True, slots=True)
+class SettleMessage:
+    """Let go of a message that gets no new Job. Only after `unknown` is it still held."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    ticket: int
+    how: Literal["ack", "requeue", "dead-letter"]
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckPayload:
+    """`done` says `PayloadMissing` if the Job has no Secret."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    job: Guard
+
+
+Parting = Literal["Complete", "Failed", "Deleted", "PayloadMissing"]
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseJob:
+    """Take the finalizers off. Unless the Job is complete, first dead-letter its payload, and delete it."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    job: Guard
+    parting: Parting
+
+
+DispatchCommand = TakeMessages | DispatchMessage | SettleMessage | CheckPayload | ReleaseJob
 ClusterCommand = CreateJob | DeleteJob | ExplainJob | SetDeadline | WriteStatus
-Command = ClusterCommand | MeasureQueues
+Command = ClusterCommand | DispatchCommand | MeasureQueues

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.decisions import Mode
 from pipeline.events import Event
-from pipeline.stage import Output, Stage, Turn
+from pipeline.stage import OUTLIVES, Output, Stage, Turn
 from pipeline.store.reduce import reduce
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch
@@ -16,6 +16,7 @@ class Engine:
     def __init__(self, stages: Sequence[Stage], store: Store | None = None, mode: Mode = "live") -> None:
         self.store = store or Store()
         self._stages = tuple(stages)
+        self._outliving = tuple(stage for stage in stages if hasattr(stage, OUTLIVES))
         self._mode: Mode = mode
 
     @property
@@ -41,10 +42,15 @@ class Engine:
 
     def _take_turn(self, uid: str, touch: Touch, output: Output) -> None:
         state = self.store.scaled_jobs.get(uid)
-        if state is None or state.record is None:
+        if state is None:
             return
-        turn = Turn(self.store, state, state.record, touch, self._mode, output)
-        for stage in self._stages:
+        record, stages = state.record, self._stages
+        if record is None:
+            record, stages = state.dispatch.stand_in if state.dispatch else None, self._outliving
+            if record is None:
+                return
+        turn = Turn(self.store, state, record, touch, self._mode, output)
+        for stage in stages:
             stage(turn)
         if turn.wake is not None and (state.wake_at is None or turn.wake < state.wake_at):
             state.wake_at = turn.wake

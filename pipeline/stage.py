@@ -145,3 +145,12 @@ class Stage(Protocol):
     """A stage reads no clock, random source or environment, and keeps its state in the store."""
 
     def __call__(self, turn: Turn, /) -> None: ...
+
+
+OUTLIVES = "outlives_scaled_job"
+
+
+def outlives_scaled_job(stage: Stage) -> Stage:
+    """Marks a stage that goes on running, on a stand-in record, for a deleted ScaledJob's dispatched Jobs."""
+    setattr(stage, OUTLIVES, True)
+    return stage

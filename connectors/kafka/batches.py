@@ -1,7 +1,7 @@
 """Record batches. Their headers say which offsets a consumer is given, so counting decompresses nothing."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,11 +15,15 @@ _BYTES_BEFORE_LENGTH_COUNTS = 12
 FORMAT_VERSION = 2
 _TRANSACTIONAL, _MARKER = 0x10, 0x20
 
+Headers = Sequence[tuple[str, bytes | None]]
+
 
 class Record(NamedTuple):
     offset: int
     key: bytes | None
     body: bytes
+    headers: Headers = ()
+    timestamp_ms: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +43,10 @@ class Batch:
         try:
             batch = DefaultRecordBatch(bytes(self.raw))
             if batch.validate_crc():
-                return [Record(each.offset, each.key, each.value or b"") for each in batch]
+                return [
+                    Record(each.offset, each.key, each.value or b"", each.headers, each.timestamp)
+                    for each in batch
+                ]
         except Exception:  # Each codec has errors of its own.
             pass
         raise _unreadable(self.offsets.start, "is corrupt")

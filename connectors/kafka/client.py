@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
-from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
@@ -25,6 +25,7 @@ _QUESTIONS = "questions"
 _CONSUMER_REPLICA_ID = -1
 _LOG_END, _LOG_START = -1, -2
 _GROUP_COORDINATOR = 0
+_NO_GENERATION = _BROKERS_RETENTION = -1
 
 
 class Isolation(IntEnum):
@@ -84,6 +85,11 @@ class Client:
     async def ends(self, leaders: Leaders, isolation: Isolation) -> dict[Partition, int]:
         return await self._offsets(leaders, _LOG_END, isolation)
 
+    async def firsts_since(self, leaders: Leaders, time: float) -> dict[Partition, int]:
+        """A partition with no record from that time on is left out."""
+        offsets = await self._offsets(leaders, round(time * 1000), Isolation.READ_UNCOMMITTED)
+        return {partition: offset for partition, offset in offsets.items() if offset >= 0}
+
     async def coordinator(self, group: str) -> Address:
         reply = await self.ask_any(FindCoordinatorRequest(group, _GROUP_COORDINATOR))
         self._check_group(reply.error_code, group)
@@ -104,6 +110,18 @@ class Client:
                 if offset >= 0:
                     commits[Partition(topic, number)] = offset
         return commits
+
+    async def commit(self, coordinator: Address, group: str, offsets: Mapping[Partition, int]) -> None:
+        """From outside the group, which a broker allows only while it has no members."""
+        topics = by_topic((each, (each.number, offset, "")) for each, offset in offsets.items())
+        request = OffsetCommitRequest(group, _NO_GENERATION, "", _BROKERS_RETENTION, topics)
+        for topic, answers in (await self.line(coordinator).ask(request)).topics:
+            for _number, code in answers:
+                if code in (errors.UnknownMemberIdError.errno, errors.RebalanceInProgressError.errno):
+                    cause = f"group {group!r} has members: dispatch needs a group of its own"
+                    raise ProblemError("GroupInUse", f"Kafka at {self.endpoint}: {cause}")
+                if code:
+                    raise RefusedError(self.endpoint, code, f"group {group!r} or topic {topic!r}", "Read")
 
     def refusal(self, code: int, topic: str, right: str = "Describe") -> RefusedError:
         return RefusedError(self.endpoint, code, f"topic {topic!r}", right)

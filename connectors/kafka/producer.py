@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.partitioner import DefaultPartitioner
@@ -13,7 +14,7 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from connectors.kafka.batches import FORMAT_VERSION
+from connectors.kafka.batches import FORMAT_VERSION, Headers
 from connectors.kafka.client import Client, Leaders, Partition, for_each
 from connectors.topics import Letter
 from pipeline.records.problem import ProblemError
@@ -30,6 +31,12 @@ _SEQUENCES = 2**31
 _TRANSIENT = ("QueueNotFound", "QueueUnavailable", "BrokerUnreachable")
 
 
+class Outgoing(NamedTuple):
+    key: bytes | None
+    body: bytes
+    headers: Headers = ()
+
+
 class Producer:
     def __init__(self, client: Client, topic: str) -> None:
         self._client, self._topic = client, topic
@@ -40,6 +47,9 @@ class Producer:
         self._sequences: dict[Partition, int] = defaultdict(int)
 
     async def publish(self, letters: Sequence[Letter]) -> None:
+        await self.send([Outgoing(letter.key.encode(), letter.body) for letter in letters])
+
+    async def send(self, letters: Sequence[Outgoing]) -> None:
         async with self._lock:
             try:
                 await self._persist(self._prepare)
@@ -76,14 +86,14 @@ class Producer:
             self._identity = (reply.producer_id, reply.producer_epoch)
             self._sequences.clear()
 
-    def _by_partition(self, letters: Sequence[Letter]) -> dict[Partition, list[Letter]]:
+    def _by_partition(self, letters: Sequence[Outgoing]) -> dict[Partition, list[Outgoing]]:
         partitions = sorted(self._leaders)
         shares = defaultdict(list)
         for letter in letters:
-            shares[DefaultPartitioner()(letter.key.encode(), partitions, partitions)].append(letter)
+            shares[DefaultPartitioner()(letter.key, partitions, partitions)].append(letter)
         return shares
 
-    async def _send_all(self, share: tuple[Partition, list[Letter]]) -> None:
+    async def _send_all(self, share: tuple[Partition, list[Outgoing]]) -> None:
         partition, letters = share
         while letters:
             batch, count = await asyncio.to_thread(self._pack, letters, self._sequences[partition])
@@ -91,7 +101,7 @@ class Producer:
             self._sequences[partition] = (self._sequences[partition] + count) % _SEQUENCES
             letters = letters[count:]
 
-    def _pack(self, letters: list[Letter], sequence: int) -> tuple[bytes, int]:
+    def _pack(self, letters: list[Outgoing], sequence: int) -> tuple[bytes, int]:
         """One batch of as many letters as fit, and their count. Gzip is the codec that every client reads."""
         assert self._identity
         builder = DefaultRecordBatchBuilder(
@@ -99,7 +109,7 @@ class Producer:
         )
         count = 0
         for letter in letters:
-            if builder.append(count, None, letter.key.encode(), letter.body, []) is None:
+            if builder.append(count, None, letter.key, letter.body, list(letter.headers)) is None:
                 break
             count += 1
         return bytes(builder.build()), count

@@ -50,7 +50,7 @@ class JobCreator:
         except ApiError as error:
             if not error.is_refusal:
                 raise
-            return _refusal(error)
+            return create_refusal(error)
         if reply.warnings:
             self._log_warnings(blueprint.record, reply.warnings)
         return DONE
@@ -86,7 +86,7 @@ class JobCreator:
         )
 
 
-def _refusal(error: ApiError) -> Outcome:
+def create_refusal(error: ApiError) -> Outcome:
     if error.reason == "AlreadyExists":
         return Outcome("refused", "NameTaken", error.message)
     if error.status == HTTPStatus.CONFLICT:

@@ -5,7 +5,9 @@ from typing import get_args
 
 from connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
+    DISPATCHER_ANNOTATION,
     JOBS,
+    PAYLOAD_FINALIZER,
     SCALED_JOB_LABEL,
     SCALED_JOBS,
     TEMPLATE_ANNOTATION,
@@ -55,6 +57,11 @@ def decode_job(manifest: Object) -> JobRecord | None:
     """None unless it is a ScaledJob's, with the label that the watch selects by."""
     metadata = manifest["metadata"]
     owner = _controller(metadata, SCALED_JOBS)
+    annotations = metadata.get("annotations") or {}
+    dispatcher = annotations.get(DISPATCHER_ANNOTATION)
+    holds_payload = bool(dispatcher) and PAYLOAD_FINALIZER in metadata.get("finalizers", ())
+    if owner is None and holds_payload:
+        owner = {"uid": dispatcher}  # An orphan's finalizer is still ours to take off.
     if owner is None or SCALED_JOB_LABEL not in (metadata.get("labels") or ()):
         return None
     status = manifest.get("status") or {}
@@ -81,6 +88,8 @@ def decode_job(manifest: Object) -> JobRecord | None:
         succeeded_pods=status.get("succeeded", 0),
         started_at=datetime.fromisoformat(started_at).timestamp() if started_at else 0.0,
         deadline_for=tuple(annotations.get(DEADLINE_ANNOTATION, "").split()),
+        dispatched_by=metadata["labels"][SCALED_JOB_LABEL] if dispatcher else "",
+        holds_payload=holds_payload,
     )
 
 

@@ -11,6 +11,9 @@ Object = dict[str, Any]
 SCALED_JOB_LABEL = f"{GROUP}/scaledjob"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 DEADLINE_ANNOTATION = f"{GROUP}/deadline-for"
+PAYLOAD_FINALIZER = f"{GROUP}/payload"
+PAYLOAD_ANNOTATION = f"{GROUP}/payload-secret"
+DISPATCHER_ANNOTATION = f"{GROUP}/dispatched-by"  # the ScaledJob's UID, which outlasts an owner reference
 
 
 @dataclass(frozen=True, slots=True)

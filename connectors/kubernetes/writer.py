@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import assert_never
 
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
@@ -12,7 +12,15 @@ from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.lanes import Lanes
 from connectors.kubernetes.outcomes import Outcome, outcome_of
 from connectors.kubernetes.upkeep import delete_job, explain_job, set_deadline, write_status
-from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, SetDeadline, WriteStatus
+from pipeline.commands import (
+    ClusterCommand,
+    CreateJob,
+    DeleteJob,
+    DispatchCommand,
+    ExplainJob,
+    SetDeadline,
+    WriteStatus,
+)
 from pipeline.events import Clock, Emit
 from pipeline.events.process import CommandEnded
 
@@ -24,7 +32,16 @@ log = logging.getLogger(__name__)
 class ClusterWriter:
     """Never retries: whether a command is still wanted is for the engine to say."""
 
-    def __init__(self, client: KubernetesClient, catalog: Catalog, emit: Emit, clock: Clock) -> None:
+    def __init__(
+        self,
+        client: KubernetesClient,
+        catalog: Catalog,
+        emit: Emit,
+        clock: Clock,
+        dispatch: Callable[[DispatchCommand], Awaitable[Outcome]] | None = None,
+    ) -> None:
+        """`dispatch` carries out the commands that also involve a broker."""
+        self._dispatch = dispatch
         self._client = client
         self._emit = emit
         self._clock = clock
@@ -33,10 +50,10 @@ class ClusterWriter:
         self._statuses = Lanes(per_namespace=4, in_all=12)
         self._chores = Lanes(per_namespace=4, in_all=12)
         self._deadlines = Lanes(per_namespace=4, in_all=12)  # a backlog of chores must not cut work short
-        self._running: dict[asyncio.Task[Outcome], ClusterCommand] = {}
+        self._running: dict[asyncio.Task[Outcome], ClusterCommand | DispatchCommand] = {}
         self._cancelling = False
 
-    def submit(self, command: ClusterCommand) -> None:
+    def submit(self, command: ClusterCommand | DispatchCommand) -> None:
         task = asyncio.create_task(self._carry_out(command))
         self._running[task] = command
         # A callback, because a task that is cancelled before its first step runs none of its code.
@@ -59,7 +76,7 @@ class ClusterWriter:
             finally:
                 self._cancelling = False
 
-    async def _carry_out(self, command: ClusterCommand) -> Outcome:
+    async def _carry_out(self, command: ClusterCommand | DispatchCommand) -> Outcome:
         try:
             match command:
                 case CreateJob():
@@ -78,7 +95,8 @@ class ClusterWriter:
                     async with self._deadlines.turn(command.namespace):
                         return await set_deadline(self._client, command)
                 case _:
-                    assert_never(command)
+                    assert self._dispatch
+                    return await self._dispatch(command)
         except ApiError as error:
             return outcome_of(error)
 

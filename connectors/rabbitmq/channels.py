@@ -33,11 +33,11 @@ class Channels:
         # aiormq's own numbers can climb past the limit, or be reused before the broker has let go of them.
         self._numbers = cycle(range(1, self._count + 1))
 
-    async def open(self) -> AbstractChannel:
+    async def open(self, *, confirms: bool = False) -> AbstractChannel:
         for number in islice(self._numbers, self._count):
             if number not in self._connection.channels:
                 async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                    return await self._connection.channel(number, publisher_confirms=False)
+                    return await self._connection.channel(number, publisher_confirms=confirms)
         raise ConnectionError("no channel is free")
 
 

@@ -1,5 +1,6 @@
 """Turns errors into problems. The words are ours: the broker's and the libraries' can hold credentials."""
 
+import asyncio
 import re
 
 import aiormq
@@ -53,6 +54,27 @@ def of_topic(endpoint: Endpoint, exchange: str, error: BaseException) -> Problem
         case _:
             return of_connection(endpoint, error)
     return Problem(reason, f"RabbitMQ at {endpoint}: exchange {exchange!r}: {cause}")
+
+
+def of_dispatch(endpoint: Endpoint, queue: str, permissions: str, error: BaseException) -> Problem:
+    match error:
+        case aiormq.ChannelAccessRefused():
+            reason, cause = "AccessRefused", f"is refused: the user needs the {permissions}"
+        case aiormq.DeliveryError():
+            reason, cause = "PublishRefused", "refuses messages: it may be full"
+        case aiormq.ConnectionNotImplemented():
+            reason, cause = "QueueUnavailable", "gives out no single messages: dispatch can't take from it"
+        case aiormq.AMQPChannelError():
+            return of_queue(endpoint, queue, error)
+        case _:
+            return of_connection(endpoint, error)
+    return Problem(reason, f"RabbitMQ at {endpoint}: queue {queue!r} {cause}")
+
+
+def is_own_cancellation(error: BaseException) -> bool:
+    """aiormq also cancels the calls that wait on a connection which it has lost."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and task is not None and bool(task.cancelling())
 
 
 def tap_warning(reason: str, endpoint: Endpoint, exchange: str, cause: str) -> Problem:

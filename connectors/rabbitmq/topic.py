@@ -113,9 +113,7 @@ class RabbitTopic:
         try:
             yield
         except (Exception, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            # aiormq also cancels the calls that wait on a connection which it has lost.
-            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            if problems.is_own_cancellation(error):
                 raise
             problem = problems.of_topic(self._endpoint, self._exchange, error)
             raise ProblemError(problem.reason, problem.message) from None

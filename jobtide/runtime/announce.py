@@ -13,6 +13,7 @@ _EVENT_REASONS = {
     "jobs.create": "JobsCreated",
     "jobs.delete": "JobsDeleted",
     "jobs.held": "JobsHeld",
+    "message.rejected": "MessageRejected",
     "command.failed": "CommandFailed",
 }
 
@@ -23,8 +24,13 @@ def summarize(decision: Decision) -> str:
     data = decision.data
     count = len(data.get("jobs", ()))
     jobs = f"{count} Job" if count == 1 else f"{count} Jobs"
-    lead = {"jobs.create": f"Creating {jobs}", "jobs.delete": f"Deleting {jobs}", "jobs.held": "Work waits"}
-    lead["jobs.deadline"] = "Setting a deadline"
+    lead = {
+        "jobs.create": f"Creating {jobs}",
+        "jobs.delete": f"Deleting {jobs}",
+        "jobs.held": "Work waits",
+        "jobs.deadline": "Setting a deadline",
+        "message.rejected": "Dead-lettering a message",
+    }
     return f"{lead.get(decision.type, 'Refused')}: {data['message']}"
 
 
@@ -49,7 +55,7 @@ class Announcer:
                 self._note_readiness(command)
 
     def _announce(self, decision: Decision) -> None:
-        warning, text = decision.type == "command.failed", summarize(decision)
+        warning, text = decision.type in ("command.failed", "message.rejected"), summarize(decision)
         fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
         del fields["message"]
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})

@@ -10,17 +10,20 @@ from connectors.hosts import AllowedHosts
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.parameters import ParameterResolver
+from connectors.kubernetes.payloads import Payloads
 from connectors.kubernetes.recorder import EventRecorder
 from connectors.kubernetes.source import ClusterSource
 from connectors.kubernetes.writer import ClusterWriter
 from jobtide.plugins import installed_stages
 from jobtide.runtime.announce import Announcer
 from jobtide.runtime.clock import SteadyClock
+from jobtide.runtime.dispatcher import Dispatcher
 from jobtide.runtime.driver import Driver
 from jobtide.runtime.dry_run import DryRunWriter
 from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
-from jobtide.runtime.process import cluster_client, queue_connectors, stop_on_signals
+from jobtide.runtime.process import cluster_client, couriers, queue_connectors, stop_on_signals
+from jobtide.runtime.routes import Routes
 from jobtide.runtime.streams import Streams
 from jobtide.runtime.triggers import Triggers
 from jobtide.web.probes import probe_routes
@@ -29,6 +32,7 @@ from pipeline.commands import MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.process import CommandEnded, Stopping
+from pipeline.specs.reading import Blueprint
 from pipeline.stage import Output
 from pipeline.store.store import Store
 from strategies.jobs import job_stages
@@ -55,16 +59,20 @@ class _Controller:
             store.unlisted.remove("pods")
         engine = Engine(job_stages(list(stages.values())), store, "dry-run" if options.dry_run else "live")
         driver = self._driver = Driver(engine, clock)
-        connectors = queue_connectors(AllowedHosts(options.allowed_hosts))
-        self._triggers = Triggers(
-            connectors, ParameterResolver(client, clock, options.cluster_secrets), driver.emit, clock
+        allowed = AllowedHosts(options.allowed_hosts)
+        resolver = ParameterResolver(client, clock, options.cluster_secrets)
+        self._triggers = Triggers(queue_connectors(allowed), resolver, driver.emit, clock)
+        catalog = Catalog(self._follow)
+        self._dispatcher = Dispatcher(
+            couriers(allowed), Routes(resolver), Payloads(client, catalog), catalog, driver.emit, clock
         )
-        catalog = Catalog(self._triggers.update)
         self._source = ClusterSource(
             client, options.namespaces, driver.emit, clock, catalog, pod_watch=options.pod_watch
         )
         self._writer = (
-            DryRunWriter(driver) if options.dry_run else ClusterWriter(client, catalog, driver.emit, clock)
+            DryRunWriter(driver)
+            if options.dry_run
+            else ClusterWriter(client, catalog, driver.emit, clock, self._dispatcher.carry_out)
         )
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store)
@@ -77,6 +85,7 @@ class _Controller:
         # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
         await cleanup.enter_async_context(self._streams)
         cleanup.push_async_callback(self._triggers.aclose)
+        cleanup.push_async_callback(self._dispatcher.aclose)
         if options.http:
             routes = probe_routes(
                 lambda: self._source.problem or self._streams.problem, self._metrics.registry
@@ -94,6 +103,10 @@ class _Controller:
                 await self._recorder.flush(1.0)
             for task in tasks:
                 task.cancel()
+
+    def _follow(self, uid: str, blueprint: Blueprint | None) -> None:
+        self._triggers.update(uid, blueprint)
+        self._dispatcher.update(uid, blueprint)
 
     def _dispatch(self, event: Event, output: Output) -> None:
         for command in output.commands:

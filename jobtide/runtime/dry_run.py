@@ -3,9 +3,17 @@
 from functools import partial
 
 from jobtide.runtime.driver import Driver
-from pipeline.commands import ClusterCommand, CreateJob, DeleteJob
+from pipeline.commands import (
+    ClusterCommand,
+    CreateJob,
+    DeleteJob,
+    DispatchCommand,
+    DispatchMessage,
+    TakeMessages,
+)
 from pipeline.events.cluster import JobChanged, JobDeleted
 from pipeline.events.process import CommandEnded
+from pipeline.events.queues import MessagesTaken, TakenMessage
 from pipeline.records.workload import JobRecord
 
 
@@ -15,10 +23,12 @@ class DryRunWriter:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
 
-    def submit(self, command: ClusterCommand) -> None:
+    def submit(self, command: ClusterCommand | DispatchCommand) -> None:
         soon = self._driver.emit_soon
+        if isinstance(command, TakeMessages):
+            soon(partial(MessagesTaken, scaled_job=command.scaled_job, messages=self._make_up(command)))
         soon(partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done"))
-        if isinstance(command, CreateJob):
+        if isinstance(command, CreateJob | DispatchMessage):
             template = self._driver.engine.store.scaled_jobs[command.scaled_job].jobs[command.name].template
             job = JobRecord(
                 command.namespace, command.name, f"dry-run-{command.id}", command.scaled_job, template
@@ -27,6 +37,13 @@ class DryRunWriter:
         elif isinstance(command, DeleteJob):
             job = JobRecord(command.namespace, command.job.name, command.job.uid, command.scaled_job)
             soon(partial(JobDeleted, record=job))
+
+    def _make_up(self, command: TakeMessages) -> tuple[TakenMessage, ...]:
+        """Nothing is taken, so the depth still includes the messages that have been made up."""
+        state = self._driver.engine.store.scaled_jobs[command.scaled_job]
+        made = state.creation.created
+        numbers = range(made, min(made + command.count, state.waiting or 0))
+        return tuple(TakenMessage(number, f"dry{number}") for number in numbers)
 
     async def drain(self, timeout_s: float) -> None:
         """Nothing is ever in flight."""

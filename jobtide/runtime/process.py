@@ -8,9 +8,12 @@ from contextlib import asynccontextmanager
 from connectors.cron import CronConnector
 from connectors.hosts import AllowedHosts
 from connectors.kafka.connector import KafkaConnector
+from connectors.kafka.courier import KafkaCourier
 from connectors.kubernetes.client import KubernetesClient
+from connectors.parcels import Courier
 from connectors.queues import QueueConnector
 from connectors.rabbitmq.connector import RabbitConnector
+from connectors.rabbitmq.courier import RabbitCourier
 from jobtide.errors import InputError
 from pipeline.records.problem import ProblemError
 
@@ -37,3 +40,8 @@ async def cluster_client() -> AsyncIterator[KubernetesClient]:
 def queue_connectors(allowed: AllowedHosts) -> dict[str, QueueConnector]:
     """By trigger type."""
     return {"rabbitmq": RabbitConnector(allowed), "kafka": KafkaConnector(allowed), "cron": CronConnector()}
+
+
+def couriers(allowed: AllowedHosts) -> dict[str, Courier]:
+    """By trigger type."""
+    return {"rabbitmq": RabbitCourier(allowed), "kafka": KafkaCourier(allowed)}

@@ -10,7 +10,7 @@ from connectors.queues import Reporter
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Queue, QueueMonitor
 from jobtide.simulator.cluster import Cluster, Unsent
-from pipeline.commands import ClusterCommand, Command, MeasureQueues
+from pipeline.commands import ClusterCommand, Command, DispatchCommand, MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.cluster import Kind, Listed, ScaledJobChanged
@@ -104,6 +104,7 @@ class Controller:
                     monitor.measure(closely=command.closely)
                 self._answer(command, ("done", "", ""), 0.0)
             else:
+                assert not isinstance(command, DispatchCommand)
                 self._send(command)
         self._on_step(event, output)
 

@@ -37,6 +37,10 @@ class JobsDeadline(JobsCreate):
     """These Jobs have their work, and their `activeDeadlineSeconds` is being set by `workDeadline`."""
 
 
+class MessageRejected(JobsHeld):
+    """A message that was taken for dispatch can't have a Job, and goes to the dead letters."""
+
+
 class CommandFailed(_AboutScaledJob):
     """The API server has refused a part of what was announced."""
 
@@ -49,6 +53,7 @@ DECISION_DATA: dict[str, type[Spec]] = {
     "jobs.delete": JobsDelete,
     "jobs.deadline": JobsDeadline,
     "jobs.held": JobsHeld,
+    "message.rejected": MessageRejected,
     "command.failed": CommandFailed,
 }
 

@@ -12,7 +12,7 @@ from pipeline.events.cluster import (
     ScaledJobDeleted,
 )
 from pipeline.events.process import CommandEnded, Stopping, Tick
-from pipeline.events.queues import QueueFailed, QueueRead
+from pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 
 Event = (
@@ -25,6 +25,7 @@ Event = (
     | PodDeleted
     | QueueRead
     | QueueFailed
+    | MessagesTaken
     | DepthReported
     | PodReported
     | ClaimReported

@@ -61,3 +61,21 @@ class QueueFailed:
     scaled_job: str
     trigger: str
     problem: Problem
+
+
+@dataclass(frozen=True, slots=True)
+class TakenMessage:
+    """Its payload stays in the connector."""
+
+    ticket: int  # names this delivery in commands
+    key: str  # ends its Job's name, and is the same when the message comes again
+    size_bytes: int = 0
+    too_large: bool = False
+    again: bool = False  # it may have been taken before
+
+
+@dataclass(frozen=True, slots=True)
+class MessagesTaken:
+    time: float
+    scaled_job: str
+    messages: tuple[TakenMessage, ...]

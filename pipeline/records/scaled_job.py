@@ -29,7 +29,7 @@ class Rules:
     capacity: int = 1  # a Job's room; with one trigger and a whole `value`, that many messages
     jobs_min: int = 0
     jobs_max: int = 100
-    strategy: Strategy = "exact"
+    strategy: Strategy | Literal["dispatch"] = "exact"
     combination: Combination = "max"
     claim_timeout_s: float = 300.0
     claimed_when: str = ""

@@ -26,6 +26,8 @@ class JobRecord:
     succeeded_pods: int = 0
     started_at: float = 0.0  # on the cluster's clock; `activeDeadlineSeconds` counts from here
     deadline_for: tuple[str, ...] = ()  # the workers whose claims have set its deadline
+    dispatched_by: str = ""  # the name of the ScaledJob, if it made the Job for one message
+    holds_payload: bool = False  # it has our finalizer
 
 
 @dataclass(frozen=True, slots=True)

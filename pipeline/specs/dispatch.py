@@ -10,7 +10,7 @@ from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.trigger import Trigger, TriggerSettings
 
 PAYLOAD_PATH = "/jobtide/payload"
-PAYLOAD_BYTES_MAX = 2**20  # what a Secret holds
+PAYLOAD_BYTES_MAX = 1_000_000  # a Secret holds 1 MiB, and the headers need some of that
 DEAD_LETTER_SUFFIX = ".dead-letter"
 
 
@@ -51,3 +51,16 @@ def trigger_conflicts(dispatch: Dispatch, trigger: Trigger, settings: TriggerSet
         yield f"{path}.type: dispatch takes messages from a rabbitmq or kafka trigger, not {trigger.type}"
     if dead_letter == settings.queue:
         yield "spec.dispatch.deadLetter: must not be the trigger's own queue, or a failure would loop"
+
+
+def as_dispatched(settings: TriggerSettings) -> TriggerSettings:
+    """No record is set aside, however long it waits for room: there is no worker that might skip it."""
+    if not isinstance(settings, KafkaSettings):
+        return settings
+    off = dict.fromkeys(("exclude_persistent_lag", "scale_to_zero_on_invalid_offset"), False)
+    return settings.model_copy(update=off | {"offset_reset_policy": "earliest"})
+
+
+def takes_from(trigger: Trigger, created_at: float) -> float:
+    """The time of the first record to take, where the group has no commit. 0 means the oldest there is."""
+    return 0.0 if trigger.keys.get("offsetResetPolicy") == "earliest" else created_at

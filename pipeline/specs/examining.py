@@ -118,6 +118,8 @@ def _dispatch_faults(examined: Examined) -> Iterator[Fault]:
     elif 0 in examined.settings:
         for line in trigger_conflicts(spec.dispatch, examined.triggers[0], examined.settings[0]):
             yield Fault.from_line(line)
+    if spec.parallelism_mode == "fit":
+        yield Fault(("spec", "parallelismMode"), "must be fixed with dispatch, where a Job has one message")
     if spec.min_replica_count:
         message = "must be 0 with dispatch, where no Job exists before its message"
         yield Fault(("spec", "minReplicaCount"), message)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from dataclasses import dataclass, field
+from datetime import datetime
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +12,7 @@ from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.records.workload import FIT_PODS_MAX
 from pipeline.specs.base import INT32_MAX
+from pipeline.specs.dispatch import as_dispatched
 from pipeline.specs.examining import examine
 from pipeline.specs.faults import one_line
 from pipeline.specs.keda import is_kedas, with_keda_defaults
@@ -41,6 +43,7 @@ class Blueprint:
     triggers: tuple[TriggerBlueprint, ...]
     labels: dict[str, str] = field(repr=False)
     annotations: dict[str, str] = field(repr=False)
+    created_at: float = 0.0
 
 
 def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprint | None]:
@@ -62,11 +65,17 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
         return ScaledJobRecord(**identity, problem=problem), None
     spec = examined.spec
     triggers = tuple(
-        TriggerBlueprint(f"{index}:{trigger.type}:{settings.queue}", trigger, settings)
+        TriggerBlueprint(
+            f"{index}:{trigger.type}:{settings.queue}",
+            trigger,
+            as_dispatched(settings) if spec.dispatch else settings,
+        )
         for (index, settings), trigger in zip(examined.settings.items(), spec.triggers, strict=True)
     )
     record = ScaledJobRecord(**identity, rules=_rules(spec, triggers))
-    return record, Blueprint(record, spec, triggers, metadata.get("labels") or {}, annotations)
+    created = metadata.get("creationTimestamp")
+    created_at = datetime.fromisoformat(created).timestamp() if isinstance(created, str) else 0.0
+    return record, Blueprint(record, spec, triggers, metadata.get("labels") or {}, annotations, created_at)
 
 
 def pauses(annotations: dict[str, str], key: str) -> bool:
@@ -98,7 +107,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
         capacity=capacity,
         jobs_min=min(spec.min_replica_count, spec.max_replica_count),
         jobs_max=spec.max_replica_count,
-        strategy=scaling.strategy,
+        strategy="dispatch" if spec.dispatch else scaling.strategy,
         combination=scaling.multiple_scalers_calculation,
         claim_timeout_s=spec.claim_timeout,
         claimed_when=spec.claimed_when,

@@ -16,6 +16,17 @@ class Phase(StrEnum):
     FAILED = "failed"
 
 
+class Custody(StrEnum):
+    """What is known of a dispatched Job's payload. `strategies.jobs.dispatch.custody` has the steps."""
+
+    FILLING = "filling"
+    CHECKING = "checking"
+    VACANT = "vacant"
+    SEALED = "sealed"
+    RELEASING = "releasing"
+    RELEASED = "released"
+
+
 PENDING = (Phase.PODLESS, Phase.UNSCHEDULED, Phase.STARTING)
 FINISHED = (Phase.COMPLETE, Phase.FAILED)
 
@@ -38,6 +49,7 @@ class JobState:
     blamed: bool = False  # its failure has been counted
     dismissed: bool = False  # we have asked for its deletion
     deleted: bool = False  # and the API server has agreed
+    custody: Custody | None = None
     deadline_for: tuple[str, ...] = ()  # as in its record, which may be behind
     seats: tuple["JobState", ...] = ()  # see `strategies.jobs.seats`; each is named <Job>/<index>
 

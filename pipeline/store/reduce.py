@@ -14,9 +14,10 @@ from pipeline.events.cluster import (
     ScaledJobDeleted,
 )
 from pipeline.events.process import CommandEnded, Stopping, Tick
-from pipeline.events.queues import QueueFailed, QueueRead
+from pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 from pipeline.store import reports, workloads
+from pipeline.store.dispatching import Dispatching, Held
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch, Touched
 from pipeline.store.trigger import TriggerState
@@ -57,6 +58,8 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
         trigger.key: state.triggers.get(trigger.key) or TriggerState() for trigger in record.rules.triggers
     }
     reports.listen(store, before, record)
+    if record.rules.strategy == "dispatch" and state.dispatch is None:
+        state.dispatch = Dispatching()
     return {record.uid: Touch()}
 
 
@@ -69,6 +72,8 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
         reports.listen(store, state.record, None)
         state.record = None
         store.drop_if_unused(event.uid)
+        if state.dispatch:
+            return {event.uid: Touch()}
     return {}
 
 
@@ -97,6 +102,15 @@ def _queue_failed(store: Store, event: QueueFailed) -> Touched:
     return {event.scaled_job: Touch()}
 
 
+def _messages_taken(store: Store, event: MessagesTaken) -> Touched:
+    """The take's outcome follows at once, and sets the stages off."""
+    state = store.scaled_jobs.get(event.scaled_job)
+    if state and state.dispatch:
+        state.dispatch.held |= {message.ticket: Held(message, store.now) for message in event.messages}
+        state.dispatch.got = len(event.messages)
+    return {}
+
+
 def _command_ended(store: Store, event: CommandEnded) -> Touched:
     state = store.scaled_jobs.get(event.scaled_job)
     sent = state.sent.pop(event.command, None) if state else None
@@ -118,6 +132,7 @@ _REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
     PodDeleted: workloads.pod_deleted,
     QueueRead: _queue_read,
     QueueFailed: _queue_failed,
+    MessagesTaken: _messages_taken,
     DepthReported: reports.depth_reported,
     PodReported: reports.pod_reported,
     ClaimReported: reports.claim_reported,

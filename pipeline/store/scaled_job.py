@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
+from pipeline.store.dispatching import Dispatching
 from pipeline.store.job import PENDING, JobChange, JobState, Phase
 from pipeline.store.ledger import Ledger
 from pipeline.store.trigger import TriggerState
@@ -14,9 +15,22 @@ from pipeline.store.trigger import TriggerState
 class Sent:
     """A command that awaits its outcome."""
 
-    kind: Literal["create", "delete", "explain", "deadline", "status", "measure"]
+    kind: Literal[
+        "create",
+        "delete",
+        "explain",
+        "deadline",
+        "status",
+        "measure",
+        "take",
+        "dispatch",
+        "settle",
+        "check",
+        "release",
+    ]
     job: str = ""
     decision: str = ""
+    ticket: int = 0
 
 
 @dataclass(slots=True)
@@ -147,6 +161,7 @@ class ScaledJobState:
     gathering: Gathering = field(default_factory=Gathering)
     deadlines: Deadlines = field(default_factory=Deadlines)
     level_period: LevelPeriod = field(default_factory=LevelPeriod)
+    dispatch: Dispatching | None = None  # once it dispatches, or has a Job that was dispatched
 
     @property
     def pending(self) -> int:
@@ -166,7 +181,8 @@ class ScaledJobState:
         """Why it isn't Ready."""
         failing = next((each.problem for each in self.triggers.values() if each.problem), None)
         invalid = self.record.problem if self.record else None
-        return invalid or failing or self.creation.refusal or self.reporting.pod_refusal
+        undelivered = self.dispatch.problem if self.dispatch else None
+        return invalid or failing or self.creation.refusal or undelivered or self.reporting.pod_refusal
 
     def settle_create(self, name: str) -> None:
         """The Job is known to exist."""

@@ -1,7 +1,9 @@
 """How word of Jobs and pods changes the store. It may come in any order."""
 
 from pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
+from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.records.workload import PodRecord
+from pipeline.store.dispatching import Dispatching
 from pipeline.store.job import FINISHED, JobState
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch, Touched
@@ -24,6 +26,11 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
         job = JobState(record.name, store.now, record.template)
         store.add_job(record.scaled_job, record.namespace, job)
         state.ledger.set_room(job.name, state.ledger.capacity)
+    if record.dispatched_by:
+        matters = True
+        books = state.dispatch = state.dispatch or Dispatching()
+        if books.stand_in is None:
+            books.stand_in = ScaledJobRecord(record.namespace, record.dispatched_by, record.scaled_job)
     job.record = record
     store.job_names[record.uid] = record.name
     state.settle_create(job.name)
@@ -50,7 +57,7 @@ def job_deleted(store: Store, event: JobDeleted) -> Touched:
     job.record, job.deleted = record, True
     change = state.refresh_job(job, store.now)
     store.remove_job(record.scaled_job, record.namespace, job)
-    return {} if change.before in FINISHED else {record.scaled_job: Touch([change])}
+    return {} if change.before in FINISHED and not state.dispatch else {record.scaled_job: Touch([change])}
 
 
 def find_job(store: Store, pod: PodRecord) -> tuple[str, JobState] | None:

@@ -9,6 +9,7 @@ from strategies.jobs.claims import keep_ledger
 from strategies.jobs.create import create_jobs, settle_creates
 from strategies.jobs.deadline import set_deadlines
 from strategies.jobs.delete import settle_deletes
+from strategies.jobs.dispatch import dispatch
 from strategies.jobs.exact import propose_exact
 from strategies.jobs.levels import keep_level
 from strategies.jobs.limits import apply_limits
@@ -45,6 +46,7 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tup
         keep_level,
         back_off,
         pack_pods,
+        dispatch,
         *custom,
         apply_limits,
         create_jobs,

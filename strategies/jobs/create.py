@@ -9,13 +9,14 @@ from pipeline.records.problem import Problem
 from pipeline.stage import Plan, Turn
 from pipeline.store.job import JobState
 from pipeline.store.scaled_job import Sent
+from strategies.jobs.dispatch.intake import take
+from strategies.jobs.limits import note_refusal
 from strategies.jobs.naming import name_prefix
 from strategies.jobs.packing import job_sizes
 from strategies.jobs.seats import open_seats
 
 UNSETTLED_MAX = 1000  # creates that wait in the connector, for one ScaledJob
 _RETRY_S = 1.0
-_REFUSAL_PAUSE_MAX_S = 5.0
 _UNSEEN_S = 30.0  # a Job can come and go while the watch is down, and would count for ever
 _OVERTAKEN = ("Gone", "Paused", "NameTaken")  # refusals that say nothing about the next create
 
@@ -24,8 +25,9 @@ def create_jobs(turn: Turn) -> None:
     plan, creation = turn.plan, turn.state.creation
     if plan is None or turn.store.stopping:
         return
-    # Refilling by halves keeps decisions few.
-    if plan.count and len(creation.unsettled) <= UNSETTLED_MAX // 2:
+    if turn.rules.strategy == "dispatch":
+        take(turn, plan)
+    elif plan.count and len(creation.unsettled) <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few
         _create(turn, plan, min(plan.count, UNSETTLED_MAX - len(creation.unsettled)))
     if plan.held and plan.needed > plan.count:
         if plan.held.reason != creation.held:
@@ -120,7 +122,4 @@ def _settle(turn: Turn) -> None:
     turn.store.remove_job(turn.record.uid, turn.record.namespace, job)
     turn.decide("command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[job.name])
     if outcome.reason not in _OVERTAKEN:
-        creation.refusal = Problem(outcome.reason, outcome.message)
-        if turn.now >= creation.refused_until:
-            creation.refusals += 1
-            creation.refused_until = turn.now + min(creation.refusals * _RETRY_S, _REFUSAL_PAUSE_MAX_S)
+        note_refusal(turn, Problem(outcome.reason, outcome.message))

@@ -24,7 +24,8 @@ def trim_history(turn: Turn) -> None:
         ended = sorted(
             (job.record.ended_at, job_number(prefix, name) or 0, name)
             for name in state.by_phase[phase]
-            if (job := state.jobs[name]).record and not job.record.deleting and not job.dismissed
+            if (job := state.jobs[name]).record
+            and not (job.record.deleting or job.record.holds_payload or job.dismissed)
         )
         oldest = ended[: min(max(len(ended) - kept, 0), _BATCH_MAX)]
         delete_jobs(

@@ -1,6 +1,18 @@
 """What no proposal gets past."""
 
+from pipeline.records.problem import Problem
 from pipeline.stage import Turn
+
+_REFUSAL_PAUSE_S = 1.0
+_REFUSAL_PAUSE_MAX_S = 5.0
+
+
+def note_refusal(turn: Turn, problem: Problem) -> None:
+    creation = turn.state.creation
+    creation.refusal = problem
+    if turn.now >= creation.refused_until:
+        creation.refusals += 1
+        creation.refused_until = turn.now + min(creation.refusals * _REFUSAL_PAUSE_S, _REFUSAL_PAUSE_MAX_S)
 
 
 def apply_limits(turn: Turn) -> None:

@@ -164,6 +164,7 @@ def _never_started(job: JobState) -> bool:
     record = job.record
     return (
         record is not None
+        and not record.dispatched_by  # it has its work, started or not
         and not job.dismissed
         and job.started_at is None
         and not record.ended_pods

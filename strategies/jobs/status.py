@@ -67,6 +67,8 @@ def _status(turn: Turn) -> dict[str, Any]:
 
 
 def _counting(turn: Turn) -> str | None:
+    if turn.rules.strategy == "dispatch":
+        return "Exact"
     readings = [
         each.reading for each in turn.state.triggers.values() if each.reading and not each.reading.level
     ]

@@ -22,6 +22,7 @@ def test_dead_letters_always_have_a_place(source, dispatch, name):
         ({"triggers": [{"type": "event", "metadata": {"queue": "work"}}]}, "spec.triggers[0].type"),
         ({"triggers": [trigger(host="https://broker.invalid")]}, "spec.triggers[0].metadata.host"),
         ({"triggers": [kafka(topic="")]}, "spec.triggers[0].metadata.topic"),
+        ({"parallelismMode": "fit"}, "spec.parallelismMode"),
         ({"minReplicaCount": 1}, "spec.minReplicaCount"),
         ({"scalingStrategy": {"strategy": "accurate"}}, "spec.scalingStrategy.strategy"),
         ({"dispatch": {"deadLetter": "work"}}, "spec.dispatch.deadLetter"),

@@ -1,0 +1,249 @@
+"""Dispatch on both brokers. Cases run side by side, and each `yield` waits for a kill or a restart."""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import AsyncExitStack
+
+import aio_pika
+import pytest
+
+from pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
+from tests.e2e.dispatching import FINALIZER, Case, KafkaEnd, RabbitEnd
+from tests.servers.waiting import eventually
+
+PAUSED = {"annotations": {"jobtide.dev/paused": "true"}}
+
+
+@pytest.fixture
+async def make(api, namespace, scaled_jobs, jobtide, rabbitmq, queues, kafka, topics):
+    async with AsyncExitStack() as cleanup:
+        connection = await cleanup.enter_async_context(await aio_pika.connect(rabbitmq.url))
+
+        async def make_case(name, broker, **options):
+            if broker == "kafka":
+                end = KafkaEnd(kafka.address, topics)
+            else:
+                end = RabbitEnd(rabbitmq.url, queues, connection, broker)
+            case = Case(f"{name}-{broker}", await end.open(**options), api, namespace, scaled_jobs)
+            cleanup.push_async_callback(case.aclose)
+            return case
+
+        yield make_case
+        await jobtide.kill()
+
+
+async def test_200_messages_are_200_jobs_across_two_kills(make, running, scaled_jobs):
+    cases = [await make("burst", broker) for broker in ("quorum", "kafka")]
+    bodies = [b"message %d" % number for number in range(200)]
+    await asyncio.gather(*(case.end.send(*bodies) for case in cases))
+    for case in cases:
+        await case.apply({"suspend": True}, maxReplicaCount=200)
+
+    for _ in range(2):
+        before = [case.created for case in cases]
+        while any(case.created < count + 5 for case, count in zip(cases, before, strict=True)):
+            scaled_jobs.changed.clear()
+            await asyncio.wait_for(scaled_jobs.changed.wait(), 30)
+        await running.crash_and_restart(wait=False)
+        await asyncio.sleep(0.3)  # for the creates that were in flight
+        print([(case.created, len(await case.secrets())) for case in cases])
+        assert all(case.created < 200 for case in cases), "the kill came too late to test anything"
+
+    for case in cases:
+        await case.until_jobs(*bodies)
+        await case.until_left(0)
+    assert await running.stop() == 0  # What it had not acked would be back now.
+    assert [(case.created, await case.end.left(), await case.end.dead()) for case in cases] == [
+        (200, 0, [])
+    ] * 2
+
+
+async def endings(case):
+    """However a Job ends without success, its payload is dead-lettered."""
+    bodies = [b"\xff\x00 succeeds", b"fails", b"deleted", b"foreground", b"fails unseen"]
+    await case.apply()
+    await case.end.send(*bodies)
+    jobs = await case.until_jobs(*bodies)
+    await case.finish(jobs[bodies[0]], "Succeeded")
+    await case.finish(jobs[b"fails"], "Failed")
+    await case.api.delete(case.path(jobs[b"deleted"]), propagationPolicy="Background")
+    dead = await case.until_dead(b"fails", b"deleted")
+    assert [dead[body]["x-jobtide-reason"] for body in bodies[1:3]] == ["Failed", "Deleted"]
+    await case.until_job(jobs[bodies[0]], lambda job: "finalizers" not in job["metadata"])
+    await case.end.send(b"fails")  # It can be sent again.
+    await case.until_jobs(bodies[0], b"fails", *bodies[3:])
+    yield
+    await case.api.delete(case.path(jobs[b"foreground"]), propagationPolicy="Foreground")
+    await case.finish(jobs[b"fails unseen"], "Failed")
+    yield
+    await case.until_dead(*bodies[1:])
+    await case.until_jobs(bodies[0], b"fails")
+
+
+async def too_large(case):
+    largest, larger = b"a" * PAYLOAD_BYTES_MAX, b"b" * (PAYLOAD_BYTES_MAX + 1)
+    await case.apply()
+    await case.end.send(larger, largest)
+    assert (await case.until_dead(larger))[larger]["x-jobtide-reason"] == "PayloadTooLarge"
+    await case.until_jobs(largest)
+    await case.until_left(0)
+    yield
+    yield
+
+
+async def owner_deleted_unseen(case):
+    await case.apply()
+    await case.end.send(b"orphan")
+    jobs = await case.until_jobs(b"orphan")
+    await case.until_left(0)
+    yield
+    await case.scaled_jobs.delete(case.name)
+    await case.api.delete(case.path(jobs[b"orphan"]), propagationPolicy="Background")  # as the collector will
+    yield
+    await case.until_dead(b"orphan")
+    await case.until_jobs()
+
+
+async def edited_and_paused(case):
+    """Dead letters go where the spec said when the message was taken."""
+    named = f"{case.end.name}.named"
+    await case.apply(dispatch={"deadLetter": named}, maxReplicaCount=2)
+    await case.end.send(b"one", b"two", b"waits")
+    jobs = await case.until_jobs(b"one", b"two")
+    await case.until_left(1)
+    await case.scaled_jobs.patch(case.name, metadata=PAUSED, spec={"dispatch": None})
+    await case.scaled_jobs.until_status(case.name, observedGeneration=2)
+    await case.api.delete(case.path(jobs[b"one"]), propagationPolicy="Background")
+    await case.until_dead(b"one", name=named)
+    yield
+    yield
+    await case.until_jobs(b"two")
+    await case.until_left(1)
+
+
+async def secret_never_written(case, ids=True):
+    """At the maximum, too. With an id the message finds its Job; without, it gets a new one."""
+    await case.apply(maxReplicaCount=1)
+    await case.end.send(b"half done", ids=ids)
+    await case.until_jobs(b"half done")
+    yield
+    await case.lose_secrets()
+    await case.end.send(b"half done", b"next", ids=ids)
+    yield
+    await case.until_jobs(b"half done")
+    await case.until_left(1)
+    assert (case.created, case.scaled_jobs.most_unfinished[case.name]) == (1 if ids else 2, 1)
+    assert await case.end.dead() == []
+
+
+def secret_never_written_no_id(case):
+    return secret_never_written(case, ids=False)
+
+
+async def done_before_the_ack(case):
+    await case.apply({"ttlSecondsAfterFinished": 0}, successfulJobsHistoryLimit=0)
+    await case.end.send(b"once")
+    jobs = await case.until_jobs(b"once")
+    yield
+    await case.finish(jobs[b"once"], "Succeeded")
+    await case.until_job(jobs[b"once"])
+    await case.end.send(b"once")
+    yield
+    await case.until_jobs()
+    await case.until_left(0)
+    assert (case.created, await case.end.dead()) == (1, [])
+
+
+async def jobs_refused(case):
+    """The queue drops a message at its first return, so none may be taken meanwhile."""
+    await case.apply({"parallelism": -1})
+    await case.end.send(b"patient")
+    await case.scaled_jobs.until_reason(case.name, "InvalidTemplate")
+    yield
+    yield
+    await case.scaled_jobs.patch(case.name, spec={"jobTargetRef": {"parallelism": 1}})
+    await case.until_jobs(b"patient")
+
+
+async def dead_letters_refused(case):
+    full = await case.end.full_queue()
+    await case.apply(dispatch={"deadLetter": full})
+    await case.end.send(b"kept")
+    jobs = await case.until_jobs(b"kept")
+    await case.finish(jobs[b"kept"], "Failed")
+    await case.scaled_jobs.until_reason(case.name, "DeadLetterFailing")
+    assert (await case.until_jobs(b"kept"))[b"kept"]["metadata"]["finalizers"] == [FINALIZER]
+    yield
+    await case.scaled_jobs.patch(case.name, spec={"dispatch": {"deadLetter": None}})
+    yield
+    await case.until_dead(b"kept")
+
+
+async def from_now_on(case):
+    await case.end.send(b"old")
+    await asyncio.sleep(1)  # A ScaledJob's age is in whole seconds.
+    yield
+    await case.apply()
+    await case.end.send(b"new")
+    yield
+    await case.until_jobs(b"new")
+    await case.until_left(0)
+
+
+async def test_no_payload_is_lost(make, jobtide, namespace, tmp_path):
+    log = tmp_path / "run.jsonl"
+    await jobtide.start("--namespace", namespace, "--record", str(log))
+    plan = [
+        *(
+            (each, broker, {})
+            for each in (endings, too_large, owner_deleted_unseen)
+            for broker in ("quorum", "kafka")
+        ),
+        (edited_and_paused, "classic", {}),
+        (secret_never_written, "classic", {}),
+        (secret_never_written_no_id, "classic", {}),
+        (done_before_the_ack, "classic", {}),
+        (dead_letters_refused, "classic", {}),
+        (jobs_refused, "quorum", {"x-delivery-limit": 0}),
+        (from_now_on, "kafka", {"offsetResetPolicy": "latest"}),
+    ]
+    cases = [
+        story(await make(story.__name__.replace("_", "-"), broker, **options))
+        for story, broker, options in plan
+    ]
+
+    async def advance():
+        async with asyncio.TaskGroup() as group:
+            for case in cases:
+                group.create_task(_step(case))
+
+    await advance()
+    await jobtide.kill()
+    await advance()
+    await jobtide.crash_and_restart()
+    await advance()
+    assert await jobtide.stop() == 0
+
+    replay = [sys.executable, "-m", "jobtide", "replay", str(log), "--check"]
+    replayed = await asyncio.to_thread(subprocess.run, replay, capture_output=True, text=True)
+    assert replayed.returncode == 0, replayed.stderr
+    for text in (jobtide.log_file.read_text(), *(each.read_text() for each in tmp_path.glob("run*"))):
+        assert "unseen" in text and "fails unseen" not in text and "half done" not in text
+
+
+async def _step(case):
+    await anext(case, None)
+
+
+async def test_a_dry_run_takes_nothing(make, jobtide, namespace):
+    cases = [await make("dry", "quorum", **{"x-delivery-limit": 0}), await make("dry", "kafka")]
+    for case in cases:
+        await case.end.send(b"a", b"b", b"c")
+        await case.apply()
+    await jobtide.start("--namespace", namespace, "--dry-run")
+
+    await eventually(lambda: len(jobtide.decisions("jobs.create")) == 2)
+    assert await jobtide.stop() == 0
+    assert [len(each["jobs"]) for each in jobtide.decisions("jobs.create")] == [3, 3]
+    assert [(case.created, await case.end.left()) for case in cases] == [(0, 3)] * 2
