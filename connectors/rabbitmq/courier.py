@@ -16,6 +16,7 @@ from connectors.parcels import TAKE_BYTES_MAX, Delivery, Intake, Parcel, message
 from connectors.pool import Pool
 from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
 from connectors.rabbitmq.session import Session, close_channel
+from pipeline.records.problem import ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.trigger import TriggerSettings
 
@@ -62,6 +63,8 @@ class RabbitCourier:
     def _endpoint(self, settings: TriggerSettings, parameters: Mapping[str, str]) -> Endpoint:
         assert isinstance(settings, RabbitSettings)
         endpoint = parse_endpoint(parameters, unsafe_ssl=settings.unsafe_ssl)
+        if endpoint.api:
+            raise ProblemError("InvalidParameter", "dispatch takes messages over AMQP: give an amqp:// host")
         self._allowed.check(endpoint.host, endpoint.port)
         return endpoint
 

@@ -17,7 +17,7 @@ _UNBOUNDED = 2**53
 
 def propose_between_polls(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
-    if rules.strategy == "exact" or turn.record.problem or not state.measuring.poll_at:
+    if rules.strategy in ("exact", "dispatch") or turn.record.problem or not state.measuring.poll_at:
         return
     polling, backoff = state.polling, state.backoff
     polling.freed += sum(

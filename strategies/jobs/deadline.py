@@ -38,7 +38,7 @@ def _note_claims(turn: Turn, change: JobChange) -> None:
     if job.record is None or job.is_over:
         return
     running = [pod for pod in job.pods.values() if pod.phase == "Running" and not pod.deleting]
-    if change.claimed or (job.claim_reported and not condition):
+    if change.claimed or job.record.dispatched_by or (job.claim_reported and not condition):
         claimants = [_attempt(pod) for pod in running] or [_UNSEEN_POD] * change.claimed
     else:
         claimants = [_attempt(pod) for pod in running if condition in pod.conditions]

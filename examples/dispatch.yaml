@@ -1,0 +1,31 @@
+# jobtide takes each message of the queue `videos`, and gives it to a Job as a file. Put in your own broker.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: rabbitmq
+stringData:
+  url: amqp://user:password@rabbitmq.default.svc:5672/
+---
+apiVersion: jobtide.dev/v1alpha1
+kind: ScaledJob
+metadata:
+  name: videos
+spec:
+  maxReplicaCount: 20
+  dispatch:
+    deadLetter: videos.failed  # gets the payload of each Job that doesn't succeed
+  jobTargetRef:
+    backoffLimit: 2
+    template:
+      spec:
+        restartPolicy: Never
+        containers:
+          - name: worker
+            image: busybox:1.37
+            command: [cat, /jobtide/payload]
+  triggers:
+    - type: rabbitmq
+      metadata:
+        queueName: videos
+      secretTargetRef:
+        - {parameter: host, name: rabbitmq, key: url}
