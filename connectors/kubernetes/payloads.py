@@ -35,6 +35,7 @@ from pipeline.specs.dispatch import PAYLOAD_BYTES_MAX, PAYLOAD_PATH
 
 _SECRET_BYTES_MAX = 2**20
 _DIRECTORY, _, _FILE = PAYLOAD_PATH.rpartition("/")
+_PROBE = "jobtide-dry-run"  # always the same, or each refusal would change the status
 _VOLUME = "jobtide-payload"
 _SECRET_TYPE = "jobtide.dev/payload"
 _LEAVING = Outcome("refused", "Leaving", "the message's earlier Job is on its way out")
@@ -61,7 +62,7 @@ class Payloads:
 
     async def probe(self, command: TakeMessages) -> Outcome:
         """Whether a Job and its Secret would be accepted now."""
-        job = self._new_job(command.scaled_job, f"jobtide-probe-{secrets.token_hex(4)}")
+        job = self._new_job(command.scaled_job, _PROBE, f"{_PROBE}-payload")
         if isinstance(job, Outcome):
             return job
         secret = _secret(job, command.scaled_job, Stored(Parcel(b"", b""), b""))
@@ -77,7 +78,9 @@ class Payloads:
         """After `done`, and only then, the message may be acked."""
         namespace = command.namespace
         path = JOBS.path(namespace, command.name)
-        job = self._new_job(command.scaled_job, command.name) if command.create else _LEAVING
+        # A Job's name comes back with its message, perhaps before the last Job's Secret has been collected.
+        secret_name = f"{command.name}-{secrets.token_hex(3)}"
+        job = self._new_job(command.scaled_job, command.name, secret_name) if command.create else _LEAVING
         if not isinstance(job, Outcome):
             job = await self._post(JOBS.path(namespace), job)
         if isinstance(job, Outcome):
@@ -144,14 +147,15 @@ class Payloads:
         await self._let_go(path, job)
         return DONE
 
-    def _new_job(self, scaled_job: str, name: str) -> Object | Outcome:
+    def _new_job(self, scaled_job: str, name: str, secret_name: str) -> Object | Outcome:
         blueprint = self._catalog.get(scaled_job)
         if blueprint is None or blueprint.spec.dispatch is None:
             return Outcome("refused", "Gone", "the ScaledJob was deleted, or no longer dispatches")
         if blueprint.record.paused:
             return Outcome("refused", "Paused", "the ScaledJob is paused")
         try:
-            return _with_payload(orjson.loads(self._catalog.job_manifest(scaled_job).named(name)), scaled_job)
+            job = orjson.loads(self._catalog.job_manifest(scaled_job).named(name))
+            return _with_payload(job, scaled_job, secret_name)
         except (orjson.JSONEncodeError, TypeError, AttributeError):
             return Outcome(
                 "refused", "InvalidTemplate", "spec.jobTargetRef: the payload can't be mounted in it"
@@ -211,10 +215,8 @@ def _secret_path(job: Object) -> str:
     )
 
 
-def _with_payload(job: Object, scaled_job: str) -> Object:
+def _with_payload(job: Object, scaled_job: str, secret_name: str) -> Object:
     metadata, pod = job["metadata"], job["spec"]["template"]["spec"]
-    # A Job's name comes back with its message, perhaps before the last Job's Secret has been collected.
-    secret_name = f"{metadata['name']}-{secrets.token_hex(3)}"
     metadata["annotations"] |= {PAYLOAD_ANNOTATION: secret_name, DISPATCHER_ANNOTATION: scaled_job}
     metadata["finalizers"] = [PAYLOAD_FINALIZER]
     volume = {

@@ -29,6 +29,7 @@ class Dispatching:
     got: int = 0  # by the latest take
     drained: tuple[int, float] | None = None  # the depth at which a take last came back empty, and when
     recovering_until: float = 0.0  # messages that have a Job already may still come again
+    renew_at: float = 0.0
     probed: str = ""  # the template that the API server is known to accept
     wary_until: float = 0.0  # it has refused Jobs lately
     strikes: int = 0  # Jobs in a row that it refused, though it had passed them in a dry run

@@ -18,18 +18,25 @@ HELD_MAX = 32
 UNRELEASED_MAX = 1000  # Jobs whose dead letter has failed; past this, no more are made
 _RECOVERY_S = 60.0
 _WARY_S = 300.0
+_RENEWAL_S = 3600.0  # Kafka forgets a commit after some days, and a quiet topic would then begin again
 _DRAINED_PAUSE_S = 1.0
 
 
 def recover(turn: Turn, books: Dispatching) -> None:
     """Messages may have got their Job and no ack. Until they are back, finished Jobs must keep the names."""
-    books.recovering_until = turn.now + _RECOVERY_S
+    books.recovering_until = books.renew_at = turn.now + _RECOVERY_S
 
 
 def is_recovering(turn: Turn, books: Dispatching) -> bool:
     if turn.rules.strategy != "dispatch":
         return False
-    return bool(books.held and books.recovering_until) or not turn.reached(books.recovering_until)
+    if books.recovering_until and turn.reached(books.recovering_until) and not _is_busy(books):
+        books.recovering_until = 0.0
+    return bool(books.recovering_until)
+
+
+def _is_busy(books: Dispatching) -> bool:
+    return any(held.fate != "dead-letter" and not held.blocked_by for held in books.held.values())
 
 
 def grow_wary(turn: Turn, books: Dispatching, problem: Problem) -> None:
@@ -40,10 +47,14 @@ def grow_wary(turn: Turn, books: Dispatching, problem: Problem) -> None:
 
 def propose(turn: Turn, books: Dispatching) -> None:
     state, ready = turn.state, turn.waiting
-    if turn.rules.strategy != "dispatch" or ready is None or books.taking or not readings_are_fresh(turn):
+    # On Kafka the depth includes the messages in hand, so a reading says nothing until they are committed.
+    if turn.rules.strategy != "dispatch" or books.taking or _is_busy(books) or turn.store.stopping:
         return
-    # On Kafka the depth includes these, so a reading says nothing until they are committed.
-    if any(held.fate != "dead-letter" and not held.blocked_by for held in books.held.values()):
+    if turn.rules.triggers[0].type == "kafka" and turn.reached(books.renew_at):
+        books.renew_at = turn.now + _RENEWAL_S
+        _send(turn, books, 0)
+        return
+    if ready is None or not readings_are_fresh(turn):
         return
     if not ready:
         books.wary_until = books.recovering_until = 0.0
@@ -60,7 +71,7 @@ def propose(turn: Turn, books: Dispatching) -> None:
 
 def take(turn: Turn, plan: Plan) -> None:
     """Carries out the plan, once it has been through the limits."""
-    books, record = turn.state.dispatch, turn.record
+    books = turn.state.dispatch
     assert books
     is_wary = turn.now < books.wary_until
     count = min(plan.count + plan.inputs.get("vacant", 0), 1 if is_wary else HELD_MAX - len(books.held))
@@ -68,13 +79,18 @@ def take(turn: Turn, plan: Plan) -> None:
         return
     expected: tuple[str, ...] = ()
     if turn.now < books.recovering_until:
-        prefix = name_prefix(record)
+        prefix = name_prefix(turn.record)
         expected = tuple(name.removeprefix(prefix) for name, job in turn.state.jobs.items() if job.custody)
-    books.taking, books.got = True, 0
-    probe = is_wary or books.probed != turn.rules.template
-    command = TakeMessages(turn.command_id(), record.uid, record.namespace, count, probe, expected)
-    turn.send(command, Sent("take"))
+    _send(turn, books, count, expected, probe=is_wary or books.probed != turn.rules.template)
     books.probed = turn.rules.template
+
+
+def _send(
+    turn: Turn, books: Dispatching, count: int, expected: tuple[str, ...] = (), *, probe: bool = False
+) -> None:
+    books.taking, books.got = True, 0
+    command = TakeMessages(turn.command_id(), turn.record.uid, turn.namespace, count, probe, expected)
+    turn.send(command, Sent("take"))
 
 
 def settle(turn: Turn, books: Dispatching, outcome: CommandEnded) -> None:
