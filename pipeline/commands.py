@@ -85,8 +85,8 @@ class MeasureQueues:
 class TakeMessages:
     """Take up to `count` messages for dispatch, and report them in a `MessagesTaken` before the outcome.
 
-    With `probe`, only after a dry run of a Job and its Secret. `refused` means that this has failed. A count of
-    0 only renews the commits.
+    With `probe`, only after a dry run of a Job and its Secret. `refused` means that this has failed.
+    A count of 0 only renews the commits.
     """
 
     id: int

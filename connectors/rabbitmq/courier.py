@@ -3,27 +3,24 @@
 import asyncio
 import secrets
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 import aiormq
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from pamqp.commands import Basic
-from pamqp.header import ContentHeader
 
 from connectors.hosts import AllowedHosts
 from connectors.parcels import TAKE_BYTES_MAX, Delivery, Intake, Parcel, message_key
 from connectors.pool import Pool
 from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
+from connectors.rabbitmq.envelope import open_envelope, seal_envelope
 from connectors.rabbitmq.session import Session, close_channel
 from pipeline.records.problem import ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.trigger import TriggerSettings
 
 TIMEOUT_S = 10.0
-_PERSISTENT = 2
-# The broker would send copies to the queues that the first two name. The rest are its own notes.
-_UNCOPIED_HEADERS = ("CC", "BCC", "x-delivery-count", "x-acquired-count")
 
 
 class RabbitCourier:
@@ -52,7 +49,7 @@ class RabbitCourier:
                 channel = await session.channel(confirms=True)
                 try:
                     async with asyncio.timeout(TIMEOUT_S):
-                        await _publish(channel, name, parcel.body, _properties(parcel.envelope, headers))
+                        await _publish(channel, name, parcel.body, open_envelope(parcel.envelope, headers))
                 finally:
                     await close_channel(channel)
 
@@ -77,18 +74,6 @@ async def _publish(channel: AbstractChannel, queue: str, body: bytes, properties
     except aiormq.PublishError:
         await channel.queue_declare(queue, durable=True)
         await publish()
-
-
-def _properties(envelope: bytes, headers: Mapping[str, str]) -> Basic.Properties:
-    header = ContentHeader()
-    with suppress(Exception):  # It comes from a Secret, which a tenant can write. The body is what counts.
-        header.unmarshal(envelope)
-    properties = header.properties
-    kept = {key: value for key, value in (properties.headers or {}).items() if key not in _UNCOPIED_HEADERS}
-    properties.headers = {**kept, **headers}
-    # A dead letter mustn't expire, and the broker takes no other user's id from us.
-    properties.delivery_mode, properties.expiration, properties.user_id = _PERSISTENT, None, None
-    return properties
 
 
 class _Intake:
@@ -136,7 +121,7 @@ class _Intake:
         )
         return Delivery(
             message_key(identity, message.body),
-            Parcel(message.body, _envelope(message)),
+            Parcel(message.body, seal_envelope(message.header)),
             again=bool(message.redelivered),
             ack=partial(settle, requeue=False),
             requeue=partial(settle, requeue=True),
@@ -146,11 +131,3 @@ class _Intake:
         with self._lease:
             if self._channel:
                 await close_channel(self._channel)
-
-
-def _envelope(message: DeliveredMessage) -> bytes:
-    try:
-        return message.header.marshal()
-    except (TypeError, ValueError, OverflowError):  # pamqp reads headers that it can't write, such as bytes.
-        message.header.properties.headers = None
-        return message.header.marshal()

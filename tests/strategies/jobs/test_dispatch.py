@@ -39,7 +39,7 @@ class World:
     """Messages are numbers. Each command is a generator, so that a crash can come between its steps."""
 
     def __init__(self, seed=0, messages=0, *, ids=True, **rules):
-        rules = Rules((TriggerRecord("q", "rabbitmq", "q", 1),), "t", strategy="dispatch", **rules)
+        rules = Rules((TriggerRecord("q", "rabbitmq", "q", 1),), template="t", strategy="dispatch", **rules)
         self.record = ScaledJobRecord("ns", "work", "uid", rules=rules)
         self.random, self.ids, self.now, self.numbers = random.Random(seed), ids, 0.0, count(1)
         self.queue, self.unacked, self.returns = deque(range(messages)), {}, Counter()
@@ -259,4 +259,5 @@ def test_a_snapshot_keeps_the_books():
     world = World(messages=5)
     while not world.unacked:
         world.step()
-    assert load_store(orjson.loads(dump_store(world.engine.store))) == world.engine.store
+    store = world.engine.store
+    assert load_store(orjson.loads(dump_store(store))) == store
