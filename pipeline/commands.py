@@ -67,6 +67,7 @@ class WriteStatus:
     namespace: str
     name: str
     status: dict[str, Any]  # a merge patch
+    kedas: bool = False  # the object is KEDA's own
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from pipeline.decisions import Decision, Mode
 from pipeline.events.process import CommandEnded
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
+from pipeline.specs.keda import KEDA_GROUP
 from pipeline.store.scaled_job import ScaledJobState, Sent
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch
@@ -128,11 +129,13 @@ class Turn:
         store, record = self.store, self.record
         store.decisions += 1
         about = {"namespace": record.namespace, "scaledJob": record.name}
+        if record.keda:
+            about["group"] = KEDA_GROUP
         decision = Decision(
             id=f"{store.run}-{store.decisions}",
             sequence=store.decisions,
             time=self.now,
-            mode=self._mode,
+            mode="shadow" if record.keda == "shadow" and self._mode != "replay" else self._mode,
             type=type,
             subject=f"{record.namespace}/{record.name}",
             data={**about, "reason": reason, "message": message, **data},

@@ -39,6 +39,8 @@ class JobCreator:
         blueprint = self._catalog.get(command.scaled_job)
         if blueprint is None:
             return Outcome("refused", "Gone", "the ScaledJob was deleted, or is no longer valid")
+        if blueprint.record.keda == "shadow":
+            return Outcome("refused", "Gone", "the ScaledJob has gone back to KEDA")
         if blueprint.record.paused:
             return Outcome("refused", "Paused", "the ScaledJob is paused")
         try:

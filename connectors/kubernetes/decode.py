@@ -7,6 +7,8 @@ from connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
     DISPATCHER_ANNOTATION,
     JOBS,
+    KEDA_LABEL,
+    KEDA_SCALED_JOBS,
     PAYLOAD_FINALIZER,
     SCALED_JOB_LABEL,
     SCALED_JOBS,
@@ -56,15 +58,36 @@ _DISRUPTIONS = frozenset(
 def decode_job(manifest: Object) -> JobRecord | None:
     """None unless it is a ScaledJob's, with the label that the watch selects by."""
     metadata = manifest["metadata"]
-    owner = _controller(metadata, SCALED_JOBS)
-    annotations = metadata.get("annotations") or {}
-    dispatcher = annotations.get(DISPATCHER_ANNOTATION)
-    holds_payload = bool(dispatcher) and PAYLOAD_FINALIZER in metadata.get("finalizers", ())
-    if owner is None and holds_payload:
-        owner = {"uid": dispatcher}  # An orphan's finalizer is still ours to take off.
+    owner = _controller(metadata, SCALED_JOBS) or _controller(metadata, KEDA_SCALED_JOBS)
+    if owner is None and _holds_payload(metadata):
+        # An orphan's finalizer is still ours to take off.
+        owner = {"uid": metadata["annotations"][DISPATCHER_ANNOTATION]}
     if owner is None or SCALED_JOB_LABEL not in (metadata.get("labels") or ()):
         return None
-    status = manifest.get("status") or {}
+    return _job_record(manifest, owner["uid"])
+
+
+def decode_keda_job(manifest: Object) -> JobRecord | None:
+    """KEDA goes by its label alone, so one that has lost its owner still counts."""
+    metadata = manifest["metadata"]
+    labels, owner = metadata.get("labels") or {}, _controller(metadata, KEDA_SCALED_JOBS)
+    if KEDA_LABEL not in labels or SCALED_JOB_LABEL in labels:
+        return None
+    by_name = owner_by_name(metadata["namespace"], labels[KEDA_LABEL])
+    return _job_record(manifest, owner["uid"] if owner else by_name)
+
+
+def owner_by_name(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}"
+
+
+def _holds_payload(metadata: Object) -> bool:
+    dispatcher = (metadata.get("annotations") or {}).get(DISPATCHER_ANNOTATION)
+    return bool(dispatcher) and PAYLOAD_FINALIZER in metadata.get("finalizers", ())
+
+
+def _job_record(manifest: Object, scaled_job: str) -> JobRecord:
+    metadata, status = manifest["metadata"], manifest.get("status") or {}
     # SuccessCriteriaMet and FailureTarget come earlier, while pods may still run.
     end = next((each for each in _true_conditions(status) if each["type"] in ("Complete", "Failed")), None)
     ended_at = end and (end.get("lastTransitionTime") or metadata.get("creationTimestamp"))
@@ -74,7 +97,7 @@ def decode_job(manifest: Object) -> JobRecord | None:
         namespace=metadata["namespace"],
         name=metadata["name"],
         uid=metadata["uid"],
-        scaled_job=owner["uid"],
+        scaled_job=scaled_job,
         template=annotations.get(TEMPLATE_ANNOTATION, ""),
         version=metadata["resourceVersion"],
         ended=end["type"] if end else None,
@@ -88,8 +111,10 @@ def decode_job(manifest: Object) -> JobRecord | None:
         succeeded_pods=status.get("succeeded", 0),
         started_at=datetime.fromisoformat(started_at).timestamp() if started_at else 0.0,
         deadline_for=tuple(annotations.get(DEADLINE_ANNOTATION, "").split()),
-        dispatched_by=metadata["labels"][SCALED_JOB_LABEL] if dispatcher else "",
-        holds_payload=holds_payload,
+        dispatched_by=metadata["labels"].get(SCALED_JOB_LABEL, "")
+        if annotations.get(DISPATCHER_ANNOTATION)
+        else "",
+        holds_payload=_holds_payload(metadata),
     )
 
 

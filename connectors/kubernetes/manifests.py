@@ -4,7 +4,17 @@ import hashlib
 
 import orjson
 
-from connectors.kubernetes.resources import JOBS, SCALED_JOB_LABEL, SCALED_JOBS, TEMPLATE_ANNOTATION, Object
+from connectors.kubernetes.resources import (
+    JOBS,
+    KEDA_GENERATION_ANNOTATION,
+    KEDA_LABEL,
+    KEDA_SCALED_JOBS,
+    SCALED_JOB_LABEL,
+    SCALED_JOBS,
+    TAKEOVER_ANNOTATION,
+    TEMPLATE_ANNOTATION,
+    Object,
+)
 from pipeline.specs.reading import PAUSE_ANNOTATIONS, Blueprint
 
 _LABEL_LENGTH_MAX = 63
@@ -13,7 +23,11 @@ _EXCLUDED_LABELS = "scaledjob.keda.sh/job-excluded-labels"
 # With these, Argo CD or Helm would take a Job for its own, and might prune it while it works.
 _FOREIGN_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
 _FOREIGN_ANNOTATION_PREFIXES = ("argocd.argoproj.io/", "meta.helm.sh/", "helm.sh/")
-_UNCOPIED_ANNOTATIONS = ("kubectl.kubernetes.io/last-applied-configuration", *PAUSE_ANNOTATIONS)
+_UNCOPIED_ANNOTATIONS = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    TAKEOVER_ANNOTATION,
+    *PAUSE_ANNOTATIONS,
+)
 _JOB_UID_VARIABLE = {
     "name": "JOBTIDE_JOB_UID",
     "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['batch.kubernetes.io/controller-uid']"}},
@@ -61,6 +75,10 @@ def _metadata(blueprint: Blueprint, label: str) -> Object:
         for key, value in blueprint.annotations.items()
         if key not in _UNCOPIED_ANNOTATIONS and not key.startswith(_FOREIGN_ANNOTATION_PREFIXES)
     }
+    if record.keda:
+        # KEDA counts Jobs by this label, and its rollout deletes those without this annotation.
+        labels[KEDA_LABEL] = label
+        annotations[KEDA_GENERATION_ANNOTATION] = str(record.generation)
     return {
         "labels": labels | {SCALED_JOB_LABEL: label, "app.kubernetes.io/managed-by": "jobtide"},
         "annotations": annotations | {TEMPLATE_ANNOTATION: record.rules.template},
@@ -68,7 +86,7 @@ def _metadata(blueprint: Blueprint, label: str) -> Object:
         # and all that it does is make a foreground deletion of the ScaledJob wait for its Jobs.
         "ownerReferences": [
             {
-                "apiVersion": SCALED_JOBS.api_version,
+                "apiVersion": (KEDA_SCALED_JOBS if record.keda else SCALED_JOBS).api_version,
                 "kind": SCALED_JOBS.kind,
                 "name": record.name,
                 "uid": record.uid,
@@ -85,6 +103,8 @@ def _spec(blueprint: Blueprint, label: str) -> Object:
     metadata = template["metadata"] = template.get("metadata") or {}
     if isinstance(metadata, dict) and isinstance(labels := metadata.get("labels") or {}, dict):
         metadata["labels"] = labels | {SCALED_JOB_LABEL: label}
+        if blueprint.record.keda:
+            metadata["labels"][KEDA_LABEL] = label
     pod = template["spec"]
     pod["restartPolicy"] = pod.get("restartPolicy") or "OnFailure"
     for containers in (pod["containers"], pod.get("initContainers")):

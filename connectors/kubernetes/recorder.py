@@ -13,7 +13,7 @@ from http import HTTPStatus
 
 from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from connectors.kubernetes.errors import ApiError, shorten
-from connectors.kubernetes.resources import EVENTS, SCALED_JOBS, Object
+from connectors.kubernetes.resources import EVENTS, SCALED_JOBS, Object, Resource
 from pipeline.events import Clock
 
 DELAY_S = 1.0  # by then the creates that an Event tells of have been sent
@@ -36,6 +36,7 @@ class _Series:
     reason: str
     event_name: str
     first_at: float
+    owner: Resource
     last_at: float = 0.0
     warning: bool = False
     message: str = ""
@@ -55,13 +56,21 @@ class EventRecorder:
         self._logged_statuses: set[int] = set()
 
     def record(
-        self, namespace: str, name: str, uid: str, *, warning: bool, reason: str, message: str
+        self,
+        namespace: str,
+        name: str,
+        uid: str,
+        *,
+        warning: bool,
+        reason: str,
+        message: str,
+        owner: Resource = SCALED_JOBS,
     ) -> None:
         key, now = (uid, reason), self._clock()
         series = self._series.get(key)
         if series is None:
             event_name = f"{name[:200].rstrip('.-')}.{secrets.token_hex(8)}"
-            series = self._series[key] = _Series(namespace, name, uid, reason, event_name, first_at=now)
+            series = self._series[key] = _Series(namespace, name, uid, reason, event_name, now, owner)
             if len(self._series) > SERIES_MAX:
                 self._unwritten.pop(self._series.popitem(last=False)[0], None)
         self._series.move_to_end(key)
@@ -127,8 +136,8 @@ def _event(series: _Series) -> Object:
     return _latest(series) | {
         "metadata": {"name": series.event_name},
         "involvedObject": {
-            "apiVersion": SCALED_JOBS.api_version,
-            "kind": SCALED_JOBS.kind,
+            "apiVersion": series.owner.api_version,
+            "kind": series.owner.kind,
             "namespace": series.namespace,
             "name": series.name,
             "uid": series.uid,

@@ -5,11 +5,15 @@ from typing import Any
 from urllib.parse import quote
 
 from pipeline.specs.base import GROUP, VERSION
+from pipeline.specs.keda import KEDA_GROUP
 
 Object = dict[str, Any]
 
 SCALED_JOB_LABEL = f"{GROUP}/scaledjob"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
+TAKEOVER_ANNOTATION = f"{GROUP}/takeover"
+KEDA_LABEL = "scaledjob.keda.sh/name"
+KEDA_GENERATION_ANNOTATION = "scaledjob.keda.sh/generation"
 DEADLINE_ANNOTATION = f"{GROUP}/deadline-for"
 PAYLOAD_FINALIZER = f"{GROUP}/payload"
 PAYLOAD_ANNOTATION = f"{GROUP}/payload-secret"
@@ -36,6 +40,7 @@ class Resource:
 
 
 SCALED_JOBS = Resource(GROUP, VERSION, "ScaledJob", "scaledjobs")
+KEDA_SCALED_JOBS = Resource(KEDA_GROUP, "v1alpha1", "ScaledJob", "scaledjobs")
 JOBS = Resource("batch", "v1", "Job", "jobs")
 PODS = Resource("", "v1", "Pod", "pods")
 EVENTS = Resource("", "v1", "Event", "events")

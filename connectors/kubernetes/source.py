@@ -4,14 +4,26 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, TypeVar, get_args
 
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.decode import decode_job, decode_pod
-from connectors.kubernetes.resources import JOBS, PODS, SCALED_JOB_LABEL, SCALED_JOBS, Object
-from connectors.kubernetes.watch import Watch
+from connectors.kubernetes.decode import decode_job, decode_keda_job, decode_pod
+from connectors.kubernetes.keda import read_kedas
+from connectors.kubernetes.keda_jobs import KedaJobs
+from connectors.kubernetes.resources import (
+    JOBS,
+    KEDA_LABEL,
+    KEDA_SCALED_JOBS,
+    PODS,
+    SCALED_JOB_LABEL,
+    SCALED_JOBS,
+    Object,
+    Resource,
+)
+from connectors.kubernetes.watch import Observer, Watch
 from pipeline.events import Clock, Emit, Event
 from pipeline.events.cluster import (
     JobChanged,
@@ -24,13 +36,15 @@ from pipeline.events.cluster import (
     ScaledJobDeleted,
 )
 from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import ScaledJobRecord
+from pipeline.records.scaled_job import KedaRole, ScaledJobRecord
 from pipeline.records.workload import JobRecord, PodRecord
+from pipeline.specs.keda import is_kedas
 from pipeline.specs.reading import Blueprint, read_scaled_job
 
 log = logging.getLogger(__name__)
 
 Record = TypeVar("Record", JobRecord, PodRecord)
+_Read = Callable[[Object], tuple[ScaledJobRecord, Blueprint | None]]
 
 
 class ClusterSource:
@@ -43,20 +57,24 @@ class ClusterSource:
         catalog: Catalog,
         *,
         pod_watch: bool = True,
+        keda: KedaRole | None = None,
     ) -> None:
         """No namespaces means all."""
         scopes = list(dict.fromkeys(namespaces)) or [""]
-        outlet = _Outlet(emit, clock, len(scopes))
-        jobs = _Workloads("jobs", outlet, decode_job, lambda job: job.scaled_job, JobChanged, JobDeleted)
-        pods = _Workloads("pods", outlet, decode_pod, lambda pod: pod.job_uid, PodChanged, PodDeleted)
+        outlet = _Outlet(emit, clock, dict.fromkeys(get_args(Kind), len(scopes) * (2 if keda else 1)))
+        subjects = _subjects(outlet, catalog, SCALED_JOBS, read_scaled_job, decode_job, SCALED_JOB_LABEL)
+        if keda:
+            outlet = replace(outlet, emit=KedaJobs(emit).emit)
+            read, selector = partial(read_kedas, mode=keda), f"{KEDA_LABEL},!{SCALED_JOB_LABEL}"
+            subjects += _subjects(outlet, catalog, KEDA_SCALED_JOBS, read, decode_keda_job, selector)
+        # While people switch, either kind of ScaledJob may be yet to come, or gone.
+        optional = (SCALED_JOBS, KEDA_SCALED_JOBS) if keda else ()
         self._watches = [
-            Watch(client, resource, observer, namespace=namespace, selector=selector)
-            for resource, observer, selector in (
-                (SCALED_JOBS, _ScaledJobs(outlet, catalog), ""),
-                (JOBS, jobs, SCALED_JOB_LABEL),
-                (PODS, pods, SCALED_JOB_LABEL),
+            Watch(
+                client, resource, observer, namespace=scope, selector=selector, optional=resource in optional
             )
-            for namespace in scopes
+            for resource, observer, selector in subjects
+            for scope in scopes
             if pod_watch or resource is not PODS
         ]
 
@@ -76,17 +94,31 @@ class ClusterSource:
 class _Outlet:
     emit: Emit
     clock: Clock
-    watches_per_kind: int
+    lists_left: dict[Kind, int]
+
+
+def _subjects(
+    outlet: _Outlet,
+    catalog: Catalog,
+    owners: Resource,
+    read: _Read,
+    decode: Callable[[Object], JobRecord | None],
+    selector: str,
+) -> list[tuple[Resource, Observer, str]]:
+    """What to watch for one kind of ScaledJob."""
+    jobs = _Workloads("jobs", outlet, decode, lambda job: job.scaled_job, JobChanged, JobDeleted)
+    pods = _Workloads("pods", outlet, decode_pod, lambda pod: pod.job_uid, PodChanged, PodDeleted)
+    return [(owners, _ScaledJobs(outlet, catalog, read), ""), (JOBS, jobs, selector), (PODS, pods, selector)]
 
 
 class _Reporter(ABC):
     """The observer of all the watches on one kind."""
 
     def __init__(self, kind: Kind, outlet: _Outlet) -> None:
-        self._kind = kind
+        self._kind: Kind = kind
         self._emit = outlet.emit
         self._clock = outlet.clock
-        self._lists_left = outlet.watches_per_kind
+        self._lists_left = outlet.lists_left
 
     @abstractmethod
     def changed(self, manifest: Object) -> None: ...
@@ -95,8 +127,8 @@ class _Reporter(ABC):
     def deleted(self, uid: str, last: Object | None) -> None: ...
 
     def listed(self) -> None:
-        self._lists_left -= 1
-        if not self._lists_left:
+        self._lists_left[self._kind] -= 1
+        if not self._lists_left[self._kind]:
             self._emit(Listed(self._clock(), self._kind))
 
     def _log_unreadable(self, manifest: Object, error: Exception) -> None:
@@ -109,11 +141,13 @@ class _Reporter(ABC):
 class _Seen:
     inputs: tuple[object, ...]  # what a blueprint depends on; a status write changes none of it
     announced: tuple[int, bool]  # generation, paused
+    keda: KedaRole | None
 
 
 class _ScaledJobs(_Reporter):
-    def __init__(self, outlet: _Outlet, catalog: Catalog) -> None:
+    def __init__(self, outlet: _Outlet, catalog: Catalog, read: _Read) -> None:
         super().__init__("scaledjobs", outlet)
+        self._read_valid = read
         self._catalog = catalog
         self._seen: dict[str, _Seen] = {}
 
@@ -128,7 +162,10 @@ class _ScaledJobs(_Reporter):
         if before and before.inputs == inputs:
             return
         record, blueprint = self._read(manifest)
-        now = self._seen[uid] = _Seen(inputs, (record.generation, record.paused))
+        if before and before.keda != record.keda:
+            self.deleted(uid, None)  # nothing that a shadow has imagined may count in earnest
+            before = None
+        now = self._seen[uid] = _Seen(inputs, (record.generation, record.paused), record.keda)
         if before and before.announced == now.announced:
             self._catalog.refresh(uid, blueprint)
         else:
@@ -142,13 +179,14 @@ class _ScaledJobs(_Reporter):
 
     def _read(self, manifest: Object) -> tuple[ScaledJobRecord, Blueprint | None]:
         try:
-            return read_scaled_job(manifest)
+            return self._read_valid(manifest)
         except Exception as error:  # One tenant's object must not stop everyone's watch.
             self._log_unreadable(manifest, error)
             metadata = manifest["metadata"]
             identity = (metadata["namespace"], metadata["name"], metadata["uid"], metadata["generation"])
             problem = Problem("InvalidSpec", f"spec: can't be read ({type(error).__name__})")
-            return ScaledJobRecord(*identity, problem=problem), None
+            keda: KedaRole | None = "shadow" if is_kedas(manifest) else None
+            return ScaledJobRecord(*identity, problem=problem, keda=keda), None
 
 
 class _Workloads(_Reporter, Generic[Record]):

@@ -24,6 +24,7 @@ SLICE_S = 0.002  # how long a run of objects may hold the event loop
 # After these the version to resume from is worthless: the CRD was removed, the version has expired, or
 # it is ahead of a server that was restored from a backup.
 _START_OVER = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)
+_ABSENT = (HTTPStatus.NOT_FOUND, "Absent")
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,10 @@ class Watch:
         *,
         namespace: str = "",
         selector: str = "",
+        optional: bool = False,
     ) -> None:
+        """An `optional` kind has no objects for as long as its CRD is missing."""
+        self._optional = optional
         self._client = client
         self._resource = resource
         self._observer = observer
@@ -82,7 +86,9 @@ class Watch:
                 retry_after_s = error.retry_after_s
                 if error.status in _START_OVER or error.reason == UNREADABLE:
                     self._version = ""
-                if error.status != HTTPStatus.GONE:
+                if error.status == HTTPStatus.NOT_FOUND and self._optional:
+                    self._note_absence()
+                elif error.status != HTTPStatus.GONE:
                     self._note_failure(error)
             # Going by duration also slows a server that ends each watch at once, without an error.
             lasted = time.monotonic() - started > BACKOFF_MAX_S
@@ -106,6 +112,9 @@ class Watch:
             self._observer.deleted(self._uids.pop(key), None)
             await self._share_loop()
         self._version = metadata["resourceVersion"]
+        self._end_first_list()
+
+    def _end_first_list(self) -> None:
         if not self._listed:
             self._listed = True
             self._observer.listed()
@@ -159,6 +168,17 @@ class Watch:
         if time.monotonic() > self._slice_ends:
             await asyncio.sleep(0)
             self._slice_ends = time.monotonic() + SLICE_S
+
+    def _note_absence(self) -> None:
+        if self._cause != _ABSENT:
+            resource = self._resource
+            log.warning(
+                "The CRD %s.%s is not installed; going on without it", resource.plural, resource.group
+            )
+        self._failure, self._cause = None, _ABSENT
+        while self._uids:
+            self._observer.deleted(self._uids.popitem()[1], None)
+        self._end_first_list()
 
     def _note_failure(self, error: ApiError) -> None:
         self._failure = f"can't watch {self._subject}: {self._explain(error)}"

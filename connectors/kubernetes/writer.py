@@ -9,6 +9,7 @@ from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.creating import JobCreator
 from connectors.kubernetes.errors import ApiError
+from connectors.kubernetes.keda import write_keda_status
 from connectors.kubernetes.lanes import Lanes
 from connectors.kubernetes.outcomes import Outcome, outcome_of
 from connectors.kubernetes.upkeep import delete_job, explain_job, set_deadline, write_status
@@ -84,7 +85,8 @@ class ClusterWriter:
                         return await self._creator.create(command)
                 case WriteStatus():
                     async with self._statuses.turn(command.namespace):
-                        return await write_status(self._client, command)
+                        write = write_keda_status if command.kedas else write_status
+                        return await write(self._client, command)
                 case DeleteJob():
                     async with self._chores.turn(command.namespace):
                         return await delete_job(self._client, command)

@@ -1,5 +1,6 @@
 from itertools import chain
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -16,6 +17,7 @@ from jobtide.cli.serving import (
 from jobtide.cli.values import Parsed, parse_address, parse_size, setting, switch
 from jobtide.runtime.options import EventSource, RunOptions
 from jobtide.streams.topics import open_topic
+from pipeline.records.scaled_job import KedaRole
 
 
 def _parse_log(text: str) -> Path | Topic:
@@ -30,6 +32,12 @@ def _parse_log(text: str) -> Path | Topic:
 @namespace_option
 @setting("--http", type=Parsed("host:port", parse_address), help="Serve /healthz, /readyz and /metrics here.")
 @switch("--dry-run", default=False, help="Decide and log, but write nothing to the cluster.")
+@setting(
+    "--keda",
+    type=click.Choice(get_args(KedaRole)),
+    help="Also decide on KEDA's ScaledJobs. shadow writes nothing for them; takeover runs those that are"
+    " annotated for it.",
+)
 @allow_host_option
 @cluster_secrets_option
 @setting(
@@ -56,6 +64,7 @@ def run(
     namespace: tuple[list[str], ...],
     http: tuple[str, int] | None,
     dry_run: bool,
+    keda: KedaRole | None,
     allow_host: tuple[list[HostPattern], ...],
     cluster_secrets: str | None,
     events: tuple[EventSource, ...],
@@ -82,6 +91,7 @@ def run(
         namespaces=tuple(chain(*namespace)),
         http=http,
         dry_run=dry_run,
+        keda=keda,
         allowed_hosts=tuple(chain(*allow_host)),
         cluster_secrets=cluster_secrets or "",
         pod_watch=pod_watch,

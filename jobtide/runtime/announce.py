@@ -3,10 +3,12 @@
 import logging
 
 from connectors.kubernetes.recorder import EventRecorder
+from connectors.kubernetes.resources import KEDA_SCALED_JOBS, SCALED_JOBS
 from pipeline.commands import WriteStatus
 from pipeline.decisions import Decision
 from pipeline.events import Event
 from pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
+from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.stage import Output
 
 _EVENT_REASONS = {
@@ -25,7 +27,7 @@ def summarize(decision: Decision) -> str:
     count = len(data.get("jobs", ()))
     jobs = f"{count} Job" if count == 1 else f"{count} Jobs"
     lead = {
-        "jobs.create": f"Creating {jobs}",
+        "jobs.create": f"Would create {jobs}" if decision.mode == "shadow" else f"Creating {jobs}",
         "jobs.delete": f"Deleting {jobs}",
         "jobs.held": "Work waits",
         "jobs.deadline": "Setting a deadline",
@@ -37,16 +39,17 @@ def summarize(decision: Decision) -> str:
 class Announcer:
     def __init__(self, recorder: EventRecorder | None) -> None:
         self._recorder = recorder
-        self._uids: dict[str, str] = {}  # by namespace/name
-        self._subjects: dict[str, str] = {}
+        self._uids: dict[tuple[str, bool], str] = {}  # by `_key`
+        self._records: dict[str, ScaledJobRecord] = {}
         self._readiness: dict[str, str] = {}  # the reason last announced, by UID
 
     def __call__(self, event: Event, output: Output) -> None:
         if isinstance(event, ScaledJobChanged):
-            subject = self._subjects[event.record.uid] = f"{event.record.namespace}/{event.record.name}"
-            self._uids[subject] = event.record.uid
+            self._records[event.record.uid] = event.record
+            self._uids[_key(event.record)] = event.record.uid
         elif isinstance(event, ScaledJobDeleted):
-            self._uids.pop(self._subjects.pop(event.uid, ""), None)
+            if record := self._records.pop(event.uid, None):
+                self._uids.pop(_key(record), None)
             self._readiness.pop(event.uid, None)
         for decision in output.decisions:
             self._announce(decision)
@@ -59,8 +62,9 @@ class Announcer:
         fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
         del fields["message"]
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
-        if decision.type in _EVENT_REASONS and decision.subject in self._uids:
-            self._record(self._uids[decision.subject], warning, _EVENT_REASONS[decision.type], text)
+        uid = self._uids.get((decision.subject, "group" in decision.data))
+        if decision.type in _EVENT_REASONS and uid:
+            self._record(uid, warning, _EVENT_REASONS[decision.type], text)
 
     def _note_readiness(self, command: WriteStatus) -> None:
         ready = command.status["conditions"][0]
@@ -74,6 +78,14 @@ class Announcer:
         self._record(command.scaled_job, warning, reason, text)
 
     def _record(self, uid: str, warning: bool, reason: str, text: str) -> None:
-        if self._recorder:
-            namespace, _, name = self._subjects[uid].partition("/")
-            self._recorder.record(namespace, name, uid, warning=warning, reason=reason, message=text)
+        record = self._records[uid]
+        if self._recorder and record.keda != "shadow":
+            owner = KEDA_SCALED_JOBS if record.keda else SCALED_JOBS
+            self._recorder.record(
+                record.namespace, record.name, uid, warning=warning, reason=reason, message=text, owner=owner
+            )
+
+
+def _key(record: ScaledJobRecord) -> tuple[str, bool]:
+    """One of KEDA's may have the same name as one of ours."""
+    return f"{record.namespace}/{record.name}", bool(record.keda)

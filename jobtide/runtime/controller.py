@@ -24,6 +24,7 @@ from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
 from jobtide.runtime.process import cluster_client, couriers, queue_connectors, stop_on_signals
 from jobtide.runtime.routes import Routes
+from jobtide.runtime.shadow import ShadowReport
 from jobtide.runtime.streams import Streams
 from jobtide.runtime.triggers import Triggers
 from jobtide.web.probes import probe_routes
@@ -67,7 +68,13 @@ class _Controller:
             couriers(allowed), Routes(resolver), Payloads(client, catalog), catalog, driver.emit, clock
         )
         self._source = ClusterSource(
-            client, options.namespaces, driver.emit, clock, catalog, pod_watch=options.pod_watch
+            client,
+            options.namespaces,
+            driver.emit,
+            clock,
+            catalog,
+            pod_watch=options.pod_watch,
+            keda=options.keda,
         )
         self._writer = (
             DryRunWriter(driver)
@@ -78,6 +85,9 @@ class _Controller:
         self._metrics = Metrics(engine.store)
         self._streams = Streams(options, driver, clock, list(stages))
         self._metrics.registry.register(self._streams)
+        self._shadow = ShadowReport(engine.store) if options.keda else None
+        if self._shadow:
+            self._metrics.registry.register(self._shadow)
         driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
 
     async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
@@ -94,10 +104,12 @@ class _Controller:
         scope = ", ".join(options.namespaces) or "all namespaces"
         log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
         async with asyncio.TaskGroup() as group:
-            parts = (self._driver, self._source, self._recorder, self._streams)
+            parts = (self._driver, self._source, self._recorder, self._streams, self._shadow)
             tasks = [group.create_task(part.run()) for part in parts if part]
             await stop.wait()
             self._driver.emit(Stopping(self._clock()))
+            if self._shadow:
+                self._shadow.summarize()
             await self._writer.drain(_DRAIN_S)
             if self._recorder:
                 await self._recorder.flush(1.0)
@@ -112,7 +124,8 @@ class _Controller:
         for command in output.commands:
             if isinstance(command, MeasureQueues):
                 self._triggers.measure(command.scaled_job, closely=command.closely)
-                done = partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done")
-                self._driver.emit_soon(done)
-            else:
+            elif not (self._shadow and self._shadow.covers(command.scaled_job)):
                 self._writer.submit(command)
+                continue
+            done = partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done")
+            self._driver.emit_soon(done)

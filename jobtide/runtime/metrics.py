@@ -10,10 +10,11 @@ from prometheus_client.registry import Collector
 
 from pipeline.events import Event
 from pipeline.events.process import CommandEnded
+from pipeline.specs.keda import KEDA_GROUP
 from pipeline.stage import Output
 from pipeline.store.store import Store
 
-_SCALED_JOB = ["namespace", "scaledjob"]
+_SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
 
 
 class Metrics(Collector):
@@ -55,7 +56,7 @@ class Metrics(Collector):
         waiting = GaugeMetricFamily(
             "jobtide_messages_waiting", "Messages that wait; absent while unknown.", labels=_SCALED_JOB
         )
-        jobs = GaugeMetricFamily("jobtide_jobs", "Unfinished Jobs.", labels=[*_SCALED_JOB, "state"])
+        jobs = GaugeMetricFamily("jobtide_jobs", "Unfinished Jobs.", labels=["state", *_SCALED_JOB])
         unclaimed = GaugeMetricFamily(
             "jobtide_jobs_unclaimed", "Unfinished Jobs that can still take work.", labels=_SCALED_JOB
         )
@@ -65,12 +66,14 @@ class Metrics(Collector):
         for state in self._store.scaled_jobs.values():
             if state.record is None:
                 continue
-            labels = [state.record.namespace, state.record.name]
+            labels = [state.record.namespace, state.record.name, *([KEDA_GROUP] if state.record.keda else [])]
             ready.add_metric(labels, state.problem is None)
             if state.waiting is not None:
                 waiting.add_metric(labels, state.waiting)
-            jobs.add_metric([*labels, "pending"], state.pending)
-            jobs.add_metric([*labels, "running"], state.unfinished - state.pending)
+            if state.record.keda == "shadow":
+                continue  # some of its Jobs are imagined
+            jobs.add_metric(["pending", *labels], state.pending)
+            jobs.add_metric(["running", *labels], state.unfinished - state.pending)
             unclaimed.add_metric(labels, len(state.ledger.room))
             created.add_metric(labels, state.creation.created)
         yield from (ready, waiting, jobs, unclaimed, created)

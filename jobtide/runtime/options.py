@@ -3,6 +3,7 @@ from pathlib import Path
 
 from connectors.hosts import HostPattern
 from connectors.topics import Topic
+from pipeline.records.scaled_job import KedaRole
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,7 @@ class RunOptions:
     namespaces: tuple[str, ...] = ()  # none means all
     http: tuple[str, int] | None = None
     dry_run: bool = False
+    keda: KedaRole | None = None
     allowed_hosts: tuple[HostPattern, ...] = ()
     cluster_secrets: str = ""  # the namespace that ClusterTriggerAuthentications read; none refuses them
     pod_watch: bool = True

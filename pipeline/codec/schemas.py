@@ -13,6 +13,7 @@ from pipeline.specs.base import Spec
 class _AboutScaledJob(Spec):
     namespace: str
     scaled_job: str
+    group: str = Field("jobtide.dev", description="keda.sh, where the ScaledJob is KEDA's own object.")
     reason: str = Field(description="A CamelCase code.")
     message: str = Field(description="A sentence for people.")
 

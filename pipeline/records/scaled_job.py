@@ -7,6 +7,7 @@ from pipeline.records.problem import Problem
 
 Strategy = Literal["exact", "default", "custom", "accurate", "eager"]
 Combination = Literal["max", "min", "avg", "sum"]
+KedaRole = Literal["shadow", "takeover"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +77,4 @@ class ScaledJobRecord:
     paused: bool = False
     problem: Problem | None = None  # the spec is invalid, and `rules` mean nothing
     saved: SavedStatus = SavedStatus()
+    keda: KedaRole | None = None  # what jobtide does with it, if it is KEDA's own object

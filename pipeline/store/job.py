@@ -86,3 +86,4 @@ class JobChange:
     before: Phase
     restarted: bool = False  # its worker began anew, though it was never seen to stop
     claimed: bool = False  # its worker has said that it has its work
+    new: bool = False  # this process neither made it nor knew of it

@@ -18,6 +18,7 @@ from pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 from pipeline.store import reports, workloads
 from pipeline.store.dispatching import Dispatching, Held
+from pipeline.store.scaled_job import ScaledJobState
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch, Touched
 from pipeline.store.trigger import TriggerState
@@ -70,6 +71,11 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
         for job in [job for job in state.jobs.values() if job.record is None]:
             store.remove_job(event.uid, state.record.namespace, job)
         reports.listen(store, state.record, None)
+        if state.record.keda:  # it may come back in another role, in which only its Jobs still count
+            blank = store.scaled_jobs[event.uid] = ScaledJobState()
+            for job in state.jobs.values():
+                job.seats = ()
+                blank.add_job(job)
         state.record = None
         store.drop_if_unused(event.uid)
         if state.dispatch:

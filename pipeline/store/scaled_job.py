@@ -1,5 +1,6 @@
 """Everything that is known of one ScaledJob."""
 
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -138,6 +139,17 @@ class LevelPeriod:
 
 
 @dataclass(slots=True)
+class Shadow:
+    """The Jobs that jobtide would have made, beside KEDA's."""
+
+    by_jobtide: int = 0
+    by_keda: int = 0
+    unmatched: OrderedDict[str, None] = field(default_factory=OrderedDict)  # KEDA has yet to make these
+    matched: int = 0
+    lead_s: float = 0.0  # from jobtide's decision to KEDA's Job, over all that are matched
+
+
+@dataclass(slots=True)
 class ScaledJobState:
     record: ScaledJobRecord | None = None  # None while only its Jobs are known
     template_since: float = 0.0
@@ -162,6 +174,8 @@ class ScaledJobState:
     deadlines: Deadlines = field(default_factory=Deadlines)
     level_period: LevelPeriod = field(default_factory=LevelPeriod)
     dispatch: Dispatching | None = None  # once it dispatches, or has a Job that was dispatched
+    shadow: Shadow = field(default_factory=Shadow)
+    handover_at: float | None = None  # from KEDA
 
     @property
     def pending(self) -> int:

@@ -22,6 +22,7 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
         state, job = store.state_of(record.scaled_job), None
     # A new Job changes the counts, and one that we made ends a refusal.
     matters = job is None or state.creation.refusal is not None or job.template != record.template
+    new = job is None
     if job is None:
         job = JobState(record.name, store.now, record.template)
         store.add_job(record.scaled_job, record.namespace, job)
@@ -40,6 +41,7 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
         if pod.job_uid in ("", record.uid):
             _attach(job, pod)
     change = state.refresh_job(job, store.now)
+    change.new = new
     if store.early_claims and store.early_claims.pop(f"{record.namespace}/{record.uid}", False):
         change.claimed = job.claim_reported = True
     if matters or change.claimed or job.phase is not change.before or record.failure or strays:

@@ -45,6 +45,8 @@ def _inputs(turn: Turn, plan: Plan) -> dict[str, object]:
 def _create(turn: Turn, plan: Plan, count: int) -> None:
     state, record = turn.state, turn.record
     creation, prefix = state.creation, name_prefix(record)
+    if record.keda == "shadow":
+        prefix += "shadow-"  # never to be taken for a real Job
     names: list[str] = []
     while len(names) < count:
         creation.sequence += 1
@@ -65,6 +67,9 @@ def _create(turn: Turn, plan: Plan, count: int) -> None:
         else:
             state.ledger.set_room(name, state.ledger.capacity)
         _send(turn, job, retry=False)
+    if record.keda == "shadow":
+        state.shadow.by_jobtide += count
+        state.shadow.unmatched |= dict.fromkeys(names)
 
 
 def _explain(turn: Turn, plan: Plan) -> str:

@@ -23,7 +23,7 @@ _KUBELET_CONDITIONS = ("Ready", "ContainersReady")
 
 def sweep(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
-    if turn.halted:
+    if turn.halted or turn.record.keda == "shadow":
         state.sweep.surplus_since, state.sweep.idle_outdated = None, 0
         return
     outdated = state.unfinished > state.unfinished_by_template.get(rules.template, 0)

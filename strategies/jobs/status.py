@@ -37,7 +37,9 @@ def report_status(turn: Turn) -> None:
     if status != reporting.written:
         reporting.writing, reporting.earliest = status, turn.now + _INTERVAL_S
         record = turn.record
-        command = WriteStatus(turn.command_id(), record.uid, record.namespace, record.name, status)
+        command = WriteStatus(
+            turn.command_id(), record.uid, record.namespace, record.name, status, bool(record.keda)
+        )
         turn.send(command, Sent("status"))
 
 

@@ -35,9 +35,11 @@ def is_finished(job):
 
 
 class ScaledJobs:
+    GROUP, LABEL = "jobtide.dev", "jobtide.dev/scaledjob"
+
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api
-        self.path = f"/apis/jobtide.dev/v1alpha1/namespaces/{namespace}/scaledjobs"
+        self.path = f"/apis/{self.GROUP}/v1alpha1/namespaces/{namespace}/scaledjobs"
         self.jobs_path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
         self.seen_at = defaultdict(dict)  # by ScaledJob, then by the UID of each Job that it ever had
         self.unfinished = defaultdict(set)
@@ -56,7 +58,7 @@ class ScaledJobs:
     async def _watch(self):
         async with aclosing(self._api.watch(self.jobs_path)) as changes:
             async for change, job in changes:
-                owner = job["metadata"].get("labels", {}).get("jobtide.dev/scaledjob")
+                owner = job["metadata"].get("labels", {}).get(self.LABEL)
                 uid = job["metadata"]["uid"]
                 self.seen_at[owner].setdefault(uid, time.time())
                 if change == "DELETED" or is_finished(job):
@@ -79,11 +81,11 @@ class ScaledJobs:
         assert self.created(name) == count
 
     async def jobs(self, name):
-        return (await self._api.get(self.jobs_path, labelSelector=f"jobtide.dev/scaledjob={name}"))["items"]
+        return (await self._api.get(self.jobs_path, labelSelector=f"{self.LABEL}={name}"))["items"]
 
     async def apply(self, name, job_spec, *triggers, **spec):
         manifest = {
-            "apiVersion": "jobtide.dev/v1alpha1",
+            "apiVersion": f"{self.GROUP}/v1alpha1",
             "kind": "ScaledJob",
             "metadata": {"name": name},
             "spec": {"jobTargetRef": job_spec, "triggers": triggers, **spec},

@@ -10,8 +10,12 @@ from tests.servers.kubernetes import Cluster
 
 @cache
 def install_crds(cluster: Cluster) -> None:
-    """Apply them as a user would, once for each cluster, and block until they are served."""
-    definitions = crds()
+    """Once for each cluster."""
+    install(cluster, crds())
+
+
+def install(cluster: Cluster, definitions: list[dict]) -> None:
+    """Apply them as a user would, and block until they are served."""
     cluster.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(definitions))
     for definition in definitions:
         # `kubectl wait` for a condition fails outright while a new CRD has no conditions yet.
