@@ -7,6 +7,7 @@ takes its place, and claims and ends for it. If the work goes first, it is forgo
 from pipeline.stage import Turn
 from pipeline.store.job import JobState
 from strategies.jobs.naming import job_number, name_prefix
+from strategies.jobs.polling import metrics_of
 
 HANDOVER_S = 2.0  # for KEDA to see its pause, and for the Jobs of its last poll to show
 
@@ -23,7 +24,7 @@ def follow_keda(turn: Turn) -> None:
             if shadow.unmatched:
                 shadow.matched += 1
                 shadow.lead_s += turn.now - _forget_oldest(turn).known_since
-    if state.waiting == 0 and not state.polling.demand:
+    if shadow.unmatched and all(each.reading for each in state.triggers.values()) and not metrics_of(turn):
         while shadow.unmatched and state.unfinished > turn.rules.jobs_min:
             _forget_oldest(turn)
 

@@ -3,6 +3,9 @@
 A formula can't tell which messages have a Job already, so on every event it would make the same Jobs again.
 Here it may create only what is owed: Jobs for a rise in demand, and for waiting messages when a Job has made
 room. What the formula declines waits for the next poll; what it grants stays owed until it is made.
+
+In KEDA a Job has a whole `pollingInterval` to take its message before the next poll sees that again. A Job
+that was made between polls gets as long.
 """
 
 from pipeline.stage import Turn
@@ -29,6 +32,8 @@ def propose_between_polls(turn: Turn) -> None:
     _count_owed(turn)
     if turn.plan:
         if turn.plan.reason != "BelowMinimum":
+            if turn.plan.count and (young := _young_jobs(turn)):
+                turn.plan.count = turn.plan.needed = min(turn.plan.count, max(polling.demand - young, 0))
             polling.owed = turn.plan.count
         return
     # The polls pace Jobs that fail or find no work. Between them, the back-off has to.
@@ -61,6 +66,16 @@ def _count_owed(turn: Turn) -> None:
         uncovered = -((state.ledger.room_total - waiting) // rules.capacity)
         owed = max(owed, min(owed + polling.freed, uncovered))
     polling.owed, polling.demand, polling.made, polling.freed = min(owed, demand), demand, made, 0
+
+
+def _young_jobs(turn: Turn) -> int:
+    """Those without work that are less than an interval old."""
+    count = 0
+    for name in turn.state.ledger.room:
+        job = turn.state.jobs[name]
+        made_at = job.record.started_at if job.record and not job.decision else 0.0
+        count += (made_at or job.known_since) + turn.rules.polling_interval_s > turn.now
+    return count
 
 
 def _kept_places(turn: Turn, round: Round) -> int:

@@ -140,3 +140,13 @@ async def test_a_missing_crd_is_named_once_and_picked_up_later(client, start, ap
         assert caplog.text.count("CRD is not installed") == 1
     finally:
         await api.delete(f"{CRDS}/latecomers.jobtide.dev")
+
+
+async def test_an_optional_kind_without_its_crd_is_empty(client, namespace, background, caplog):
+    diary = Diary()
+    absent = Resource("absent.example", "v1", "Thing", "things")
+    watch = Watch(client, absent, diary, namespace=namespace, optional=True)
+    background(watch.run())
+    await eventually(lambda: watch.problem is None)
+    assert diary.entries == ["listed"]
+    assert "The CRD things.absent.example is not installed" in caplog.text
