@@ -82,10 +82,6 @@ def pauses(annotations: dict[str, str], key: str) -> bool:
     return annotations.get(key, "false") not in _NOT_PAUSED
 
 
-def pauses(annotations: dict[str, str], key: str) -> bool:
-    return annotations.get(key, "false") not in _NOT_PAUSED
-
-
 def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules:
     # Room is counted in whole units, so that thirds of a Job add up to one. A message is never split.
     targets = (1 if each.settings.gives_level else each.settings.target for each in triggers)
