@@ -22,7 +22,10 @@ _UNITS_S = {
     **dict.fromkeys(("s", "sec", "seconds"), 1.0),
     **dict.fromkeys(("ms", "millis"), 1e-3),
     **dict.fromkeys(("min", "minutes"), 60.0),
-    **{"us": 1e-6, "ns": 1e-9, "hours": 3600.0, "days": 86400.0},
+    "us": 1e-6,
+    "ns": 1e-9,
+    "hours": 3600.0,
+    "days": 86400.0,
 }
 _MISSING = ("", "nan", "na", "n/a", "null")
 _SPREADSHEET_DAYS = (36526, 73050)  # its numbers for the years 2000 to 2099

@@ -107,7 +107,7 @@ class _Reader:
         version = header["formatVersion"]
         if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"the log has format version {version}, and this jobtide reads up to {FORMAT_VERSION}:"
+                f"the log has format version {version!r:.20}, and this jobtide reads up to {FORMAT_VERSION}:"
                 " upgrade jobtide"
             )
         self.started, self.header, self._parts = True, header, []
