@@ -81,7 +81,10 @@ class ScaledJobSpec(Spec):
         "", description="The container whose environment serves FromEnv keys; by default the first."
     )
     polling_interval: int = Field(
-        30, ge=1, le=INT32_MAX, description="Seconds between evaluations of KEDA's formulas. exact has none."
+        30,
+        ge=1,
+        le=INT32_MAX,
+        description="Seconds between polls of KEDA's formulas, and between cron's repeats.",
     )
     rollout: Rollout = Field(default_factory=Rollout, description="What an edit does to existing Jobs.")
     rollout_strategy: RolloutStrategy | None = Field(

@@ -180,3 +180,9 @@ async def test_an_outage_is_no_problem_of_the_scaled_job_and_is_not_cached(proxi
         await ask(from_secret())
     await proxy.up()
     assert await ask(from_secret()) == {"host": "amqp://from-secret"}
+
+
+async def test_the_cluster_wide_authentication_is_refused_without_its_flag(ask):
+    reference = {"name": "shared", "kind": "ClusterTriggerAuthentication"}
+    problem = await ask.problem({"triggers": [trigger(authenticationRef=reference)]})
+    assert (problem.reason, "--cluster-secrets" in problem.message) == ("ClusterSecretsDisabled", True)
