@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from connectors.kubernetes.references import References, quoted
 from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS
 from pipeline.records.problem import ProblemError
-from pipeline.specs.base import Spec, describe
+from pipeline.specs.base import Spec
+from pipeline.specs.faults import faults_of, one_line
 from pipeline.specs.scaled_job import ScaledJobSpec
 from pipeline.specs.trigger import Text
 
@@ -127,7 +128,7 @@ def _source_container(spec: ScaledJobSpec, wanted: str) -> _Container:
             try:
                 return _Container.model_validate(raw)
             except ValidationError as error:
-                path = f"spec.jobTargetRef.template.spec.containers[{index}]"
-                raise ProblemError("InvalidSpec", describe(error, path)) from None
+                path = ("spec", "jobTargetRef", "template", "spec", "containers", index)
+                raise ProblemError("InvalidSpec", one_line(faults_of(error, path))) from None
     field = "spec.envSourceContainerName" if wanted == spec.env_source_container_name else "env.containerName"
     raise ProblemError("ContainerNotFound", f"{field}: the template has no container {quoted(wanted)}")

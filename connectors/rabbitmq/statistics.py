@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field, TypeAdapter
 from connectors.rabbitmq.management import ManagementApi
 from connectors.rabbitmq.problems import TAP_PREFIX
 from pipeline.events.queues import Level
-from pipeline.specs.rabbitmq import RabbitSettings
+from pipeline.specs.rabbitmq import AmqpName, RabbitSettings
 
 PAGE_SIZE_MAX = 500  # the broker's
 PAGES_MAX = 1000
+QUEUES_MAX = 50_000
 # This way a classic queue is asked itself. Any other kind leaves its counts for the API every 5 s.
 _WITHOUT_STATISTICS = {"disable_stats": "true", "enable_queue_totals": "true"}
 _COLUMNS = (
@@ -33,8 +34,8 @@ class _Rates(BaseModel):
 
 
 class _Queue(BaseModel):
-    name: str
-    type: str = ""
+    name: AmqpName
+    type: AmqpName = ""
     messages: _Count | None = None
     messages_ready: _Count = 0
     message_stats: _Rates | None = None
@@ -115,7 +116,9 @@ async def _matching(api: ManagementApi, settings: RabbitSettings, query: dict[st
     for number in range(1, PAGES_MAX + 1):
         asked = {**query, **search, "page": number}
         page = await api.get(_PAGE, "queues", query=asked, timeout_s=settings.timeout, refusals=refusals)
-        queues |= {each.name: each for each in page.items[:PAGE_SIZE_MAX]}
+        queues |= {each.name: each for each in page.items}
+        if len(queues) > QUEUES_MAX:
+            raise api.failure("QueueUnavailable", f"over {QUEUES_MAX} queues match: narrow the pattern")
         if page.page_count > PAGES_MAX:
             raise api.failure("QueueUnavailable", f"over {PAGES_MAX} pages of queues match: raise pageSize")
         if number >= page.page_count:

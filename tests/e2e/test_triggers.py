@@ -1,6 +1,7 @@
 """The management API, cron and KEDA's authentication objects, side by side in one process."""
 
 import asyncio
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -57,7 +58,7 @@ def ref(parameter, name, key):
     return {"parameter": parameter, "name": name, "key": key}
 
 
-async def test_triggers(jobtide, scaled_jobs, api, namespace, rabbitmq, queues, kubelet, define):
+async def test_triggers(jobtide, scaled_jobs, api, namespace, rabbitmq, queues, kubelet, define, tmp_path):
     http = rabbitmq.management_url.replace("//", f"//{rabbitmq.user}:{rabbitmq.password}@")
     bare_host = f"amqp://127.0.0.1:{rabbitmq.port}"
 
@@ -135,8 +136,14 @@ async def test_triggers(jobtide, scaled_jobs, api, namespace, rabbitmq, queues, 
         refusal = await scaled_jobs.until_reason("vaulted", "ProviderNotSupported")
         assert "spec.hashiCorpVault" in refusal["message"]
 
+    record = tmp_path / "record.jsonl"
     async with fresh_namespace(api) as vault:
-        await jobtide.start("--namespace", namespace, "--cluster-secrets", vault)
+        await jobtide.start("--namespace", namespace, "--cluster-secrets", vault, "--record", str(record))
         await asyncio.gather(over_http("classic"), over_http("quorum"), in_a_window(), authenticated(vault))
     assert await jobtide.stop() == 0
-    assert not any(secret in jobtide.log_file.read_text() for secret in (rabbitmq.password, "hunter2"))
+    written = jobtide.log_file.read_text() + record.read_text()
+    assert not any(secret in written for secret in (rabbitmq.password, "hunter2"))
+    replay = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "jobtide", "replay", "--check", record
+    )
+    assert await replay.wait() == 0
