@@ -172,7 +172,9 @@ def _take_in_readings(turn: Turn) -> None:
         if takes.seen:
             _take(turn, takes.seen * record.weight)
         if takes.unannounced and ledger.waiting_since is not None:
-            add_doubt(ledger, takes.hidden * record.weight / ledger.capacity)
+            hidden_jobs = takes.hidden * record.weight / ledger.capacity
+            # Seconds lie between stale counts, so any running Job may have taken, unless acks would show it.
+            add_doubt(ledger, len(ledger.open) if reading.stale and not reading.unacked else hidden_jobs)
     if resumed:
         _recount(turn)
     if changed:

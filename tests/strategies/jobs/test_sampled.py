@@ -87,6 +87,13 @@ def test_a_stream_is_served_while_jobs_keep_ending(ticking, ack, work_s, seed):
     assert not [each for each in world.decisions if each.data["reason"] == "BackingOff"]
 
 
+def test_long_jobs_that_ack_early_are_written_off_by_their_boot_time(ticking):
+    random = Random(1)
+    world = World(scaled_job(), WorkerModel(pull_s=2, boot_s=2, work_s=60, jitter=0.5, ack="early"), seed=1)
+    assert run(world, [random.uniform(1, 120) for _ in range(100)]) < 60
+    assert world.cluster.created <= 103
+
+
 def test_a_restart_waits_for_counts_that_are_newer_than_itself(ticking):
     scenario = Scenario()
     scenario.publish(3)
