@@ -25,7 +25,6 @@ class TriggerRecord:
 @dataclass(frozen=True, slots=True)
 class Rules:
     triggers: tuple[TriggerRecord, ...] = ()
-    has_levels: bool = False  # some trigger asks for a number of Jobs, and counts no messages
     template: str = ""  # a hash
     capacity: int = 1  # a Job's room; with one trigger and a whole `value`, that many messages
     jobs_min: int = 0
@@ -42,6 +41,7 @@ class Rules:
     custom_deduction: int = 0
     custom_running_share: float | None = None
     pending_pod_conditions: tuple[str, ...] = ()
+    has_levels: bool = False  # some trigger asks for a number of Jobs, and counts no messages
     buffer: bool = False  # `jobs_min` Jobs stand by on top of the work
     work_deadline_s: float | None = None
     fit_pods_max: int = 0  # under `parallelismMode: fit`, the most pods of a Job; each has `capacity`

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from jobtide import replay
 from tests.e2e.keda import HANDED_OVER, LABEL, PAUSED, KedaScaledJobs, install_keda_crd
 from tests.e2e.scaled_jobs import rabbit_trigger
 from tests.servers.waiting import eventually
@@ -24,14 +25,14 @@ def jobs_decided(jobtide, name, mode):
     return sum(len(each["jobs"]) for each in creates if (each["scaledJob"], each["mode"]) == (name, mode))
 
 
-async def test_shadow_writes_nothing(jobtide, kedas, scaled_jobs, api, namespace, rabbitmq, queues):
+async def test_shadow_writes_nothing(jobtide, kedas, scaled_jobs, api, namespace, rabbitmq, queues, tmp_path):
     theirs, ours = await queues.declare(), await queues.declare()
     job_spec = Worker(theirs.name).job_spec()
     await kedas.apply("same", job_spec, rabbit_trigger(rabbitmq.url, theirs), **ACCURATE)
     await kedas.annotate("same", HANDED_OVER)  # which only takeover acts on
     await scaled_jobs.apply("same", job_spec, rabbit_trigger(rabbitmq.url, ours))
     before = await api.get(f"{kedas.path}/same")
-    await jobtide.start("--namespace", namespace, "--keda", "shadow")
+    await jobtide.start("--namespace", namespace, "--keda", "shadow", "--record", tmp_path / "run.jsonl")
 
     await queues.publish(theirs, 5)
     await queues.publish(ours, 1)
@@ -57,6 +58,7 @@ async def test_shadow_writes_nothing(jobtide, kedas, scaled_jobs, api, namespace
     owners = {each["involvedObject"].get("apiVersion") for each in events}
     assert "jobtide.dev/v1alpha1" in owners
     assert "keda.sh/v1alpha1" not in owners
+    assert replay(tmp_path / "run.jsonl").differences == []
 
 
 async def test_takeover_and_the_way_back(jobtide, kedas, api, namespace, rabbitmq, queues):

@@ -50,7 +50,7 @@ def test_a_new_job():
 
 
 @pytest.mark.parametrize(
-    "owner", [{"apiVersion": "keda.sh/v1alpha1"}, {"kind": "Other"}, {"controller": False}]
+    "owner", [{"apiVersion": "other.example/v1"}, {"kind": "Other"}, {"controller": False}]
 )
 def test_a_job_with_another_controller_is_not_ours(owner):
     assert job(owner=owner) is None
