@@ -8,15 +8,12 @@ from connectors.hosts import AllowedHosts
 from connectors.kafka.client import Client
 from connectors.kafka.cluster import Cluster
 from connectors.kafka.dialer import Dialer
-from connectors.kafka.endpoint import Endpoint, parse_endpoint
+from connectors.kafka.endpoint import Endpoint, group_of, parse_endpoint, topic_of
 from connectors.kafka.monitor import LagMonitor
 from connectors.kafka.survey import Survey
 from connectors.queues import Monitor, Reporter
-from pipeline.records.problem import ProblemError
-from pipeline.specs.kafka import KafkaSettings, check_topic
+from pipeline.specs.kafka import KafkaSettings
 from pipeline.specs.trigger import TriggerSettings
-
-GROUP_BYTES_MAX = 1024
 
 
 class KafkaConnector:
@@ -61,19 +58,3 @@ class KafkaConnector:
         for task in ending:
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
-
-
-def group_of(parameters: Mapping[str, str]) -> str:
-    group = parameters.get("consumerGroup", "").strip()
-    if not 0 < len(group.encode()) <= GROUP_BYTES_MAX:
-        raise ProblemError(
-            "InvalidParameter", f"consumerGroup must be a name of up to {GROUP_BYTES_MAX} bytes"
-        )
-    return group
-
-
-def topic_of(settings: KafkaSettings, parameters: Mapping[str, str]) -> str | None:
-    try:
-        return check_topic(parameters.get("topic", "").strip()) if settings.names_topic else None
-    except ValueError as error:
-        raise ProblemError("InvalidParameter", f"topic {error}") from None

@@ -8,9 +8,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from connectors.hosts import AllowedHosts
 from connectors.kafka.client import Client
-from connectors.kafka.connector import group_of, topic_of
 from connectors.kafka.dialer import Dialer
-from connectors.kafka.endpoint import Endpoint, parse_endpoint
+from connectors.kafka.endpoint import Endpoint, group_of, parse_endpoint, topic_of
 from connectors.kafka.envelope import open_envelope
 from connectors.kafka.intake import KafkaIntake
 from connectors.kafka.producer import Outgoing, Producer

@@ -1,4 +1,4 @@
-"""Where a cluster is and how to log in, from a trigger's parameters.
+"""Where a cluster is, how to log in and what to read, from a trigger's parameters.
 
 No error repeats a value, since any of them may be a misplaced password.
 """
@@ -12,8 +12,10 @@ from urllib.parse import urlsplit
 from connectors.hosts import is_plain_host
 from connectors.tls import Tls
 from pipeline.records.problem import ProblemError
+from pipeline.specs.kafka import KafkaSettings, check_topic
 
 SERVERS_MAX = 32
+GROUP_BYTES_MAX = 1024
 _DEFAULT_PORT = 9092
 _HTTP_PORTS = {"http": 80, "https": 443}
 _MECHANISMS = {
@@ -64,6 +66,22 @@ class Endpoint:
 def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -> Endpoint:
     given = {key: value.strip() for key, value in parameters.items() if value.strip()}
     return Endpoint(_servers(given.get("bootstrapServers", "")), _tls(given, unsafe_ssl), _login(given))
+
+
+def group_of(parameters: Mapping[str, str]) -> str:
+    group = parameters.get("consumerGroup", "").strip()
+    if not 0 < len(group.encode()) <= GROUP_BYTES_MAX:
+        raise ProblemError(
+            "InvalidParameter", f"consumerGroup must be a name of up to {GROUP_BYTES_MAX} bytes"
+        )
+    return group
+
+
+def topic_of(settings: KafkaSettings, parameters: Mapping[str, str]) -> str | None:
+    try:
+        return check_topic(parameters.get("topic", "").strip()) if settings.names_topic else None
+    except ValueError as error:
+        raise ProblemError("InvalidParameter", f"topic {error}") from None
 
 
 def _invalid(message: str) -> ProblemError:

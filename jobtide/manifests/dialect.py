@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, NoReturn
 
+import orjson
 import yaml
 from yaml.constructor import ConstructorError
 
@@ -17,6 +18,7 @@ _TRUE = ("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"
 _FALSE = ("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF")
 _INTEGER = r"0[xX][0-9a-fA-F_]{1,16}|0[oO]?[0-7_]{0,22}|0[bB][01_]{1,64}|[1-9][0-9_]{0,24}"
 _DECIMAL = r"(\.[0-9]{1,99}|[0-9][0-9_]{0,99}(\.[0-9_]{0,99})?)([eE][-+]?[0-9]{1,2})?"
+_ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _SCALARS = {  # what an unquoted value must match, and the characters that it can start with
     "null": ("~|null|Null|NULL|", ["~", "n", "N", ""]),
     "bool": ("|".join(_TRUE + _FALSE), list("yYtToOnNfF")),
@@ -47,6 +49,13 @@ class Loader(yaml.CSafeLoader):
             _refuse_tag(self, node)
         self.flatten_mapping(node)
         return {key_text(key): self.construct_object(value, deep) for key, value in node.value}
+
+
+def join_surrogates(data: bytes) -> bytes:
+    """JSON escapes an emoji in two halves, which YAML forbids. To kubectl, JSON is what starts with `{`."""
+    if not re.match(rb"\s*\{", data):
+        return data
+    return _ESCAPE.sub(lambda pair: orjson.loads(b'"%b"' % pair[1]).encode() if pair[1] else pair[0], data)
 
 
 def key_text(node: yaml.Node) -> str:

@@ -8,7 +8,7 @@ import click
 import yaml
 
 from jobtide.errors import InputError
-from jobtide.manifests.dialect import Loader, key_text
+from jobtide.manifests.dialect import Loader, join_surrogates, key_text
 from pipeline.specs.faults import Path
 
 FILE_BYTES_MAX = 16 * 2**20
@@ -16,6 +16,11 @@ VALUES_MAX = 1_000_000  # in one file
 ALIASED_MAX = 100_000  # values that its aliases stand for
 DEPTH_MAX = 200
 _CHARACTERS_PER_VALUE = 64  # an alias of a long text counts as many values
+_FIXES = {
+    "found character that cannot start any token": "; indent with spaces, and quote a leading @, % or `",
+    "mapping values are not allowed in this context": "; check the indentation, and quote a value with ': '",
+    "found undefined alias": "; quote a value that starts with *",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +79,15 @@ def load_documents(path: str) -> list[Document]:
             data = file.read(FILE_BYTES_MAX + 1)
         if len(data) > FILE_BYTES_MAX:
             raise InputError(f"{name}: larger than {FILE_BYTES_MAX // 2**20} MiB")
+        data = join_surrogates(data)
         _check_size(name, data)
         return list(_documents(name, Loader(data)))
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{name}: {line}not valid YAML: {error.problem}") from None
+        fix = _FIXES.get(str(error.problem), "")
+        raise InputError(f"{name}: {line}not valid YAML: {error.problem}{fix}") from None
     except (yaml.YAMLError, ValueError):
         raise InputError(f"{name}: not YAML or JSON in UTF-8 or UTF-16") from None
 

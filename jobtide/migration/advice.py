@@ -13,15 +13,15 @@ _STEPS = """\
 A plain delete of the old object deletes its running Jobs, and so does pruning. To keep them:
   1. Pause it, and keep Argo CD and Flux from pruning it (under GitOps, commit and sync these first):
 {annotate}
-  2. Apply the new manifests. The new object doesn't count the old one's Jobs, so until those end there can be
-     more than maxReplicaCount, and a second Job for a message that one of them has yet to take or commit.
+  2. Once its Jobs have taken their messages, apply the new manifests. The new object counts only its own
+     Jobs, so until the old ones end they come on top of maxReplicaCount.
   3. If KEDA's operator is gone, remove its finalizer first, or the delete never ends:
 {patch}
   4. Delete it, leaving its Jobs. Finished ones are then yours to delete (label scaledjob.keda.sh/name):
 {delete}"""
 
 _COMMANDS = {
-    "annotate": "--overwrite autoscaling.keda.sh/paused=true jobtide.dev/takeover=false"
+    "annotate": "--overwrite autoscaling.keda.sh/paused=true jobtide.dev/takeover-"
     " argocd.argoproj.io/sync-options=Prune=false kustomize.toolkit.fluxcd.io/prune=disabled",
     "patch": """--type=merge --patch='{"metadata":{"finalizers":null}}'""",
     "delete": "--cascade=orphan",

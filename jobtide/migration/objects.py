@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from connectors.kubernetes.resources import TAKEOVER_ANNOTATION
 from jobtide.migration.changes import changes
 from jobtide.migration.credentials import inline_credentials
 from jobtide.validation.review import Review, Subject, mapping, mappings
@@ -11,13 +12,12 @@ from pipeline.specs.keda import KEDA_GROUP, with_keda_defaults
 from pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, pauses
 from pipeline.specs.scaled_job import ScaledJobSpec
 
-_TAKEOVER = f"{GROUP}/takeover"
 # On an object that was read from a cluster, these speak of the old one.
 _STALE_ANNOTATIONS = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "argocd.argoproj.io/tracking-id",
     KEDA_PAUSE_ANNOTATION,
-    _TAKEOVER,
+    TAKEOVER_ANNOTATION,
 )
 
 
@@ -60,7 +60,7 @@ def _metadata(subject: Subject) -> dict[str, Any]:
     given = subject.metadata.get("annotations", {})
     annotations = {key: value for key, value in given.items() if key not in _STALE_ANNOTATIONS}
     # One that was taken over is paused only to keep KEDA off it.
-    if pauses(given, KEDA_PAUSE_ANNOTATION) and given.get(_TAKEOVER) != "true":
+    if pauses(given, KEDA_PAUSE_ANNOTATION) and given.get(TAKEOVER_ANNOTATION) != "true":
         annotations[f"{GROUP}/paused"] = "true"
         message = f"the new object is paused too, by {GROUP}/paused; remove that annotation to start it"
         subject.findings.warn(("metadata", "annotations", KEDA_PAUSE_ANNOTATION), message)

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from connectors.kafka.connector import group_of, topic_of
-from connectors.kafka.endpoint import parse_endpoint
+from connectors.kafka.endpoint import group_of, parse_endpoint, topic_of
 from connectors.kubernetes.parameters import ParameterResolver
 from connectors.rabbitmq.endpoint import parse_trigger
 from jobtide.validation.review import Review, Subject
@@ -115,8 +114,11 @@ def _locate_unresolved(problem: Problem, trigger: Trigger, path: Path) -> Iterat
         for key, value in trigger.keys.items()
         if key.endswith("FromEnv") and repr(value) in problem.message
     ]
-    if problem.message.startswith("spec."):
-        yield Fault.from_line(problem.message)
+    if problem.reason == "InvalidSpec":
+        return  # the template's schema names each of these
+    if name == "spec.envSourceContainerName:":
+        message = problem.message.removeprefix(f"{name} ")
+        yield Fault(("spec", "envSourceContainerName"), f"{message}; name one of its containers")
     elif problem.reason == "ParameterEmpty":
         yield Fault(
             (*path, "metadata", name), f"{problem.message.removeprefix(f'{name} is ')}; give it a value"

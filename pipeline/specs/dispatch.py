@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from pipeline.specs.base import Spec
+from pipeline.specs.faults import Fault
 from pipeline.specs.kafka import KafkaSettings, check_topic
 from pipeline.specs.rabbitmq import RabbitSettings
 from pipeline.specs.trigger import Trigger, TriggerSettings
@@ -12,6 +13,8 @@ from pipeline.specs.trigger import Trigger, TriggerSettings
 PAYLOAD_PATH = "/jobtide/payload"
 PAYLOAD_BYTES_MAX = 1_000_000  # a Secret holds 1 MiB, and the headers need some of that
 DEAD_LETTER_SUFFIX = ".dead-letter"
+_TRIGGER = ("spec", "triggers", 0)
+_DEAD_LETTER = ("spec", "dispatch", "deadLetter")
 
 
 class Dispatch(Spec):
@@ -26,31 +29,38 @@ class Dispatch(Spec):
         return self.dead_letter or queue + DEAD_LETTER_SUFFIX
 
 
-def trigger_conflicts(dispatch: Dispatch, trigger: Trigger, settings: TriggerSettings) -> Iterator[str]:
-    """Why dispatch can't take messages from this, the only trigger. Each line starts with its field."""
-    path, dead_letter = "spec.triggers[0]", dispatch.dead_letter_of(settings.queue)
+def trigger_conflicts(dispatch: Dispatch, trigger: Trigger, settings: TriggerSettings) -> Iterator[Fault]:
+    """Why dispatch can't take messages from this, the only trigger."""
+    dead_letter = dispatch.dead_letter_of(settings.queue)
     if isinstance(settings, RabbitSettings):
         keys = trigger.keys
         if keys.get("protocol") == "http" or keys.get("host", "").startswith(("http://", "https://")):
-            yield f"{path}.metadata.host: dispatch takes messages over AMQP: give an amqp:// host"
+            yield Fault(
+                (*_TRIGGER, "metadata", "host"), "dispatch takes messages over AMQP: give an amqp:// host"
+            )
         if settings.use_regex:
-            yield f"{path}.metadata.useRegex: dispatch takes from one queue: name it in queueName"
+            yield Fault(
+                (*_TRIGGER, "metadata", "useRegex"), "dispatch takes from one queue: name it in queueName"
+            )
         if keys.get("mode", "QueueLength") != "QueueLength":
-            yield f"{path}.metadata.mode: dispatch makes one Job a message: use QueueLength"
+            yield Fault((*_TRIGGER, "metadata", "mode"), "dispatch makes one Job a message: use QueueLength")
         if len(dead_letter.encode()) > 255 or dead_letter.startswith("amq."):
-            yield "spec.dispatch.deadLetter: must name a queue in at most 255 bytes, not starting with amq."
+            yield Fault(_DEAD_LETTER, "must name a queue in at most 255 bytes, not starting with amq.")
     elif isinstance(settings, KafkaSettings):
         if not settings.names_topic:
-            yield f"{path}.metadata.topic: required with dispatch"
+            yield Fault((*_TRIGGER, "metadata", "topic"), "required with dispatch")
         elif settings.topic or dispatch.dead_letter:
             try:
                 check_topic(dead_letter)
             except ValueError as error:
-                yield f"spec.dispatch.deadLetter: {error}"
+                yield Fault(_DEAD_LETTER, str(error))
     else:
-        yield f"{path}.type: dispatch takes messages from a rabbitmq or kafka trigger, not {trigger.type}"
+        yield Fault(
+            (*_TRIGGER, "type"),
+            f"dispatch takes messages from a rabbitmq or kafka trigger, not {trigger.type}",
+        )
     if dead_letter == settings.queue:
-        yield "spec.dispatch.deadLetter: must not be the trigger's own queue, or a failure would loop"
+        yield Fault(_DEAD_LETTER, "must not be the trigger's own queue, or a failure would loop")
 
 
 def as_dispatched(settings: TriggerSettings) -> TriggerSettings:

@@ -116,8 +116,7 @@ def _dispatch_faults(examined: Examined) -> Iterator[Fault]:
     if len(examined.triggers) > 1:
         yield Fault(("spec", "triggers"), "dispatch takes from one queue: give each its own ScaledJob")
     elif 0 in examined.settings:
-        for line in trigger_conflicts(spec.dispatch, examined.triggers[0], examined.settings[0]):
-            yield Fault.from_line(line)
+        yield from trigger_conflicts(spec.dispatch, examined.triggers[0], examined.settings[0])
     if spec.parallelism_mode == "fit":
         yield Fault(("spec", "parallelismMode"), "must be fixed with dispatch, where a Job has one message")
     if spec.min_replica_count:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -29,12 +29,6 @@ _WORDING = {
 class Fault(NamedTuple):
     path: Path
     message: str  # what to do about it; never a value that may be a credential
-
-    @classmethod
-    def from_line(cls, line: str) -> Self:
-        """The reverse of `str`, for a field whose keys are letters."""
-        field, _, message = line.partition(": ")
-        return cls(tuple(int(key) if key.isdigit() else key for key in re.findall(r"\w+", field)), message)
 
     def __str__(self) -> str:
         return f"{field_name(self.path)}: {self.message}" if self.path else self.message

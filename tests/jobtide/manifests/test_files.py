@@ -100,3 +100,9 @@ def test_dates_and_times_of_day_are_text(tmp_path):
     assert load_objects(str(tmp_path / "file")) == [
         {"day": "2030-01-02", "at": "22:00", "80": False, "sign": "="}
     ]
+
+
+def test_json_may_escape_a_character_in_two_halves(tmp_path):
+    value = {"grain": "\U0001f33e", "no-escape": r"\ud83c\udf3e"}
+    (tmp_path / "file").write_text(json.dumps(value))
+    assert load_objects(str(tmp_path / "file")) == [value]

@@ -1,14 +1,17 @@
+import asyncio
 import json
 import re
+import shlex
 
 import pytest
 import yaml
 
 from connectors.kubernetes.manifests import JobManifest
-from connectors.kubernetes.resources import SCALED_JOBS
+from connectors.kubernetes.resources import JOBS, KEDA_SCALED_JOBS, SCALED_JOBS
 from jobtide.manifests.documents import load_objects
 from pipeline.specs.reading import read_scaled_job
 from tests.connectors.kubernetes.crds import install_crds
+from tests.e2e.keda import install_keda_crd
 from tests.jobtide.manifests.samples import (
     BY_REFERENCE,
     HOSTLESS,
@@ -215,3 +218,25 @@ async def test_the_output_applies_as_it_is_and_its_job_is_accepted(old_and_new, 
     (container,) = job["spec"]["template"]["spec"]["containers"]
     assert container["args"] == ["a\n b \n", "7"]
     assert [each["value"] for each in container["env"] if each["name"].startswith("V")] == AWKWARD
+
+
+async def test_the_advised_commands_delete_the_old_object_and_leave_its_job(cli, cluster, api, namespace):
+    old = yaml.safe_load(KEDA)
+    old["metadata"] |= {"namespace": namespace, "finalizers": ["finalizer.keda.sh"]}
+    result = await asyncio.to_thread(cli, "migrate", json.dumps(old))
+    commands = re.findall(r"^ +kubectl (.*)", result.err, re.MULTILINE)
+    assert [command.split()[0] for command in commands] == ["annotate", "patch", "delete"]
+    install_keda_crd(cluster)
+    old_path = KEDA_SCALED_JOBS.path(namespace)
+    owner = await api.post(old_path, old)
+    job = json.loads(JobManifest(read_scaled_job(owner)[1]).named("at-work"))
+    job["metadata"]["ownerReferences"][0]["apiVersion"] = owner["apiVersion"]
+    await api.post(JOBS.path(namespace), job)
+    # With a CRD this new, the garbage collector may take half a minute to act on the delete.
+    for command in commands:
+        cluster.kubectl(*shlex.split(command), *["--wait=false"] * command.startswith("delete"))
+
+    for deleting in (await api.get(old_path))["items"]:
+        assert deleting["metadata"]["deletionTimestamp"]
+        assert deleting["metadata"]["finalizers"] == ["orphan"]
+    assert "deletionTimestamp" not in (await api.get(JOBS.path(namespace, "at-work")))["metadata"]
