@@ -8,8 +8,6 @@ from pipeline.events.queues import Level, Reading
 from pipeline.specs.cron import CronSettings
 from pipeline.specs.trigger import TriggerSettings
 
-_SLEEP_MAX_S = 60.0  # timers don't follow the clock when it is set
-
 
 class CronConnector:
     def monitor(
@@ -48,7 +46,7 @@ class _WindowMonitor:
         if now >= self._sure_until:
             self._is_open, self._sure_until = self._settings.window(now)
         gap_s, self._read_at = None if self._read_at is None else now - self._read_at, now
-        self._read_in(min(self._sure_until - now, _SLEEP_MAX_S), demanded=False)
+        self._read_in(self._sure_until - now, demanded=False)
         if demanded or self._is_open != was_open:
             level = Level(float(self._settings.desired_replicas if self._is_open else 0), self._is_open)
             self._reporter.read(Reading.of_level(now, level, gap_s))
