@@ -21,9 +21,10 @@ def propose_exact(turn: Turn) -> None:
     # An idle Job of an old template is replaced before it is retired.
     minimum = rules.jobs_min + state.sweep.idle_outdated
     below_minimum = max(minimum - (len(ledger.room) if rules.buffer else state.unfinished), 0)
+    refill = rules.buffer and not _consumers_in_doubt(turn)
     turn.plan = Plan(
         needed=needed,
-        count=max(minimum - spare, 0) if rules.buffer else max(needed, below_minimum),
+        count=max(minimum - spare, 0) if refill else max(needed, below_minimum),
         reason="MessagesWaiting" if needed >= (1 if rules.buffer else below_minimum) else "BelowMinimum",
         inputs={
             "ready": state.waiting,
@@ -32,6 +33,14 @@ def propose_exact(turn: Turn) -> None:
             "needed": needed,
             "belowMinimum": below_minimum,
         },
+    )
+
+
+def _consumers_in_doubt(turn: Turn) -> bool:
+    """Only a message that goes on waiting shows a probe that they are full. A new Job might take it first."""
+    return any(
+        each.subscribed and each.reading and each.reading.ready and each.reading.arrivals is None
+        for each in turn.state.triggers.values()
     )
 
 
