@@ -1,5 +1,6 @@
 """A dispatching ScaledJob and its queue or topic, alike for both brokers."""
 
+import asyncio
 import secrets
 from base64 import b64decode
 
@@ -173,15 +174,16 @@ class Case:
 
     async def lose_secrets(self):
         """As if the process had died between each Job and its Secret."""
-        for secret in await self.secrets():
-            path = f"{self.core}/secrets/{secret['metadata']['name']}"
-            await self.api.patch(path, {"metadata": {"finalizers": None}})
-            await self.api.delete(path)
+        await self._strip_finalizers(f"{self.core}/secrets", await self.secrets())
+        await self.api.delete(f"{self.core}/secrets", labelSelector=f"jobtide.dev/scaledjob={self.name}")
 
     async def aclose(self):
         """Or the namespace would never go."""
-        await self.lose_secrets()
-        for job in await self.scaled_jobs.jobs(self.name):
-            if FINALIZER in job["metadata"].get("finalizers", ()):
-                await self.api.patch(self.path(job), {"metadata": {"finalizers": None}})
+        await self._strip_finalizers(f"{self.core}/secrets", await self.secrets())
+        await self._strip_finalizers(self.scaled_jobs.jobs_path, await self.scaled_jobs.jobs(self.name))
         await self.end.aclose()
+
+    async def _strip_finalizers(self, path, objects):
+        held = [each["metadata"] for each in objects if FINALIZER in each["metadata"].get("finalizers", ())]
+        patch = {"metadata": {"finalizers": None}}
+        await asyncio.gather(*(self.api.patch(f"{path}/{each['name']}", patch) for each in held))

@@ -36,19 +36,22 @@ async def make(api, namespace, scaled_jobs, jobtide, rabbitmq, queues, kafka, to
 async def test_200_messages_are_200_jobs_across_two_kills(make, running, scaled_jobs):
     cases = [await make("burst", broker) for broker in ("quorum", "kafka")]
     bodies = [b"message %d" % number for number in range(200)]
-    await asyncio.gather(*(case.end.send(*bodies) for case in cases))
     for case in cases:
         await case.apply({"suspend": True}, maxReplicaCount=200)
+        await scaled_jobs.until_reason(case.name)
 
-    for _ in range(2):
+    for sent in (0, 100):
         before = [case.created for case in cases]
-        while any(case.created < count + 5 for case, count in zip(cases, before, strict=True)):
+        sending = asyncio.gather(*(case.end.send(*bodies[sent : sent + 100]) for case in cases))
+        while any(
+            case.created < min(count + 5, 100 + sent) for case, count in zip(cases, before, strict=True)
+        ):
             scaled_jobs.changed.clear()
             await asyncio.wait_for(scaled_jobs.changed.wait(), 30)
+        await running.kill()
+        await sending
+        print("Jobs and Secrets at the kill:", [(case.created, len(await case.secrets())) for case in cases])
         await running.crash_and_restart(wait=False)
-        await asyncio.sleep(0.3)  # for the creates that were in flight
-        print([(case.created, len(await case.secrets())) for case in cases])
-        assert all(case.created < 200 for case in cases), "the kill came too late to test anything"
 
     for case in cases:
         await case.until_jobs(*bodies)
@@ -236,7 +239,7 @@ async def _step(case):
     await anext(case, None)
 
 
-async def test_a_dry_run_takes_nothing(make, jobtide, namespace):
+async def test_neither_a_dry_run_nor_a_quota_sends_messages_back(make, jobtide, namespace):
     cases = [await make("dry", "quorum", **{"x-delivery-limit": 0}), await make("dry", "kafka")]
     for case in cases:
         await case.end.send(b"a", b"b", b"c")
@@ -247,3 +250,17 @@ async def test_a_dry_run_takes_nothing(make, jobtide, namespace):
     assert await jobtide.stop() == 0
     assert [len(each["jobs"]) for each in jobtide.decisions("jobs.create")] == [3, 3]
     assert [(case.created, await case.end.left()) for case in cases] == [(0, 3)] * 2
+
+    quota = {"metadata": {"name": "none"}, "spec": {"hard": {"count/secrets": "0"}}}
+    quotas = f"{cases[0].core}/resourcequotas"
+    await cases[0].api.post(quotas, quota)
+    await cases[0].api.patch(
+        f"{quotas}/none/status", {"status": {**quota["spec"], "used": {"count/secrets": "0"}}}
+    )
+    await jobtide.start("--namespace", namespace)
+    for case in cases:
+        await case.scaled_jobs.until_reason(case.name, "PayloadRefused")
+    assert [case.created for case in cases] == [0, 0]
+    await cases[0].api.delete(f"{quotas}/none")
+    for case in cases:
+        await case.until_jobs(b"a", b"b", b"c")
