@@ -108,6 +108,20 @@ async def owner_deleted_unseen(case):
     await case.until_jobs()
 
 
+async def orphaned(case):
+    await case.apply()
+    await case.end.send(b"works on")
+    job = (await case.until_jobs(b"works on"))[b"works on"]
+    await case.api.patch(case.path(job), {"metadata": {"ownerReferences": None}})  # as --cascade=orphan does
+    await case.scaled_jobs.delete(case.name)
+    yield
+    yield
+    assert "deletionTimestamp" not in (await case.api.get(case.path(job)))["metadata"]
+    await case.finish(job, "Failed")
+    await case.until_dead(b"works on")
+    await case.until_jobs()
+
+
 async def edited_and_paused(case):
     """Dead letters go where the spec said when the message was taken."""
     named = f"{case.end.name}.named"
@@ -203,6 +217,7 @@ async def test_no_payload_is_lost(make, jobtide, namespace, tmp_path):
             for each in (endings, too_large, owner_deleted_unseen)
             for broker in ("quorum", "kafka")
         ),
+        (orphaned, "classic", {}),
         (edited_and_paused, "classic", {}),
         (secret_never_written, "classic", {}),
         (secret_never_written_no_id, "classic", {}),
