@@ -12,7 +12,7 @@ from jobtide.manifests.dialect import Loader, join_surrogates, key_text
 from pipeline.specs.faults import Path
 
 FILE_BYTES_MAX = 16 * 2**20
-VALUES_MAX = 1_000_000  # in one file
+VALUES_MAX = 300_000  # in one file: a few seconds of reading
 ALIASED_MAX = 100_000  # values that its aliases stand for
 DEPTH_MAX = 200
 _CHARACTERS_PER_VALUE = 64  # an alias of a long text counts as many values
@@ -142,6 +142,6 @@ def _check_size(name: str, data: bytes) -> None:
         if len(opened) - 1 + extent.depth > DEPTH_MAX:
             raise InputError(f"{name}: nested more than {DEPTH_MAX} deep")
         if written > VALUES_MAX:
-            raise InputError(f"{name}: more than {VALUES_MAX:,} values")
+            raise InputError(f"{name}: more than {VALUES_MAX:,} values; split it")
         if aliased > ALIASED_MAX:
             raise InputError(f"{name}: its aliases stand for more than {ALIASED_MAX:,} values")
