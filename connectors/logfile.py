@@ -1,13 +1,15 @@
 """An event log on disk: the named file is the newest part, then `NAME.1`, `NAME.2` and so on."""
 
 import asyncio
+import fcntl
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import IO
 
-from pipeline.codec.log import START
+from pipeline.codec.log import could_begin_log
 from pipeline.records.problem import ProblemError
 
 LOG_GONE = "LogGone"  # the reason when lines can't follow their snapshot any more
@@ -18,14 +20,31 @@ class LogFile:
         """Raises `ProblemError` if the file can't be written, or is something other than a log."""
         self.name = str(path)
         self._path, self._bytes_max, self._parts_kept = path, bytes_max, parts_kept
+        self._held: IO[bytes] | None = None
+        if path.is_fifo():
+            raise ProblemError("NotALog", f"{path} is a pipe: name a file")
         try:
-            with path.open("ab+") as file:
-                file.seek(0)
-                head = file.read(1000) if path.is_file() else b""
+            head = os.pread(self._hold().fileno(), 100, 0) if path.is_file() or not path.exists() else b""
         except OSError as error:
             raise self._problem(error) from None
-        if head and START.encode() not in head:
+        if head.startswith(b"\n") or not could_begin_log(head):
+            self.close()
             raise ProblemError("NotALog", f"{path} exists and is not a jobtide log: name another file")
+
+    def _hold(self) -> IO[bytes]:
+        """Lock the file that has the name now, since two writers would spoil each other's segments."""
+        self.close()
+        self._held = self._path.open("ab+")
+        try:
+            fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise ProblemError("LogInUse", f"another process is recording to {self.name}") from None
+        return self._held
+
+    def close(self) -> None:
+        if self._held:
+            self._held.close()
 
     async def write(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
         """All of them or none."""
@@ -35,7 +54,7 @@ class LogFile:
             raise self._problem(error) from None
 
     async def aclose(self) -> None:
-        """The file is open only while it is written, so that it can be moved or deleted meanwhile."""
+        self.close()
 
     def append(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
         size = self._path.stat().st_size if self._path.exists() else 0
@@ -44,8 +63,11 @@ class LogFile:
             size = 0
         if not size and not starts_segment and (self._path.is_file() or not self._path.exists()):
             raise ProblemError(LOG_GONE, f"{self.name} was moved or emptied")
+        if starts_segment and not size:
+            self._hold()
         data = b"\n".join(lines) + b"\n"
         try:
+            # By name each time, so that the file can be moved or deleted meanwhile.
             with self._path.open("ab+") as file:
                 # An earlier process may have died in the middle of a line.
                 if size and starts_segment and os.pread(file.fileno(), 1, size - 1) != b"\n":
@@ -64,4 +86,4 @@ class LogFile:
                 newer.rename(older)
 
     def _problem(self, error: OSError) -> ProblemError:
-        return ProblemError("LogUnwritable", f"{self.name}: {error.strerror}")
+        return ProblemError("LogUnwritable", f"{self.name}: {error.strerror or error}")

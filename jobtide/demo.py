@@ -74,6 +74,7 @@ def run_demo(record: Path) -> None:
     done = sum(message.done for message in world.messages)
     console.print(note_line(world.agenda.elapsed_s, f"{done} messages done\n"))
     log.append(lines, starts_segment=True)
+    log.close()
 
     summaries |= {name: run_arrivals(_world(name, []), arrivals) for name in ("default", "accurate")}
     caption = (

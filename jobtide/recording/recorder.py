@@ -50,6 +50,11 @@ class Recorder:
         self._filled, self._emptied = asyncio.Event(), asyncio.Event()
         self._start_segment(now)
 
+    @property
+    def unwritten(self) -> int:
+        """Lines."""
+        return sum(len(chunk.lines) for chunk in self._chunks)
+
     def __call__(self, event: Event, output: Output) -> None:
         self._in_gap = self._in_gap or (self._buffered > BUFFER_BYTES_MAX and not self._is_snapshot_only())
         if self._in_gap:

@@ -55,6 +55,12 @@ def replay_steps(
     replayed: list[Decision] = []
     recorded: list[Decision] = []
     warned: list[str] = []
+
+    def allow_for_a_crash() -> None:
+        if len(replayed) > len(recorded):
+            warn(f"a run ends before the decisions of line {event_line} were written, as by a crash")
+            del replayed[len(recorded) :]
+
     for line, item in log_items(log):
         if isinstance(item, Decision):
             recorded.append(item)
@@ -62,6 +68,8 @@ def replay_steps(
         if isinstance(item, CutShort):
             warn(f"line {line} is cut short, as by a crash; the rest is read")
             del replayed[len(recorded) :]
+        elif isinstance(item, Segment) and item.store.run != engine.store.run:
+            allow_for_a_crash()
         yield from _compare(event_line, recorded, replayed)
         event_line, recorded, replayed = line, [], []
         if isinstance(item, Segment):
@@ -73,6 +81,7 @@ def replay_steps(
         elif not isinstance(item, CutShort):
             replayed = engine.step(item).decisions
             yield from replayed
+    allow_for_a_crash()
     yield from _compare(event_line, recorded, replayed)
 
 

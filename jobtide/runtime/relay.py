@@ -62,6 +62,7 @@ class _Relay:
         self._catalog = Catalog(self._follow)
         self._cluster = ClusterSource(client, namespaces, self._take, clock, self._catalog)
         self._queues: dict[str, dict[str, tuple[str, str]]] = {}  # namespace and name, by owner and key
+        self._speakers: dict[tuple[str, str], tuple[str, str]] = {}  # the other way round
         self._monitors: dict[str, Monitor] = {}
         self._busy: dict[str, bool] = {}  # by owner: whether it is read closely
         self._pods: dict[str, PodReported] = {}  # that haven't ended
@@ -76,7 +77,11 @@ class _Relay:
             cleanup.push_async_callback(outbox.topic.aclose)
         for index, queue in enumerate(queues):
             owner = f"--queue {index}"
-            self._queues[owner] = {"": (queue.namespace, queue.settings.queue)}
+            self._queues[owner] = {"": (queue.namespace, queue.name)}
+            if not self._speaks_for(owner, ""):
+                raise InputError(
+                    f"--queue: two are called {queue.namespace}/{queue.name}: rename one with queue="
+                )
             reporter = Reporter(self._take, self._clock, queue.namespace, owner, "")
             try:
                 self._monitors[owner] = connectors[queue.type].monitor(
@@ -100,8 +105,18 @@ class _Relay:
             namespace = blueprint.record.namespace
             self._queues[uid] = {each.key: (namespace, each.settings.queue) for each in blueprint.triggers}
         else:
-            self._queues.pop(uid, None)
+            for key, name in self._queues.pop(uid, {}).items():
+                if self._speakers.get(name) == (uid, key):
+                    del self._speakers[name]
             self._busy.pop(uid, None)
+
+    def _speaks_for(self, owner: str, key: str) -> bool:
+        """Two groups on one topic have one name and different depths, so only the first is heard."""
+        name = self._queues[owner][key]
+        speaker, its_key = self._speakers.setdefault(name, (owner, key))
+        if self._queues.get(speaker, {}).get(its_key) != name:
+            speaker, its_key = self._speakers[name] = (owner, key)
+        return (speaker, its_key) == (owner, key)
 
     def _measure(self, owner: str) -> None:
         closely = self._busy.get(owner, False)
@@ -120,7 +135,7 @@ class _Relay:
 
     def _take(self, event: Event) -> None:
         match event:
-            case QueueRead(time, owner, key, reading):
+            case QueueRead(time, owner, key, reading) if self._speaks_for(owner, key):
                 namespace, queue = self._queues[owner][key]
                 self._publish(
                     DepthReported(

@@ -1,6 +1,7 @@
 """The controller's events in, decisions out and recording."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import version
@@ -24,6 +25,8 @@ from pipeline.records.problem import Problem, ProblemError
 from pipeline.stage import Output
 
 _FLUSH_S = 3.0
+
+log = logging.getLogger("jobtide")
 
 
 class Streams(Collector):
@@ -66,6 +69,13 @@ class Streams(Collector):
         flushes = (part.flush() for part in (*self._outboxes, self._recorder) if part is not None)
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*flushes), _FLUSH_S)
+        for outbox in self._outboxes:
+            if len(outbox):
+                log.warning("%d decisions were never sent to %s", len(outbox), outbox.topic.name)
+        if self._recorder and self._recorder.unwritten:
+            log.warning(
+                "%d lines were never written to %s", self._recorder.unwritten, self._recorder.sink.name
+            )
         for task in self._tasks:
             task.cancel()
         # Left to the loop's own shutdown, a connection that is half closed never finishes closing.

@@ -29,6 +29,8 @@ _UNITS_S = {
 }
 _MISSING = ("", "nan", "na", "n/a", "null")
 _SPREADSHEET_DAYS = (36526, 73050)  # its numbers for the years 2000 to 2099
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d")
+_HALF_A_DAY_S = 43200
 _TITLE_ROWS_MAX = 20
 _LINE_CHARS_MAX = 2**20
 
@@ -74,6 +76,7 @@ def _read_rows(
         raise ValueError(f"has no column {duration_column!r}, only {', '.join(header)[:200]}")
     times = _Cells(header[time_index], _parse_time, "a time, in seconds or like 2026-01-31 18:00:05")
     durations = _Cells(header[duration_index or 0], parse_duration, "a duration, in seconds or like 1m30s")
+    date_index = next((index for index, name in enumerate(header) if "date" in _words(name)), time_index)
     rows: list[tuple[float, float | None]] = []
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
@@ -90,7 +93,12 @@ def _read_rows(
             raise ValueError(
                 f"line {line}: {durations.name} must be between 0 and {SPAN_MAX_S // 86400} days"
             )
-        rows.append((times.read(cells[time_index], line), work_s))
+        is_time_of_day = _TIME_OF_DAY.match(text := cells[time_index])
+        if is_time_of_day and date_index != time_index:
+            text = f"{cells[date_index]} {text}"
+        rows.append((times.read(text, line), work_s))
+        if is_time_of_day and date_index == time_index and abs(rows[-1][0] - rows[-2:][0][0]) > _HALF_A_DAY_S:
+            raise ValueError(f"line {line}: {times.name} seems to pass midnight: add a date column")
         if len(rows) > ARRIVALS_MAX:
             raise ValueError(f"has more than {ARRIVALS_MAX:,} rows")
     first, last = min((row[0] for row in rows), default=0), max((row[0] for row in rows), default=0)

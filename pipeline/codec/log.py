@@ -32,6 +32,12 @@ LOGGED_TYPES: dict[type, str] = {
 }
 
 
+def could_begin_log(head: bytes) -> bool:
+    """Whether this is the start of a log's first line, however little of it was written."""
+    opening = b'{"specversion":"1.0","id":"e'
+    return opening.startswith(head.split(b"\n")[0][: len(opening)])
+
+
 class LogEncoder:
     """Gives lines without their line ends."""
 

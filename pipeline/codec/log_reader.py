@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pipeline.codec.decisions import decode_decision
 from pipeline.codec.envelope import TYPE_PREFIX, parse_time
-from pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START
+from pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START, could_begin_log
 from pipeline.codec.reports import REPORT_DATA, decode_report
 from pipeline.codec.snapshot import load_store
 from pipeline.decisions import Decision
@@ -51,7 +51,7 @@ def read_log(lines: Iterable[bytes]) -> Iterator[tuple[int, Item]]:
             envelope = orjson.loads(line)
             type = envelope["type"].removeprefix(TYPE_PREFIX)
         except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
-            if not reader.started:
+            if not reader.started and (cut_at or not could_begin_log(line)):
                 raise LogError(f"line {number}: not a jobtide log, which begins with {START}") from None
             if not isinstance(error, orjson.JSONDecodeError):
                 raise LogError(f"line {number}: not an event: it has no type") from None
@@ -73,7 +73,7 @@ def read_log(lines: Iterable[bytes]) -> Iterator[tuple[int, Item]]:
         if item is not None:
             yield number, item
     if not reader.started:
-        raise LogError("it is empty")
+        raise LogError("its first line is cut short" if cut_at else "it is empty")
     if cut_at or reader.header:
         yield cut_at or number, CutShort()
 
@@ -98,7 +98,8 @@ class _Reader:
             event: Event = _adapter(_KINDS[type]).validate_python(envelope["data"])
             return event
         if type in REPORT_DATA:
-            return decode_report(line, parse_time(envelope.get("received") or envelope["time"]))[0]
+            # The line is longer than the event that was let in.
+            return decode_report(line, parse_time(envelope.get("received") or envelope["time"]), len(line))[0]
         if "sequence" not in envelope:
             raise ValueError(f"unknown type {type[:80]!r}")
         return decode_decision(envelope)

@@ -108,10 +108,10 @@ class JunkError(ValueError):
         self.reason = reason
 
 
-def decode_report(body: bytes, now: float) -> tuple[Report, bool]:
+def decode_report(body: bytes, now: float, bytes_max: int = EVENT_BYTES_MAX) -> tuple[Report, bool]:
     """The report as it arrives at `now`, and whether it has an id by which a repeat could be told."""
-    if len(body) > EVENT_BYTES_MAX:
-        raise JunkError("size", f"{len(body)} bytes, over the limit of {EVENT_BYTES_MAX}")
+    if len(body) > bytes_max:
+        raise JunkError("size", f"{len(body)} bytes, over the limit of {bytes_max}")
     try:
         envelope = _ANY.validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:

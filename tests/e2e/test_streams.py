@@ -8,7 +8,7 @@ import pytest
 
 from tests.commands import ROOT, background
 from tests.e2e.brokers import broker_topic, event
-from tests.e2e.scaled_jobs import rabbit_trigger
+from tests.e2e.scaled_jobs import kafka_trigger, rabbit_trigger
 from tests.schemas import check_event
 from tests.servers.proxy import Proxy
 from tests.servers.waiting import eventually
@@ -103,6 +103,34 @@ async def test_a_scaled_job_runs_on_relayed_events_alone(
         assert types == {"dev.jobtide.queue.depth", "dev.jobtide.pod.changed"}
     taken = await jobtide.metric("jobtide_events_total", by="kind")
     assert "PodChanged" not in taken and taken["PodReported"] >= 15
+
+
+async def test_the_relay_keeps_two_groups_on_one_topic_apart(
+    scaled_jobs, cluster, namespace, kafka, topics, tmp_path
+):
+    topic = await topics.create()
+    await topics.produce(topic, 6)
+    await topics.commit(topic, topic, {0: 6})
+    await scaled_jobs.apply("caught-up", JOB, kafka_trigger(kafka, topic))
+    source = (
+        f"kafka://{kafka.address}/{topic}?namespace={namespace}&offsetResetPolicy=earliest&consumerGroup="
+    )
+    async with broker_topic("kafka", None, kafka, topics) as events:
+        relay = ("-m", "jobtide", "relay", "-n", namespace, "--events", events.url)
+        sources = ("--queue", f"{source}behind", "--queue", f"{source}{topic}&queue=renamed")
+
+        async def depths():
+            heard = {
+                (data["queue"], data["ready"])
+                for _, body in await events.heard()
+                for data in [check_event(body)["data"]]
+            }
+            return len(heard) >= 2 and heard
+
+        async with background(tmp_path / "relay", *relay, *sources, KUBECONFIG=str(cluster.kubeconfig)):
+            await eventually(depths, 30)
+            await asyncio.sleep(1)
+        assert await depths() == {(topic, 6), ("renamed", 0)}
 
 
 async def test_a_worker_reports_its_claim(jobtide, scaled_jobs, namespace, rabbitmq, queues):

@@ -10,6 +10,9 @@ from jobtide.simulator.run import run_arrivals
 from pipeline.codec import log as log_format
 from pipeline.codec.log import LogEncoder
 from pipeline.codec.log_reader import Segment, read_log
+from pipeline.codec.reports import EVENT_BYTES_MAX
+from pipeline.events.reports import PodReported
+from pipeline.store.store import Store
 from tests.commands import ROOT, jobtide
 from tests.strategies.jobs.test_promises import random_arrivals, random_world
 
@@ -100,6 +103,24 @@ def test_a_last_line_that_is_cut_short_is_reported_and_the_rest_is_read(recorded
     result = jobtide("replay", saved(cut), "--check", "-o", "json")
     assert result.returncode == 0 and f"line {len(cut.splitlines())} is cut short" in result.stderr
     assert len(result.stdout.splitlines()) >= recorded.count(b'"sequence":') // 2
+
+
+@pytest.mark.parametrize("cut", ["in the first line", "before a decision"])
+def test_other_crashes_are_reported_and_the_next_run_is_read(cut, recorded, saved):
+    before_decision = recorded.rindex(b"\n", 0, recorded.index(b'"sequence":1,'))
+    crashed = recorded[: 20 if cut == "in the first line" else before_decision].replace(
+        b"simulated1", b"earlier"
+    )
+    result = replay(saved(crashed + b"\n" + recorded))
+    assert (result.differences, len(result.warnings)) == ([], 1)
+    assert result.decisions[-1] == replay(saved(recorded)).decisions[-1]
+
+
+def test_an_event_at_the_size_limit_can_be_read_back():
+    report = PodReported(START, START, "ns", "pod", "u", "job", "Running", conditions=("\x01" * 255,) * 64)
+    encoder = LogEncoder(Store(), "0", [])
+    lines = encoder.start(START) + encoder.step(report, [])
+    assert len(lines[-1]) > EVENT_BYTES_MAX and list(read_log(lines))[-1][1].uid == "u"
 
 
 @pytest.mark.parametrize(

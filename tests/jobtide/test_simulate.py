@@ -41,6 +41,7 @@ def simulate(*arguments, **env):
     "text",
     [
         "time,duration\n10,5\n11.5,\n",
+        "date,time,duration\n2024-01-01,23:59:59,5\n2024-01-02,00:00:00.5,\n",
         "time_s,duration\n46095,5\n46096.5,NaN\n",
         "\ufeffDuration;Arrival Time\r\n5s;10\r\n\r\n;11.5",
         "An export of all the jobs\n\nid\tTIMESTAMP\twork_ms\n2\t2023-11-16 18:17:05.4799600\t\n"
@@ -68,6 +69,7 @@ def test_a_trace_as_people_save_it(text, trace):
         ("time,duration\n1,-3\n", "line 2: duration"),
         ("start_time,end_time\n1,2\n", "both start_time and end_time"),
         ("time\n46095.41\n46095.42\n", "call it time_days or time_s"),
+        ("time\n23:59:59\n00:00:01\n", "line 3: .* midnight"),
         ("time\n0\n1e12\n", "spans more than 31 days"),
         ("time\n1\n".encode("utf-16"), "not UTF-8"),
         ("time\n" + "1" * 2**21, "has a line of more than"),

@@ -36,7 +36,7 @@ def dead_topic():
         yield RabbitTopic.from_url(f"amqp://user:hunter2@127.0.0.1:{port}/?exchange=decisions")
 
 
-async def test_with_the_broker_down_old_decisions_are_dropped_and_counted(dead_topic, monkeypatch):
+async def test_with_the_broker_down_old_decisions_are_dropped_and_counted(dead_topic, monkeypatch, caplog):
     monkeypatch.setattr("jobtide.runtime.streams._FLUSH_S", 0)
     clock = SteadyClock()
     streams = Streams(RunOptions(decisions=(dead_topic,)), Driver(Engine(()), clock), clock, [])
@@ -51,7 +51,8 @@ async def test_with_the_broker_down_old_decisions_are_dropped_and_counted(dead_t
 
     assert metrics()["jobtide_decisions_buffered"] == outbox.LETTERS_MAX
     assert metrics()["jobtide_decisions_dropped_total"] == 500
-    assert "hunter2" not in str(list(streams.collect()))
+    assert "10000 decisions were never sent" in caplog.text
+    assert "hunter2" not in str(list(streams.collect())) + caplog.text
 
 
 def test_an_outbox_is_bounded_in_bytes_and_keeps_the_newest_of_a_slot(dead_topic):
@@ -134,6 +135,9 @@ async def test_the_next_process_appends_after_a_line_that_was_cut_short(tmp_path
         recording = Recording(log)
         recording.scenario.publish(count)
         await recording.write()
+        with pytest.raises(ProblemError, match="another process is recording"):
+            Recording(log)
+        await recording.recorder.sink.aclose()
         log.write_bytes(log.read_bytes()[:-20])
 
     result = replay(log, stages=[])
