@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline.node_commands import NodeCommand
+
 
 @dataclass(frozen=True, slots=True)
 class CreateJob:
@@ -68,4 +70,4 @@ class MeasureQueues:
 
 
 ClusterCommand = CreateJob | DeleteJob | ExplainJob | WriteStatus
-Command = ClusterCommand | MeasureQueues
+Command = ClusterCommand | MeasureQueues | NodeCommand

@@ -12,6 +12,7 @@ class Decision:
 
     For `jobs.create`, `jobs.delete`, `jobs.held` and `command.failed` it has `namespace`, `scaledJob`,
     `reason` (a CamelCase code) and `message` (a sentence); all but `jobs.held` list their `jobs`.
+    Those about a node have `node` and `policy` instead, and the `node.*` ones list `pods`.
     """
 
     id: str
@@ -19,5 +20,5 @@ class Decision:
     time: float
     mode: Mode
     type: str
-    subject: str  # namespace/name
+    subject: str  # namespace/name, or a node's name
     data: dict[str, Any]

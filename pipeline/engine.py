@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from pipeline.decisions import Mode
 from pipeline.events import Event
+from pipeline.events.process import Tick
+from pipeline.node_stage import NodeStage, NodeTurn
 from pipeline.stage import Output, Stage, Turn
 from pipeline.store.reduce import reduce
 from pipeline.store.store import Store
@@ -13,15 +15,25 @@ from pipeline.store.touch import Touch
 class Engine:
     """The same store and the same events always give the same output."""
 
-    def __init__(self, stages: Sequence[Stage], store: Store | None = None, mode: Mode = "live") -> None:
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        store: Store | None = None,
+        mode: Mode = "live",
+        node_stages: Sequence[NodeStage] = (),
+    ) -> None:
         self.store = store or Store()
         self._stages = tuple(stages)
+        self._node_stages = tuple(node_stages)
         self._mode: Mode = mode
 
     @property
     def next_wake(self) -> float | None:
         """When to send a `Tick`, if no other event comes first."""
-        return self.store.timers.earliest
+        jobs, nodes = self.store.timers.earliest, self.store.scale_down.wake_at
+        if nodes is None or self.store.unlisted or not self._node_stages:
+            return jobs
+        return nodes if jobs is None else min(jobs, nodes)
 
     def step(self, event: Event) -> Output:
         store = self.store
@@ -37,7 +49,14 @@ class Engine:
                 touched.setdefault(uid, Touch())
         for uid, touch in touched.items():
             self._take_turn(uid, touch, output)
+        if type(event) is Tick:  # so that no Job's command ever waits for a slice of a round
+            self._take_node_turn(output)
         return output
+
+    def _take_node_turn(self, output: Output) -> None:
+        turn = NodeTurn(self.store, self._mode, output)
+        for stage in self._node_stages:
+            stage(turn)
 
     def _take_turn(self, uid: str, touch: Touch, output: Output) -> None:
         state = self.store.scaled_jobs.get(uid)

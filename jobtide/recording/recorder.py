@@ -61,7 +61,8 @@ class Recorder:
             self.dropped += 1
         else:
             self._add(self._encoder.step(event, output.decisions), starts_segment=False)
-        if not self._chunks if self._in_gap else self._segment_left <= 0:
+        is_due = not self._chunks if self._in_gap else self._segment_left <= 0
+        if is_due and self._encoder.can_start:
             self._start_segment(event.time)
 
     def _is_snapshot_only(self) -> bool:

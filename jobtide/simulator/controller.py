@@ -10,7 +10,7 @@ from connectors.queues import Reporter
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Queue, QueueMonitor
 from jobtide.simulator.cluster import Cluster, Unsent
-from pipeline.commands import ClusterCommand, Command, MeasureQueues
+from pipeline.commands import ClusterCommand, MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.cluster import Kind, Listed, ScaledJobChanged
@@ -28,6 +28,9 @@ class Network:
     repeats: float = 0.0  # the share of events that come twice
     losses: float = 0.0  # the share of commands whose request or reply is lost
     stalled: Kind | None = None  # a watch that delivers nothing for now
+
+    def hop_s(self, random: Random) -> float:
+        return _HOP_S + self.delay_max_s * random.random() ** 4 if self.delay_max_s else _HOP_S
 
 
 class Controller:
@@ -68,8 +71,7 @@ class Controller:
             self._watch(kind, event)
 
     def _hop_s(self) -> float:
-        delay_max_s = self._network.delay_max_s
-        return _HOP_S + delay_max_s * self._random.random() ** 4 if delay_max_s else _HOP_S
+        return self._network.hop_s(self._random)
 
     def _watch(self, kind: Kind, event: Unsent) -> None:
         if kind == self._network.stalled:
@@ -103,7 +105,7 @@ class Controller:
                 for monitor in self._monitors.values():
                     monitor.measure(closely=command.closely)
                 self._answer(command, ("done", "", ""), 0.0)
-            else:
+            elif isinstance(command, ClusterCommand):
                 self._send(command)
         self._on_step(event, output)
 
@@ -120,7 +122,9 @@ class Controller:
 
         self._agenda.after(self._hop_s(), arrive)
 
-    def _answer(self, command: Command, outcome: tuple[Result, str, str], delay_s: float) -> None:
+    def _answer(
+        self, command: ClusterCommand | MeasureQueues, outcome: tuple[Result, str, str], delay_s: float
+    ) -> None:
         agenda = self._agenda
         agenda.after(
             delay_s, lambda: self.emit(CommandEnded(agenda.now, command.scaled_job, command.id, *outcome))

@@ -43,5 +43,5 @@ def decode_decision(envelope: Any) -> Decision:
 
 
 def routing_key(type: str, subject: str) -> str:
-    """Such as `jobs.create.<namespace>.<name>`, within the 255 bytes that AMQP allows."""
+    """Such as `jobs.create.<namespace>.<name>` or `node.cordon.<node>`, within AMQP's 255 bytes."""
     return f"{type}.{subject.replace('/', '.')}".encode()[:255].decode(errors="ignore")

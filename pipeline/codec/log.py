@@ -46,6 +46,11 @@ class LogEncoder:
         self._source = source_of(store.run)
         self._count = 0
 
+    @property
+    def can_start(self) -> bool:
+        """False during a round of scale-down, whose half-done work a snapshot would lack."""
+        return not self._store.scale_down.planning
+
     def start(self, time: float, *, after_gap: bool = False) -> list[bytes]:
         about = {"formatVersion": FORMAT_VERSION, "release": self._release, "stages": self._stages}
         lines = [self._line(START, time, about | {"afterGap": after_gap})]

@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from pydantic import Field
+from pydantic import BaseModel, Field, RootModel
 
 from pipeline.codec.envelope import TYPE_PREFIX
 from pipeline.codec.reports import REPORT_DATA
@@ -10,11 +10,19 @@ from pipeline.decisions import Mode
 from pipeline.specs.base import Spec
 
 
-class _AboutScaledJob(Spec):
-    namespace: str
-    scaled_job: str
+class _Reasoned(Spec):
     reason: str = Field(description="A CamelCase code.")
     message: str = Field(description="A sentence for people.")
+
+
+class _AboutScaledJob(_Reasoned):
+    namespace: str
+    scaled_job: str
+
+
+class _AboutNode(_Reasoned):
+    node: str
+    policy: str
 
 
 class JobsHeld(_AboutScaledJob):
@@ -33,17 +41,45 @@ class JobsDelete(JobsCreate):
     """These Jobs are being deleted."""
 
 
-class CommandFailed(_AboutScaledJob):
-    """The API server has refused a part of what was announced."""
+class NodeCordon(_AboutNode):
+    """The node is being closed to new pods, to be given back."""
 
+    pods: list[str] = Field(description="As namespace/name: those to be evicted, or waited for.")
+
+
+class NodeDrain(NodeCordon):
+    """These pods are being evicted from the node."""
+
+
+class NodeReopen(NodeCordon):
+    """The drain is off, and jobtide's marks are being taken off the node."""
+
+
+class NodeRemove(NodeCordon):
+    """The node is empty and is being given back. The reason says how: HandOff, DeleteNode or ClusterAPI."""
+
+
+class JobCommandFailed(_AboutScaledJob):
     decision: str = Field(description="The id of the announcement.")
     jobs: list[str]
 
 
-DECISION_DATA: dict[str, type[Spec]] = {
+class NodeCommandFailed(_AboutNode):
+    decision: str = Field(description="The id of the announcement.")
+
+
+class CommandFailed(RootModel[JobCommandFailed | NodeCommandFailed]):
+    """The API server has refused a part of what was announced."""
+
+
+DECISION_DATA: dict[str, type[BaseModel]] = {
     "jobs.create": JobsCreate,
     "jobs.delete": JobsDelete,
     "jobs.held": JobsHeld,
+    "node.cordon": NodeCordon,
+    "node.drain": NodeDrain,
+    "node.reopen": NodeReopen,
+    "node.remove": NodeRemove,
     "command.failed": CommandFailed,
 }
 
@@ -59,7 +95,7 @@ def schemas() -> dict[str, dict[str, Any]]:
     return {type: _schema(type, model) for type, model in (REPORT_DATA | DECISION_DATA).items()}
 
 
-def _schema(type: str, model: type[Spec]) -> dict[str, Any]:
+def _schema(type: str, model: type[BaseModel]) -> dict[str, Any]:
     data = model.model_json_schema()
     properties = {
         "specversion": {"const": "1.0"},

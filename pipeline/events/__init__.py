@@ -11,6 +11,7 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
+from pipeline.events.nodes import NodeEvent
 from pipeline.events.process import CommandEnded, Stopping, Tick
 from pipeline.events.queues import QueueFailed, QueueRead
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
@@ -32,6 +33,7 @@ Event = (
     | CommandEnded
     | Stopping
     | Tick
+    | NodeEvent
 )
 
 # What a connector is given. `Emit` steps the engine before it returns, and never calls back into the

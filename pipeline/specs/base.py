@@ -6,6 +6,8 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
+from pipeline.records.scaled_job import Condition
+
 GROUP = "jobtide.dev"
 VERSION = "v1alpha1"
 INT32_MAX = 2**31 - 1
@@ -20,6 +22,18 @@ class Spec(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, frozen=True, hide_input_in_errors=True, allow_inf_nan=False
     )
+
+
+class StatusCondition(Spec):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+
+    @property
+    def record(self) -> Condition:
+        return Condition(self.type, self.status, self.reason, self.message, self.last_transition_time)
 
 
 def parse_duration(text: object) -> float:

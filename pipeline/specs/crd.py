@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pipeline.specs.base import GROUP, VERSION, Spec
+from pipeline.specs.scale_down_policy import ScaleDownPolicySpec, ScaleDownPolicyStatus
 from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
 
 Schema = dict[str, Any]
@@ -65,6 +66,24 @@ _RESOURCES = (
             _Column("Max", "integer", ".spec.maxReplicaCount", wide=True),
             _Column("Counting", "string", ".status.counting", wide=True),
             _Column("Reason", "string", f"{_READY}.reason"),
+            _Column("Message", "string", f"{_READY}.message"),
+            _Column("Age", "date", ".metadata.creationTimestamp"),
+        ),
+    ),
+    _Resource(
+        kind="ScaleDownPolicy",
+        plural="scaledownpolicies",
+        short_name="sdp",
+        scope="Cluster",
+        description="A ScaleDownPolicy lets jobtide drain the nodes that it selects, and give them back.",
+        spec=ScaleDownPolicySpec,
+        status=ScaleDownPolicyStatus,
+        columns=(
+            _Column("Ready", "string", f"{_READY}.status"),
+            *(
+                _Column(count.title(), "integer", f".status.{count}")
+                for count in ("nodes", "unneeded", "waiting", "draining", "released")
+            ),
             _Column("Message", "string", f"{_READY}.message"),
             _Column("Age", "date", ".metadata.creationTimestamp"),
         ),

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from pipeline.records.problem import ProblemError
-from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.specs.base import describe
 from pipeline.specs.event import EventSettings
 from pipeline.specs.kafka import KafkaSettings
@@ -172,8 +172,5 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         unclaimed=unclaimed,
         boot_s=status.ledger.boot_seconds,
         template=status.ledger.template,
-        conditions=tuple(
-            Condition(each.type, each.status, each.reason, each.message, each.last_transition_time)
-            for each in status.conditions
-        ),
+        conditions=tuple(each.record for each in status.conditions),
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, WithJsonSchema
 
 from pipeline.records.scaled_job import Combination, Strategy
-from pipeline.specs.base import INT32_MAX, Duration, Spec
+from pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition
 from pipeline.specs.trigger import Text, Trigger
 
 TRIGGERS_MAX = 32
@@ -73,14 +73,6 @@ class ScaledJobSpec(Spec):
     scaling_strategy: ScalingStrategy = Field(
         default_factory=ScalingStrategy, description="How many Jobs the waiting messages get."
     )
-
-
-class StatusCondition(Spec):
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    last_transition_time: str = ""
 
 
 class StatusLedger(Spec):

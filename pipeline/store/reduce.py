@@ -17,6 +17,7 @@ from pipeline.events.process import CommandEnded, Stopping, Tick
 from pipeline.events.queues import QueueFailed, QueueRead
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 from pipeline.store import reports, workloads
+from pipeline.store.reduce_nodes import NODE_REDUCERS
 from pipeline.store.store import Store
 from pipeline.store.touch import Touch, Touched
 from pipeline.store.trigger import TriggerState
@@ -108,7 +109,13 @@ def _command_ended(store: Store, event: CommandEnded) -> Touched:
     return {event.scaled_job: Touch(outcome=(sent, event))}
 
 
+def _scale_down(store: Store, event: Event) -> Touched:
+    NODE_REDUCERS[type(event)](store.scale_down, event, store.now)
+    return {}
+
+
 _REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
+    **dict.fromkeys(NODE_REDUCERS, _scale_down),
     Listed: _listed,
     ScaledJobChanged: _scaled_job_changed,
     ScaledJobDeleted: _scaled_job_deleted,

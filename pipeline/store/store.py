@@ -7,6 +7,7 @@ from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem
 from pipeline.records.workload import PodRecord
 from pipeline.store.job import JobState
+from pipeline.store.scale_down import ScaleDown
 from pipeline.store.scaled_job import ScaledJobState
 from pipeline.timers import Timers
 
@@ -25,6 +26,7 @@ class Store:
     strays: OrderedDict[str, dict[str, PodRecord]] = field(default_factory=OrderedDict)
     job_names: dict[str, str] = field(default_factory=dict)  # by UID
     timers: Timers = field(default_factory=Timers)
+    scale_down: ScaleDown = field(default_factory=ScaleDown)
 
     pod_watch: bool = True  # or pods are known from reports alone
     reports_problem: Problem | None = None

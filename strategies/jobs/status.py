@@ -1,6 +1,5 @@
 """Writing a ScaledJob's status: at most once a second, and only what has changed since."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from pipeline.commands import WriteStatus
@@ -8,6 +7,7 @@ from pipeline.records.problem import Problem
 from pipeline.specs.ranges import format_ranges
 from pipeline.stage import Turn
 from pipeline.store.scaled_job import Sent
+from strategies.conditions import condition, timestamp
 from strategies.jobs.measure import queues_read_since
 from strategies.jobs.naming import job_number, name_prefix
 
@@ -80,7 +80,7 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
     note = next((each.warning for each in state.triggers.values() if each.warning), None)
     if state.backoff.failures.places and turn.rules.strategy == "exact":
         note = Problem(
-            "BackingOff", f"Jobs keep failing; the next try is at {_format(state.backoff.failures.until)}"
+            "BackingOff", f"Jobs keep failing; the next try is at {timestamp(state.backoff.failures.until)}"
         )
     cause = problem or note or Problem("Ready", "")
     waiting = state.waiting
@@ -95,16 +95,5 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
 
 
 def _condition(turn: Turn, type: str, status: str, reason: str, message: str = "") -> dict[str, str]:
-    written = turn.state.reporting.written
-    if written:
-        earlier = [
-            (each["type"], each["status"], each["lastTransitionTime"]) for each in written["conditions"]
-        ]
-    else:
-        earlier = [(each.type, each.status, each.since) for each in turn.record.saved.conditions]
-    since = next((time for *same, time in earlier if same == [type, status]), "") or _format(turn.now)
-    return {"type": type, "status": status, "reason": reason, "message": message, "lastTransitionTime": since}
-
-
-def _format(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    written, saved = turn.state.reporting.written, turn.record.saved.conditions
+    return condition(type, status, Problem(reason, message), turn.now, written, saved)

@@ -1,0 +1,99 @@
+"""Facts for scale-down. Only policies are watched all the time; the rest, while there is one."""
+
+from dataclasses import dataclass
+
+from pipeline.events.process import Result
+from pipeline.records.nodes.facts import Facts
+from pipeline.records.nodes.node import Node
+from pipeline.records.nodes.pod import Pod
+from pipeline.records.nodes.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyChanged:
+    time: float
+    record: Policy
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyDeleted:
+    time: float
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChanged:
+    time: float
+    record: Node
+
+
+@dataclass(frozen=True, slots=True)
+class NodeDeleted:
+    time: float
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterPodChanged:
+    time: float
+    record: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterPodDeleted:
+    time: float
+    uid: str
+    node: str  # as last reported
+
+
+@dataclass(frozen=True, slots=True)
+class FactsChanged:
+    time: float
+    facts: Facts  # only the entries that are new
+
+
+@dataclass(frozen=True, slots=True)
+class FactDeleted:
+    time: float
+    table: str  # a field of `Facts`
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class SightChanged:
+    time: float
+    blind: str  # why the picture of the cluster isn't whole and current; empty when it is
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterForgotten:
+    """The watches have stopped, since no policy is left and no node needs tending."""
+
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
+class NodeCommandEnded:
+    time: float
+    subject: str  # the node's name, or the policy's
+    command: int
+    result: Result
+    reason: str = ""
+    message: str = ""
+    pods: tuple[Pod, ...] = ()  # that were read
+    evicted: int = 0
+
+
+NodeEvent = (
+    PolicyChanged
+    | PolicyDeleted
+    | NodeChanged
+    | NodeDeleted
+    | ClusterPodChanged
+    | ClusterPodDeleted
+    | FactsChanged
+    | FactDeleted
+    | SightChanged
+    | ClusterForgotten
+    | NodeCommandEnded
+)

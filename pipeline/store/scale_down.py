@@ -1,0 +1,113 @@
+"""Scale-down's part of the store.
+
+Rounds are numbered as they start. "Not before round n" is how everything here says that a verdict
+has been overtaken: by a change to the node, by a change to the rules, or by a step of its drain.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pipeline.events.nodes import NodeCommandEnded
+from pipeline.records.nodes.node import Drain, Marks
+from pipeline.records.nodes.verdict import Findings
+from pipeline.records.problem import Problem
+from pipeline.store.cluster import Cluster
+
+NOT_WATCHING = "not watching the cluster yet"
+LISTING = "still listing the cluster"
+
+ErrandKind = Literal["mark", "read", "evict", "delete", "remove", "spare"]
+
+
+@dataclass(slots=True)
+class Errand:
+    """The one command that is out for a node."""
+
+    kind: ErrandKind
+    command: int
+    version: str  # of the node, when it was sent
+    decision: str = ""
+    marks: Marks | None = None  # that it writes
+    outcome: NodeCommandEnded | None = None
+
+
+@dataclass(slots=True)
+class Progress:
+    """What this process remembers of a drain. A successor starts afresh, which only repeats a check."""
+
+    cordoned_at: float
+    settled: bool = False
+    pods_confirmed: bool = False  # a fresh read has just agreed with the watch
+    evicting: list[str] = field(default_factory=list)  # the UIDs that the first eviction set out with
+    evicted: int = 0
+    advanced_at: float = 0.0  # the latest eviction that went through
+    announced: str = ""  # the id of its `node.remove` decision
+    machine: Literal["", "removed", "spared"] = ""
+    abandoned: Problem | None = None
+
+
+@dataclass(slots=True)
+class Tending:
+    """A node that has our marks, is about to, or has just lost them."""
+
+    errand: Errand | None = None
+    progress: Progress | None = None
+    retry_at: float = 0.0
+    rests_until: float = 0.0  # after a drain that failed
+    refusal: Problem | None = None
+
+
+@dataclass(slots=True)
+class PolicyReport:
+    written: dict[str, Any] | None = None
+    writing: dict[str, Any] | None = None
+    command: int = 0
+    earliest: float = 0.0
+
+
+@dataclass(slots=True)
+class ScaleDown:
+    cluster: Cluster = field(default_factory=Cluster)
+    blind: str = NOT_WATCHING
+    blind_since: float = 0.0
+
+    rounds: int = 0  # started so far
+    planning: bool = False  # a round is under way, and its half-done work is not in the store
+    round_wanted: bool = False
+    round_started_at: float = 0.0
+    round_earliest: float = 0.0
+    round_at: float | None = None  # of the next round, or the next slice of this one
+    act_at: float | None = None
+
+    findings: Findings = field(default_factory=Findings)
+    found_in: int = 0  # the round that they come from
+    trusted_from: int = 0
+    stirred: dict[str, int] = field(default_factory=dict)  # by node: the first round to trust about it
+    unneeded_since: dict[str, float] = field(default_factory=dict)
+    tending: dict[str, Tending] = field(default_factory=dict)
+    reports: dict[str, PolicyReport] = field(default_factory=dict)
+
+    @property
+    def wake_at(self) -> float | None:
+        if self.round_at is None or self.act_at is None:
+            return self.act_at if self.round_at is None else self.round_at
+        return min(self.round_at, self.act_at)
+
+    def want_round(self, now: float) -> None:
+        self.round_wanted = True
+        if not self.planning and not self.blind:
+            self.round_at = max(now, self.round_earliest)
+
+    def stir(self, node: str, now: float) -> None:
+        self.stirred[node] = self.rounds + 1
+        self.want_round(now)
+
+    def distrust(self, now: float) -> None:
+        self.trusted_from = self.rounds + 1
+        self.want_round(now)
+
+    def drain_of(self, name: str) -> Drain | None:
+        """A cordon counts from when it is sent, and a reopening from when it is seen."""
+        tending = self.tending.get(name)
+        marks = tending.errand.marks if tending and tending.errand else None
+        return (marks and marks.drain) or self.cluster.nodes[name].marks.drain

@@ -1,0 +1,37 @@
+"""The conditions in a status."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import Condition
+
+
+def condition(
+    type: str,
+    status: str,
+    cause: Problem,
+    now: float,
+    written: dict[str, Any] | None,
+    saved: Sequence[Condition],
+) -> dict[str, str]:
+    """It keeps its time from the status that this process last wrote, or else from the one that it found."""
+    if written:
+        earlier = [
+            (each["type"], each["status"], each["lastTransitionTime"]) for each in written["conditions"]
+        ]
+    else:
+        earlier = [(each.type, each.status, each.since) for each in saved]
+    since = next((time for *same, time in earlier if same == [type, status]), "") or timestamp(now)
+    return {
+        "type": type,
+        "status": status,
+        "reason": cause.reason,
+        "message": cause.message,
+        "lastTransitionTime": since,
+    }
+
+
+def timestamp(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
