@@ -14,6 +14,7 @@ from pipeline.decisions import Decision
 from pipeline.engine import Engine
 from pipeline.stage import Stage
 from strategies.jobs import job_stages
+from strategies.nodes import node_stages
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +74,7 @@ def replay_steps(
         yield from _compare(event_line, recorded, replayed)
         event_line, recorded, replayed = line, [], []
         if isinstance(item, Segment):
-            engine = Engine(all_stages, item.store, "replay")
+            engine = Engine(all_stages, item.store, "replay", node_stages())
             for warning in _caveats(line, item, None if installed is None else tuple(installed)):
                 if warning not in warned:
                     warned.append(warning)

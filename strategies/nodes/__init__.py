@@ -1,0 +1,22 @@
+"""Which nodes can go, and their drains."""
+
+from pipeline.node_stage import NodeStage, NodeTurn
+from strategies.nodes.cordons import mark_bookings, start_drains
+from strategies.nodes.drain import advance_drains
+from strategies.nodes.rounds import Rounds
+from strategies.nodes.status import report_policies
+
+
+def node_stages() -> tuple[NodeStage, ...]:
+    """The stages in their order, for one engine."""
+    return (Rounds(), _act)
+
+
+def _act(turn: NodeTurn) -> None:
+    """Not after each slice of a round, but when something has happened, or a time has come."""
+    if turn.state.act_at is None or turn.now < turn.state.act_at:
+        return
+    turn.state.act_at = None
+    # Drains under way get a free slot before new ones do.
+    for stage in (advance_drains, start_drains, mark_bookings, report_policies):
+        stage(turn)

@@ -1,0 +1,53 @@
+"""Acting on a round's findings: cordons for nodes whose time has come, and marks for booked ones."""
+
+from dataclasses import replace
+
+from pipeline.node_stage import NodeTurn
+from pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
+from strategies.nodes.errands import is_free, mark
+from strategies.nodes.freshness import holds
+from strategies.nodes.slots import Slots
+
+
+def start_drains(turn: NodeTurn) -> None:
+    state = turn.state
+    # A round under way takes every open node for a destination.
+    if state.planning or state.found_in < state.trusted_from or turn.store.stopping:
+        return
+    slots = Slots(state, turn.now)
+    for name, since in list(state.unneeded_since.items()):
+        node, verdict = turn.cluster.nodes.get(name), state.findings.verdicts[name]
+        if node is None or verdict.load is None or state.drain_of(name):
+            continue
+        policy = turn.cluster.policies[verdict.policy]
+        added_at = min(state.findings.pools[policy.name].added_at, turn.now)
+        due_at = max(since + policy.unneeded_s, added_at + policy.delay_after_add_s)
+        if not (turn.reached(due_at) and is_free(turn, name) and holds(state, name, verdict)):
+            continue
+        if slots.take(policy, verdict.load):
+            pods = [*verdict.jobs, *verdict.evictions]
+            decision = turn.decide(
+                "node.cordon", name, policy.name, verdict.reason, verdict.message, pods=pods
+            )
+            drain = Drain(
+                policy.name,
+                "waiting" if verdict.load == "jobs" else "settling",
+                turn.now,
+                verdict.load,
+                policy.removal,
+                cordoned=not node.unschedulable,
+            )
+            mark(turn, node, Marks(drain), decision)
+
+
+def mark_bookings(turn: NodeTurn) -> None:
+    """Other autoscalers know nothing of our placeholders, so they are told in their own words."""
+    state = turn.state
+    if turn.store.stopping or (turn.cluster.policies and not state.found_in):
+        return
+    booked = state.findings.booked if turn.cluster.policies else {}
+    for name in booked | dict.fromkeys(state.tending):
+        node = turn.cluster.nodes.get(name)
+        if node and (name in booked) != (node.marks.booked is not None) and is_free(turn, name):
+            ours = tuple(key for key in KEEP_ANNOTATIONS if key not in node.keep_annotations)
+            mark(turn, node, replace(node.marks, booked=ours if name in booked else None))

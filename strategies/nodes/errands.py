@@ -1,0 +1,130 @@
+"""One command at a time for each node, and what its outcome means.
+
+A write to a node is conditional on the version that we saw. So it is settled when the watch shows any
+later version: by then it has either happened or never will. Until then it is sent again, unchanged.
+"""
+
+from pipeline.events.nodes import NodeCommandEnded
+from pipeline.node_commands import MarkNode, NodeCommand
+from pipeline.node_stage import NodeTurn
+from pipeline.records.nodes.node import Marks, Node
+from pipeline.records.problem import Problem
+from pipeline.store.scale_down import Errand, ErrandKind, Progress, Tending
+
+RETRY_S = 2.0
+_BUDGET_RETRY_S = 5.0
+_REFUSAL_PAUSE_S = 10.0
+_REST_S = 300.0
+
+
+def send(
+    turn: NodeTurn,
+    node: Node,
+    kind: ErrandKind,
+    command: NodeCommand,
+    decision: str = "",
+    marks: Marks | None = None,
+) -> None:
+    tending = turn.state.tending.setdefault(node.name, Tending())
+    tending.errand = Errand(kind, command.id, node.version, decision, marks)
+    turn.send(command)
+
+
+def mark(turn: NodeTurn, node: Node, marks: Marks, decision: str = "") -> None:
+    send(
+        turn,
+        node,
+        "mark",
+        MarkNode(turn.command_id(), node.name, node.version, node.marks, marks),
+        decision,
+        marks,
+    )
+
+
+def is_free(turn: NodeTurn, name: str) -> bool:
+    tending = turn.state.tending.get(name)
+    return tending is None or (tending.errand is None and turn.reached(tending.retry_at))
+
+
+def abandon(turn: NodeTurn, tending: Tending, problem: Problem) -> None:
+    """Have the node reopened, and left alone for a while, since no round would see the cause."""
+    assert tending.progress
+    tending.progress.abandoned = problem
+    tending.rests_until = turn.now + _REST_S
+
+
+def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
+    errand = tending.errand
+    if errand is None or errand.outcome is None:
+        return
+    outcome, progress = errand.outcome, tending.progress
+    refused = outcome.result == "refused" and outcome.reason != "Gone"
+    # Only a budget that our own evictions have spent can be expected to recover.
+    must_wait = outcome.reason == "DisruptionBudget" and bool(
+        outcome.evicted or (progress and progress.evicted)
+    )
+    if refused and errand.decision and not must_wait:
+        drain = turn.state.drain_of(node.name)
+        policy = drain.policy if drain else ""
+        turn.decide(
+            "command.failed", node.name, policy, outcome.reason, outcome.message, decision=errand.decision
+        )
+        errand.decision = ""
+    if errand.kind in ("mark", "delete"):
+        _settle_write(turn, node, tending, refused=refused and outcome.reason != "Changed")
+        return
+    tending.errand = None
+    if progress is None:
+        return
+    if outcome.result == "unknown":
+        tending.retry_at = turn.now + RETRY_S
+    if errand.kind == "evict":
+        progress.evicted += outcome.evicted
+        if outcome.evicted:
+            progress.advanced_at = turn.now
+        if must_wait:
+            tending.retry_at = turn.now + _BUDGET_RETRY_S
+        elif refused:
+            abandon(turn, tending, Problem(outcome.reason, outcome.message))
+        turn.state.stir(node.name, turn.now)
+    elif outcome.result == "done" and errand.kind == "read":
+        _compare_pods(turn, node, progress, outcome)
+    elif outcome.result == "done" or outcome.reason == "TooLate":
+        progress.machine = "spared" if (errand.kind, outcome.result) == ("spare", "done") else "removed"
+    elif outcome.result == "refused" and errand.kind == "spare":
+        tending.refusal, tending.retry_at = (
+            Problem(outcome.reason, outcome.message),
+            turn.now + _REFUSAL_PAUSE_S,
+        )
+    elif outcome.result == "refused":
+        abandon(turn, tending, Problem(outcome.reason, outcome.message))
+
+
+def _settle_write(turn: NodeTurn, node: Node, tending: Tending, *, refused: bool) -> None:
+    errand = tending.errand
+    assert errand and errand.outcome
+    outcome = errand.outcome
+    if refused:
+        tending.errand, problem = None, Problem(outcome.reason, outcome.message)
+        if errand.kind == "delete":
+            abandon(turn, tending, problem)
+        else:
+            tending.refusal, tending.retry_at = problem, turn.now + _REFUSAL_PAUSE_S
+        turn.state.want_round(turn.now)
+    elif node.version != errand.version:
+        tending.errand = tending.refusal = None
+    elif turn.reached(outcome.time + RETRY_S):
+        if errand.marks:
+            mark(turn, node, errand.marks, errand.decision)
+        elif outcome.result == "unknown":
+            tending.errand = None  # a deletion is checked again first
+
+
+def _compare_pods(turn: NodeTurn, node: Node, progress: Progress, outcome: NodeCommandEnded) -> None:
+    watched = turn.cluster.bound.get(node.name, {})
+    for pod in outcome.pods:
+        if pod.uid not in watched and not pod.resident and not pod.idle:
+            progress.abandoned = Problem("PodArrived", f"pod {pod.title} came after the cordon")
+    progress.pods_confirmed = {pod.uid: pod for pod in outcome.pods} == watched
+    if not progress.pods_confirmed:
+        turn.state.stir(node.name, turn.now)

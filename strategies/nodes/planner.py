@@ -1,0 +1,169 @@
+"""One round: a verdict on every node. `jobtide run` does it in slices, and `jobtide plan` in one go."""
+
+from collections import Counter
+
+from pipeline.records.nodes.policy import Policy
+from pipeline.records.nodes.selectors import selects
+from pipeline.records.nodes.verdict import Findings, Move, Pool, Verdict
+from pipeline.records.problem import Problem
+from pipeline.store.cluster import Cluster
+from strategies.nodes.blockers import Blockers
+from strategies.nodes.bookings import BOOKED, Held, hold_room
+from strategies.nodes.budgets import Budgets
+from strategies.nodes.candidates import Candidate, examine, likely_to_go, present_pods, rank
+from strategies.nodes.evacuation import Evacuator
+from strategies.nodes.host import Host
+from strategies.nodes.model import Model, Work
+from strategies.nodes.placement import Placer
+from strategies.nodes.predicates import order_for
+from strategies.nodes.situation import Situation
+
+_WAITING_SHARE = 5  # one in this many of a policy's nodes may wait for Jobs behind a cordon
+
+
+def plan_now(cluster: Cluster, now: float) -> Findings:
+    """With no timers and no limit on unneeded nodes."""
+    drains = {name: node.marks.drain for name, node in cluster.nodes.items() if node.marks.drain}
+    evicting = {name: None for name, drain in drains.items() if drain.phase == "evicting"}
+    planner = Planner(Situation(cluster, now, drains, evicting))
+    for _ in planner.run():
+        pass
+    return planner.findings
+
+
+class Planner:
+    def __init__(self, situation: Situation) -> None:
+        self.findings = Findings(pools={name: Pool() for name in situation.cluster.policies})
+        self._situation = situation
+        self._model = Model(situation.cluster)
+        self._held = Held()
+        self._spare = {name: -policy.nodes_min for name, policy in situation.cluster.policies.items()}
+        self._unneeded: Counter[str] = Counter()
+        self._waiting: Counter[str] = Counter()
+
+    def run(self) -> Work[None]:
+        situation, model = self._situation, self._model
+        yield from model.load()
+        for name, host in model.hosts.items():
+            if name in situation.drains or host.node.leaving:
+                model.close(host)
+            host.closed |= not host.node.ready
+        if situation.cluster.policies:
+            self._held = yield from hold_room(situation, model)
+        budgets = Budgets(situation.cluster.facts.budgets, model.census.index)
+        candidates = yield from self._find_candidates(Blockers(situation, budgets, model.volumes))
+        chosen = yield from self._choose(candidates, budgets)
+        for candidate in chosen:
+            self.findings.verdicts[candidate.host.name] = self._approve(candidate)
+            yield 5 + 2 * len(candidate.occupants.to_evict)
+        self.findings.unneeded = [each.host.name for each in chosen if each.drain is None]
+        for uid, claim in self._held.claims.items():
+            node = self.findings.hints[uid] = model.where[uid].name
+            if claim.reason == BOOKED:
+                self.findings.booked[node] = None
+            yield 1
+        self.findings.review_at = situation.review_at
+
+    def _find_candidates(self, blockers: Blockers) -> Work[list[Candidate]]:
+        candidates = []
+        for name, host in self._model.hosts.items():
+            policy, drain = self._policy_of(host), self._situation.drains.get(name)
+            if drain and drain.phase == "released":
+                self.findings.verdicts[name] = self._judge_released(host, drain.policy)
+            elif isinstance(policy, Problem):
+                self._keep(host, "", policy)
+            else:
+                self._spare[policy.name] += not host.node.is_leaving(self._situation.now)
+                found = examine(self._situation, host, policy, self._held, blockers)
+                if isinstance(found, Problem):
+                    self._keep(host, policy.name, found)
+                else:
+                    candidates.append(found)
+            yield 15 + 4 * len(host.pods)
+        return sorted(candidates, key=lambda candidate: rank(self._situation, candidate))
+
+    def _policy_of(self, host: Host) -> Policy | Problem:
+        policies = [
+            policy
+            for policy in self._situation.cluster.policies.values()
+            if policy.selector is not None and selects(policy.selector, host.labels)
+        ]
+        names = " and ".join(sorted(policy.name for policy in policies))
+        for policy in policies:
+            pool = self.findings.pools[policy.name]
+            pool.nodes += 1
+            pool.added_at = max(pool.added_at, host.node.created_at)
+            if len(policies) > 1 and not pool.overlap:
+                pool.overlap = f"{names} each select node {host.name}, so it is left alone"
+        if len(policies) > 1:
+            return Problem("SeveralPolicies", f"the policies {names} each select it")
+        if not policies:
+            return Problem("NoPolicy", "no ScaleDownPolicy selects it")
+        problem = policies[0].problem
+        return Problem("InvalidPolicy", f"policy {names}: {problem.message}") if problem else policies[0]
+
+    def _judge_released(self, host: Host, policy: str) -> Verdict:
+        for pod in present_pods(self._situation, host, self._held):
+            if not pod.resident:
+                return Verdict(policy, "PodArrived", f"pod {pod.title} came after the drain")
+        return Verdict(policy, "Released", "it is drained, and waits to be collected", "empty")
+
+    def _choose(self, candidates: list[Candidate], budgets: Budgets) -> Work[list[Candidate]]:
+        """Those that overdraw a budget come last."""
+        situation, model = self._situation, self._model
+        going = {host.name: host for host in likely_to_go(candidates, model.hosts, self._spare)}
+        yield 5 * len(candidates)
+        keepers = [host for name, host in model.hosts.items() if name not in going]
+        placer = Placer(model, [*keepers, *reversed(going.values())], len(keepers))
+        evacuator = Evacuator(situation, model, placer, self._held)
+        orders = {name: order_for(policy) for name, policy in situation.cluster.policies.items()}
+        safe: list[Candidate] = []
+        risky: list[Candidate] = []
+        for candidate in candidates:
+            host, policy, occupants = candidate.host, candidate.policy, candidate.occupants
+            problem = (
+                (None if host.name in situation.evicting else budgets.objection(occupants.charges))
+                or self._over_quota(candidate)
+                or (yield from evacuator.evacuate(host, orders[policy.name]))
+            )
+            if problem:
+                self._keep(host, policy.name, problem)
+            else:
+                (risky if budgets.spend(occupants.charges) else safe).append(candidate)
+                self._spare[policy.name] -= 1
+                self._unneeded[policy.name] += candidate.drain is None
+                self._waiting[policy.name] += occupants.load == "jobs"
+            yield 5
+        return safe + risky
+
+    def _over_quota(self, candidate: Candidate) -> Problem | None:
+        policy, jobs = candidate.policy, candidate.occupants.to_await
+        if jobs and self._waiting[policy.name] >= max(
+            self.findings.pools[policy.name].nodes // _WAITING_SHARE, 1
+        ):
+            message = f"pod {jobs[0].title} is a Job's, and a fifth of the nodes wait for Jobs already"
+            return Problem("RunningJob", message)
+        if self._spare[policy.name] <= 0:
+            return Problem("MinNodes", f"policy {policy.name} keeps at least {policy.nodes_min} nodes")
+        limit = self._situation.limits.get(policy.name)
+        if candidate.drain is None and limit is not None and self._unneeded[policy.name] >= limit:
+            return Problem("NotExamined", f"{limit} nodes are unneeded already, which is enough for now")
+        return None
+
+    def _keep(self, host: Host, policy: str, problem: Problem) -> None:
+        self.findings.verdicts[host.name] = Verdict(policy, problem.reason, problem.message)
+
+    def _approve(self, candidate: Candidate) -> Verdict:
+        policy, occupants = candidate.policy.name, candidate.occupants
+        if occupants.to_await:
+            jobs = tuple(pod.title for pod in occupants.to_await)
+            others = f" and {len(jobs) - 1} more" if len(jobs) > 1 else ""
+            message = f"it goes when the Job of pod {jobs[0]}{others} has ended"
+            return Verdict(policy, "WaitingForJob", message, "jobs", jobs=jobs)
+        if occupants.load == "empty":
+            return Verdict(policy, "Empty", "no pod has to move", "empty")
+        pods = {pod.uid: pod for _, pod in occupants.charges} | {pod.uid: pod for pod in occupants.to_evict}
+        where = self._model.where
+        moves = tuple(Move(pod.namespace, pod.name, uid, where[uid].name) for uid, pod in pods.items())
+        message = f"{candidate.share:.0%} {candidate.resource} requested; its pods fit elsewhere"
+        return Verdict(policy, "Underused", message, "pods", moves)

@@ -1,0 +1,37 @@
+"""Required affinity and anti-affinity to other pods, and other pods' anti-affinity to this one."""
+
+from pipeline.records.nodes.pod import Pod
+from strategies.nodes.census import Group, Scope
+from strategies.nodes.host import Host
+from strategies.nodes.model import Model
+from strategies.nodes.predicates.base import Check, Predicate
+
+
+def _prepare(model: Model, pod: Pod) -> Check | None:
+    census, needs = model.census, pod.needs
+    shunned = census.repelling(pod)
+    if not (shunned or needs.affinity or needs.anti_affinity):
+        return None
+    shunned = shunned + [
+        census.tally((Group.of(term, pod),), Scope(term.topology_key)) for term in needs.anti_affinity
+    ]
+    # One pod has to match all the affinity terms.
+    groups = tuple(Group.of(term, pod) for term in needs.affinity)
+    sought = [census.tally(groups, Scope(term.topology_key)) for term in needs.affinity]
+    # Otherwise pods that seek their own kind could never start.
+    is_first = not any(tally.counts for tally in sought) and census.belongs(pod, groups)
+
+    def check(host: Host) -> bool:
+        for tally in shunned:
+            if tally.topology.domain_of.get(host.name) in tally.counts:
+                return False
+        for tally in sought:
+            domain = tally.topology.domain_of.get(host.name)
+            if domain is None or not (is_first or domain in tally.counts):
+                return False
+        return True
+
+    return check
+
+
+INTER_POD_AFFINITY = Predicate("InterPodAffinity", _prepare)

@@ -1,0 +1,105 @@
+"""Rounds: at most one a second, on a frozen view, in slices that leave the event loop to the Jobs."""
+
+from collections import Counter
+
+from pipeline.node_stage import NodeTurn
+from pipeline.records.nodes.verdict import Findings
+from pipeline.store.job import Phase
+from strategies.nodes.limit import unneeded_limit
+from strategies.nodes.model import Work
+from strategies.nodes.planner import Planner
+from strategies.nodes.situation import Situation
+
+ROUND_INTERVAL_S = 1.0
+SLICE_WORK = 500  # about half a millisecond
+SLICE_INTERVAL_S = 0.002
+
+
+class Rounds:
+    """The one stage with state of its own: the round under way. While there is one, the store says so."""
+
+    def __init__(self) -> None:
+        self._work: Work[Findings] | None = None
+
+    def __call__(self, turn: NodeTurn) -> None:
+        state = turn.state
+        if state.round_at is None or turn.now < state.round_at:
+            return
+        state.round_at = None
+        if self._work is None or not state.planning:
+            state.planning = False
+            if state.blind or turn.store.stopping:
+                return
+            state.rounds += 1
+            state.planning, state.round_wanted, state.round_started_at = True, False, turn.now
+            self._work = _plan(_freeze(turn))
+        try:
+            done = 0
+            while done < SLICE_WORK:
+                done += next(self._work)
+        except StopIteration as end:
+            self._work = None
+            _conclude(turn, end.value)
+        else:
+            state.round_at = turn.now + SLICE_INTERVAL_S
+
+
+def _plan(situation: Situation) -> Work[Findings]:
+    planner = Planner(situation)
+    yield from planner.run()
+    return planner.findings
+
+
+def _freeze(turn: NodeTurn) -> Situation:
+    state, cluster = turn.state, turn.cluster
+    situation = Situation(
+        cluster.view(),
+        turn.now,
+        unneeded_since=dict(state.unneeded_since),
+        limits=_limits(turn),
+        hints=state.findings.hints,
+    )
+    for name, tending in state.tending.items():
+        situation.resting[name] = tending.rests_until
+        if drain := state.drain_of(name):
+            situation.drains[name] = drain
+        if tending.progress and tending.progress.evicting:
+            situation.evicting[name] = None
+    for scaled_job in turn.store.scaled_jobs.values():
+        if (podless := scaled_job.by_phase[Phase.PODLESS]) and scaled_job.record:
+            key = f"{scaled_job.record.namespace}/{scaled_job.record.name}"
+            if key in cluster.facts.job_templates:
+                jobs = (scaled_job.jobs[name] for name in podless)
+                situation.podless_jobs[key] = [
+                    job.name for job in jobs if not (job.record and job.record.suspended)
+                ]
+    return situation
+
+
+def _unneeded_counts(turn: NodeTurn) -> Counter[str]:
+    verdicts = turn.state.findings.verdicts
+    return Counter(verdicts[name].policy for name in turn.state.findings.unneeded)
+
+
+def _limits(turn: NodeTurn) -> dict[str, int]:
+    counts = _unneeded_counts(turn)
+    return {name: unneeded_limit(policy, counts[name]) for name, policy in turn.cluster.policies.items()}
+
+
+def _conclude(turn: NodeTurn, findings: Findings) -> None:
+    state, limits = turn.state, _limits(turn)
+    earlier, since = state.findings.verdicts, {}
+    for name in findings.unneeded:
+        filled = name in earlier and (earlier[name].load, findings.verdicts[name].load) == ("empty", "pods")
+        since[name] = turn.now if filled else state.unneeded_since.get(name, turn.now)
+    state.findings, state.found_in, state.unneeded_since = findings, state.rounds, since
+    state.stirred = {name: number for name, number in state.stirred.items() if number > state.found_in}
+    state.planning, state.act_at = False, turn.now
+    # A long round is followed by as long a rest, so that a large, busy cluster leaves time to act.
+    duration_s = turn.now - state.round_started_at
+    state.round_earliest = state.round_started_at + max(ROUND_INTERVAL_S, 2 * duration_s)
+    counts, raised = _unneeded_counts(turn), _limits(turn)
+    if state.round_wanted or any(limit <= counts[name] < raised[name] for name, limit in limits.items()):
+        state.want_round(turn.now)
+    elif findings.review_at is not None:
+        state.round_at = max(findings.review_at, state.round_earliest)
