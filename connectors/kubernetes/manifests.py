@@ -4,7 +4,16 @@ import hashlib
 
 import orjson
 
-from connectors.kubernetes.resources import JOBS, SCALED_JOB_LABEL, SCALED_JOBS, TEMPLATE_ANNOTATION, Object
+from connectors.kubernetes.resources import (
+    DO_NOT_DISRUPT,
+    JOBS,
+    OWN_PROTECTION_ANNOTATION,
+    SAFE_TO_EVICT,
+    SCALED_JOB_LABEL,
+    SCALED_JOBS,
+    TEMPLATE_ANNOTATION,
+    Object,
+)
 from pipeline.specs.reading import PAUSE_ANNOTATIONS, Blueprint
 
 _LABEL_LENGTH_MAX = 63
@@ -13,6 +22,8 @@ _EXCLUDED_LABELS = "scaledjob.keda.sh/job-excluded-labels"
 _FOREIGN_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
 _FOREIGN_ANNOTATION_PREFIXES = ("argocd.argoproj.io/", "meta.helm.sh/", "helm.sh/")
 _UNCOPIED_ANNOTATIONS = ("kubectl.kubernetes.io/last-applied-configuration", *PAUSE_ANNOTATIONS)
+# So that Cluster Autoscaler and Karpenter leave a working Job alone.
+_DO_NOT_EVICT = {SAFE_TO_EVICT: "false", DO_NOT_DISRUPT: "true"}
 _JOB_UID_VARIABLE = {
     "name": "JOBTIDE_JOB_UID",
     "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['batch.kubernetes.io/controller-uid']"}},
@@ -80,6 +91,9 @@ def _spec(blueprint: Blueprint, label: str) -> Object:
     metadata = template["metadata"] = template.get("metadata") or {}
     if isinstance(metadata, dict) and isinstance(labels := metadata.get("labels") or {}, dict):
         metadata["labels"] = labels | {SCALED_JOB_LABEL: label}
+    if isinstance(metadata, dict) and isinstance(annotations := metadata.get("annotations") or {}, dict):
+        ours = {key: value for key, value in _DO_NOT_EVICT.items() if key not in annotations}
+        metadata["annotations"] = annotations | ours | {OWN_PROTECTION_ANNOTATION: ",".join(ours)}
     pod = template["spec"]
     pod["restartPolicy"] = pod.get("restartPolicy") or "OnFailure"
     for containers in (pod["containers"], pod.get("initContainers")):

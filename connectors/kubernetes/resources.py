@@ -10,6 +10,9 @@ Object = dict[str, Any]
 
 SCALED_JOB_LABEL = f"{GROUP}/scaledjob"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+OWN_PROTECTION_ANNOTATION = f"{GROUP}/protection"  # which of those two jobtide put on a pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,8 @@ class Resource:
 
 
 SCALED_JOBS = Resource(GROUP, VERSION, "ScaledJob", "scaledjobs")
+POLICIES = Resource(GROUP, VERSION, "ScaleDownPolicy", "scaledownpolicies")
+NODES = Resource("", "v1", "Node", "nodes")
 JOBS = Resource("batch", "v1", "Job", "jobs")
 PODS = Resource("", "v1", "Pod", "pods")
 EVENTS = Resource("", "v1", "Event", "events")

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Protocol
 
-from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.client import KubernetesClient, Query
 from connectors.kubernetes.errors import NO_REPLY, ApiError
 from connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
 from connectors.kubernetes.resources import Object, Resource
@@ -50,7 +51,11 @@ class Watch:
         *,
         namespace: str = "",
         selector: str = "",
+        empty_on: tuple[int, ...] = (),
     ) -> None:
+        """A status in `empty_on` is no failure, but means that there are no such objects for now."""
+        self.empty_for: int | None = None  # the one that last did
+        self._empty_on = empty_on
         self._client = client
         self._resource = resource
         self._observer = observer
@@ -69,6 +74,10 @@ class Watch:
         """Why the observer's picture isn't whole and current."""
         return self._failure or (None if self._listed else f"still listing {self._subject}")
 
+    @property
+    def failure(self) -> str | None:
+        return self._failure
+
     async def run(self) -> None:
         """Ends only by cancellation, or with an exception from the observer."""
         backoff_s = 0.0
@@ -82,7 +91,10 @@ class Watch:
                 retry_after_s = error.retry_after_s
                 if error.status in _START_OVER or error.reason == UNREADABLE:
                     self._version = ""
-                if error.status != HTTPStatus.GONE:
+                if error.status in self._empty_on:
+                    self.empty_for, self._failure, self._cause = error.status, None, None
+                    await self._end_list(list(self._uids), "")
+                elif error.status != HTTPStatus.GONE:
                     self._note_failure(error)
             # Going by duration also slows a server that ends each watch at once, without an error.
             lasted = time.monotonic() - started > BACKOFF_MAX_S
@@ -90,22 +102,20 @@ class Watch:
             await asyncio.sleep(max(retry_after_s, backoff_s * random.uniform(0.5, 1.0)))
 
     async def _list(self) -> None:
-        # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
-        query: dict[str, str | int] = {**self._query, "limit": PAGE_SIZE}
         vanished = dict(self._uids)
-        while True:
-            page = await self._client.get(self._path, query, timeout_s=PAGE_TIMEOUT_S)
+        async for page in pages(self._client, self._path, self._query):
             metadata = _metadata(page, "resourceVersion")
             for manifest in page.get("items") or ():
                 vanished.pop(self._put(manifest), None)
                 await self._share_loop()
-            if not metadata.get("continue"):
-                break
-            query["continue"] = metadata["continue"]
+        self.empty_for = None
+        await self._end_list(list(vanished), metadata["resourceVersion"])
+
+    async def _end_list(self, vanished: list[_Key], version: str) -> None:
         for key in vanished:
             self._observer.deleted(self._uids.pop(key), None)
             await self._share_loop()
-        self._version = metadata["resourceVersion"]
+        self._version = version
         if not self._listed:
             self._listed = True
             self._observer.listed()
@@ -176,6 +186,17 @@ class Watch:
                 return "the API server rejects the credentials; renew them"
             case _:
                 return error.message
+
+
+async def pages(client: KubernetesClient, path: str, query: Query) -> AsyncIterator[Object]:
+    # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
+    query = {**query, "limit": PAGE_SIZE}
+    while True:
+        page = await client.get(path, query, timeout_s=PAGE_TIMEOUT_S)
+        yield page
+        if not (token := _metadata(page, "resourceVersion").get("continue")):
+            return
+        query = {**query, "continue": token}
 
 
 def _metadata(manifest: Object, needed: str) -> Object:

@@ -7,6 +7,7 @@ from pipeline.commands import WriteStatus
 from pipeline.decisions import Decision
 from pipeline.events import Event
 from pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
+from pipeline.node_commands import WritePolicyStatus
 from pipeline.stage import Output
 
 _EVENT_REASONS = {
@@ -15,12 +16,21 @@ _EVENT_REASONS = {
     "jobs.held": "JobsHeld",
     "command.failed": "CommandFailed",
 }
+_NODE_LEADS = {
+    "node.cordon": "Cordoning",
+    "node.drain": "Draining",
+    "node.reopen": "Reopening",
+    "node.remove": "Giving back",
+    "command.failed": "Refused for",
+}
 
 log = logging.getLogger("jobtide")
 
 
 def summarize(decision: Decision) -> str:
     data = decision.data
+    if "node" in data:
+        return f"{_NODE_LEADS[decision.type]} node {data['node']}: {data['message']}"
     count = len(data.get("jobs", ()))
     jobs = f"{count} Job" if count == 1 else f"{count} Jobs"
     lead = {"jobs.create": f"Creating {jobs}", "jobs.delete": f"Deleting {jobs}", "jobs.held": "Work waits"}
@@ -46,6 +56,8 @@ class Announcer:
         for command in output.commands:
             if isinstance(command, WriteStatus):
                 self._note_readiness(command)
+            elif isinstance(command, WritePolicyStatus):
+                self._note_policy(command)
 
     def _announce(self, decision: Decision) -> None:
         warning, text = decision.type == "command.failed", summarize(decision)
@@ -65,6 +77,14 @@ class Announcer:
         fields = {"namespace": command.namespace, "scaledJob": command.name, "reason": reason}
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
         self._record(command.scaled_job, warning, reason, text)
+
+    def _note_policy(self, command: WritePolicyStatus) -> None:
+        for condition in command.status["conditions"]:
+            key, reason = f"{command.subject}/{condition['type']}", condition["reason"]
+            if self._readiness.get(key) != reason and condition["message"]:
+                fields = {"policy": command.subject, "reason": reason}
+                log.warning("%s", condition["message"], extra={"fields": fields})
+            self._readiness[key] = reason
 
     def _record(self, uid: str, warning: bool, reason: str, text: str) -> None:
         if self._recorder:

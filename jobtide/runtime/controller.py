@@ -9,6 +9,8 @@ from functools import partial
 from connectors.hosts import AllowedHosts
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.nodes.source import NodeSource
+from connectors.kubernetes.nodes.writer import NodeWriter
 from connectors.kubernetes.parameters import ParameterResolver
 from connectors.kubernetes.recorder import EventRecorder
 from connectors.kubernetes.source import ClusterSource
@@ -18,6 +20,7 @@ from jobtide.runtime.announce import Announcer
 from jobtide.runtime.clock import SteadyClock
 from jobtide.runtime.driver import Driver
 from jobtide.runtime.dry_run import DryRunWriter
+from jobtide.runtime.dry_run_nodes import DryRunNodes
 from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
 from jobtide.runtime.process import cluster_client, queue_connectors, stop_on_signals
@@ -29,9 +32,11 @@ from pipeline.commands import MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.process import CommandEnded, Stopping
+from pipeline.node_commands import NodeCommand
 from pipeline.stage import Output
 from pipeline.store.store import Store
 from strategies.jobs import job_stages
+from strategies.nodes import node_stages
 
 _DRAIN_S = 3.0  # for creates in flight and the last statuses
 
@@ -53,7 +58,9 @@ class _Controller:
         store = Store(run=secrets.token_hex(6), pod_watch=options.pod_watch)
         if not options.pod_watch:
             store.unlisted.remove("pods")
-        engine = Engine(job_stages(list(stages.values())), store, "dry-run" if options.dry_run else "live")
+        engine = Engine(
+            job_stages(list(stages.values())), store, "dry-run" if options.dry_run else "live", node_stages()
+        )
         driver = self._driver = Driver(engine, clock)
         connectors = queue_connectors(AllowedHosts(options.allowed_hosts))
         self._triggers = Triggers(connectors, ParameterResolver(client, clock), driver.emit, clock)
@@ -64,6 +71,9 @@ class _Controller:
         self._writer = (
             DryRunWriter(driver) if options.dry_run else ClusterWriter(client, catalog, driver.emit, clock)
         )
+        pretence = DryRunNodes(driver, clock) if options.dry_run else None
+        self._node_source = NodeSource(client, pretence.emit if pretence else driver.emit, clock)
+        self._node_writer = pretence or NodeWriter(client, driver.emit, clock)
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store)
         self._streams = Streams(options, driver, clock, list(stages))
@@ -75,6 +85,7 @@ class _Controller:
         # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
         await cleanup.enter_async_context(self._streams)
         cleanup.push_async_callback(self._triggers.aclose)
+        cleanup.push_async_callback(self._node_writer.aclose)
         if options.http:
             routes = probe_routes(
                 lambda: self._source.problem or self._streams.problem, self._metrics.registry
@@ -83,7 +94,7 @@ class _Controller:
         scope = ", ".join(options.namespaces) or "all namespaces"
         log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
         async with asyncio.TaskGroup() as group:
-            parts = (self._driver, self._source, self._recorder, self._streams)
+            parts = (self._driver, self._source, self._node_source, self._recorder, self._streams)
             tasks = [group.create_task(part.run()) for part in parts if part]
             await stop.wait()
             self._driver.emit(Stopping(self._clock()))
@@ -99,5 +110,7 @@ class _Controller:
                 self._triggers.measure(command.scaled_job, closely=command.closely)
                 done = partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done")
                 self._driver.emit_soon(done)
+            elif isinstance(command, NodeCommand):
+                self._node_writer.submit(command)
             else:
                 self._writer.submit(command)

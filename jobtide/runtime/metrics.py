@@ -37,6 +37,9 @@ class Metrics(Collector):
         yield InfoMetricFamily("jobtide_build", "The running release.", value={"version": version("jobtide")})
         yield from self._counters()
         yield from self._scaled_jobs()
+        scale_down = self._store.scale_down
+        yield CounterMetricFamily("jobtide_rounds", "Rounds of scale-down started.", value=scale_down.rounds)
+        yield GaugeMetricFamily("jobtide_round_running", "1 during a round.", value=scale_down.planning)
 
     def _counters(self) -> Iterator[Metric]:
         events = CounterMetricFamily("jobtide_events", "Events that the engine took.", labels=["kind"])

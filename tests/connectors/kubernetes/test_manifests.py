@@ -43,7 +43,7 @@ def test_the_pod_gets_our_label_and_each_container_the_jobs_uid():
     spec["template"]["spec"]["initContainers"] = [{"name": "setup", "env": None}]
     written = copy.deepcopy(spec)
     template = job_of(scaled_job(jobTargetRef=spec))["spec"]["template"]
-    assert template["metadata"] == {"labels": {"app": "a", "jobtide.dev/scaledjob": "resize"}}
+    assert template["metadata"]["labels"] == {"app": "a", "jobtide.dev/scaledjob": "resize"}
     field = {"fieldPath": "metadata.labels['batch.kubernetes.io/controller-uid']"}
     uid = {"name": "JOBTIDE_JOB_UID", "valueFrom": {"fieldRef": field}}
     assert template["spec"]["containers"][0]["env"] == [uid, {"name": "A", "value": "1"}]
@@ -60,7 +60,7 @@ def test_restart_policy(written, sent):
 
 def test_wrong_types_are_left_for_the_api_server():
     pod = {"containers": [{"env": "A=1"}, 3], "initContainers": "none", "restartPolicy": "Never"}
-    spec = {"template": {"metadata": {"labels": ["a"]}, "spec": pod}}
+    spec = {"template": {"metadata": {"labels": ["a"], "annotations": "b"}, "spec": pod}}
     assert job_of(scaled_job(jobTargetRef=spec))["spec"] == spec
 
 
@@ -69,3 +69,19 @@ def test_long_names_give_distinct_labels_that_fit():
     first, second = label_value("a" * 100 + "1"), label_value("a" * 100 + "2")
     assert first != second
     assert len(first) == len(second) == 63
+
+
+def test_the_pod_is_kept_from_other_autoscalers_unless_its_template_says_otherwise():
+    def annotations(**own):
+        template = {"metadata": {"annotations": own}, "spec": {"containers": [{"name": "worker"}]}}
+        return job_of(scaled_job(jobTargetRef={"template": template}))["spec"]["template"]["metadata"][
+            "annotations"
+        ]
+
+    evict, disrupt = "cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt"
+    assert annotations() == {evict: "false", disrupt: "true", "jobtide.dev/protection": f"{evict},{disrupt}"}
+    assert annotations(**{evict: "true"}) == {
+        evict: "true",
+        disrupt: "true",
+        "jobtide.dev/protection": disrupt,
+    }

@@ -1,0 +1,1 @@
+"""Scale-down's watches and writes."""

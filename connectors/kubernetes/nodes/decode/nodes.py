@@ -1,0 +1,55 @@
+"""Nodes."""
+
+from connectors.kubernetes.nodes.decode.values import NOTHING, in_units, seconds, thousandths
+from connectors.kubernetes.nodes.marks import DRAINED_LABEL, STATE_LABEL, read_marks
+from connectors.kubernetes.resources import Object
+from pipeline.records.nodes.node import KEEP_ANNOTATIONS, Node, Taint
+
+# The last has the time at which it was set as its value.
+_REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")
+_REMOVAL_S = 300.0
+# The node controller adds this to every cordoned node, and takes it off again a moment after the cordon.
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
+
+
+def decode_node(manifest: Object) -> Node:
+    metadata, spec = manifest["metadata"], manifest.get("spec") or NOTHING
+    status, annotations = manifest.get("status") or NOTHING, metadata.get("annotations") or NOTHING
+    labels, marks = metadata.get("labels") or NOTHING, read_marks(annotations)
+    unschedulable = bool(spec.get("unschedulable"))
+    taints = tuple(
+        Taint(each["key"], each.get("value") or "", each["effect"])
+        for each in spec.get("taints") or ()
+        if each["effect"] != "PreferNoSchedule" and not (unschedulable and each["key"] == _CORDON_TAINT)
+    )
+    leaving, leaving_until = (
+        ("it is being deleted", None) if metadata.get("deletionTimestamp") else _removal(taints)
+    )
+    others = tuple(key for key in KEEP_ANNOTATIONS if key in annotations and key not in (marks.booked or ()))
+    allocatable = status.get("allocatable") or status.get("capacity") or NOTHING
+    conditions = status.get("conditions") or ()
+    return Node(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=metadata.get("resourceVersion") or "",
+        labels={key: value for key, value in labels.items() if key not in (STATE_LABEL, DRAINED_LABEL)},
+        allocatable={name: in_units(name, thousandths(each or 0)) for name, each in allocatable.items()},
+        taints=taints,
+        unschedulable=unschedulable,
+        cordon_tainted=any(each["key"] == _CORDON_TAINT for each in spec.get("taints") or ()),
+        ready=all(each.get("status") == "True" for each in conditions if each["type"] == "Ready"),
+        created_at=seconds(metadata.get("creationTimestamp")),
+        leaving=leaving,
+        leaving_until=leaving_until,
+        keep_annotations=others,
+        kept_by=next((key for key in others if annotations[key] == "true"), ""),
+        marks=marks,
+    )
+
+
+def _removal(taints: tuple[Taint, ...]) -> tuple[str, float | None]:
+    for taint in taints:
+        if taint.key in _REMOVAL_TAINTS:
+            is_dated = taint.key == _REMOVAL_TAINTS[-1] and taint.value.isdecimal()
+            return f"it has the taint {taint.key}", int(taint.value[:18]) + _REMOVAL_S if is_dated else None
+    return "", None

@@ -1,0 +1,99 @@
+"""The kinds of object that scale-down reads, and where the record of each goes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from connectors.kubernetes.nodes.decode import facts, storage
+from connectors.kubernetes.nodes.decode.nodes import decode_node
+from connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
+from connectors.kubernetes.nodes.decode.values import key_of
+from connectors.kubernetes.resources import JOBS, NODES, PODS, POLICIES, SCALED_JOBS, Object, Resource
+from pipeline.events import Event
+from pipeline.events.nodes import (
+    ClusterPodChanged,
+    ClusterPodDeleted,
+    FactDeleted,
+    FactsChanged,
+    NodeChanged,
+    NodeDeleted,
+    PolicyChanged,
+    PolicyDeleted,
+)
+from pipeline.records.nodes.facts import Facts
+from pipeline.specs.scale_down_policy import read_policy
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    resource: Resource
+    table: str  # a field of `Facts`, or one of policies, nodes and pods
+    decode: Callable[[Object], Any]  # None for an object that doesn't matter
+    namespaced: bool = True
+    custom: bool = False  # its CRD may be absent
+
+    def key(self, manifest: Object) -> str:
+        if self.table == "pods":
+            return str(manifest["metadata"]["uid"])
+        return f"{self.resource.kind}/{key_of(manifest)}" if self.table == "owners" else key_of(manifest)
+
+    def changed(self, time: float, key: str, record: Any) -> Event:
+        match self.table:
+            case "pods":
+                return ClusterPodChanged(time, record)
+            case "nodes":
+                return NodeChanged(time, record)
+            case "policies":
+                return PolicyChanged(time, record)
+            case table:
+                return FactsChanged(time, Facts(**{table: {key: record}}))
+
+    def deleted(self, time: float, key: str, record: Any) -> Event:
+        match self.table:
+            case "pods":
+                return ClusterPodDeleted(time, key, record.node)
+            case "nodes":
+                return NodeDeleted(time, key)
+            case "policies":
+                return PolicyDeleted(time, key)
+            case table:
+                return FactDeleted(time, table, key)
+
+
+def _resource(group: str, kind: str, plural: str = "") -> Resource:
+    return Resource(group, "v1", kind, plural or f"{kind.lower()}s")
+
+
+_STORAGE = "storage.k8s.io"
+_OWNERS = (
+    *(_resource("apps", kind) for kind in ("ReplicaSet", "StatefulSet", "DaemonSet")),
+    _resource("", "ReplicationController"),
+    JOBS,
+)
+
+POLICY_KIND = Kind(POLICIES, "policies", read_policy, namespaced=False, custom=True)
+NODE_KIND = Kind(NODES, "nodes", decode_node, namespaced=False)
+CLUSTER_KINDS = (
+    NODE_KIND,
+    Kind(PODS, "pods", decode_cluster_pod),
+    *(Kind(resource, "owners", facts.decode_owner) for resource in _OWNERS),
+    Kind(_resource("policy", "PodDisruptionBudget"), "budgets", facts.decode_budget),
+    Kind(_resource("", "Namespace"), "namespaces", facts.decode_namespace, namespaced=False),
+    Kind(_resource("", "PersistentVolumeClaim"), "claims", storage.decode_claim),
+    Kind(_resource("", "PersistentVolume"), "volumes", storage.decode_volume, namespaced=False),
+    Kind(
+        _resource(_STORAGE, "StorageClass", "storageclasses"),
+        "storage_classes",
+        storage.decode_storage_class,
+        namespaced=False,
+    ),
+    Kind(_resource(_STORAGE, "CSINode"), "volume_limits", storage.decode_volume_limits, namespaced=False),
+    Kind(_resource("", "PodTemplate"), "pod_templates", facts.decode_pod_template),
+    Kind(
+        _resource("autoscaling.x-k8s.io", "ProvisioningRequest"),
+        "bookings",
+        facts.decode_booking,
+        custom=True,
+    ),
+    Kind(SCALED_JOBS, "job_templates", facts.decode_job_template, custom=True),
+)

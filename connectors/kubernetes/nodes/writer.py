@@ -1,0 +1,125 @@
+"""Carries out scale-down's commands, and reports one outcome for each."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from http import HTTPStatus
+from typing import assert_never
+
+from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
+from connectors.kubernetes.errors import ApiError
+from connectors.kubernetes.lanes import Lanes
+from connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
+from connectors.kubernetes.nodes.machines import Machines
+from connectors.kubernetes.nodes.marks import marking_patch
+from connectors.kubernetes.outcomes import DONE, Outcome, outcome_of
+from connectors.kubernetes.resources import NODES, PODS, POLICIES
+from pipeline.events import Clock, Emit
+from pipeline.events.nodes import NodeCommandEnded
+from pipeline.node_commands import (
+    DeleteNode,
+    EvictPods,
+    MarkNode,
+    NodeCommand,
+    ReadPods,
+    RemoveMachine,
+    SpareMachine,
+    WritePolicyStatus,
+)
+from pipeline.records.nodes.pod import Pod
+from pipeline.records.nodes.verdict import Move
+
+_COMMANDS_MAX = 8  # in flight, in a lane of their own, so that no create waits behind them
+
+log = logging.getLogger(__name__)
+
+
+class NodeWriter:
+    """Never retries. Nothing needs finishing at a stop, since a successor reads the progress off the node."""
+
+    def __init__(self, client: KubernetesClient, emit: Emit, clock: Clock) -> None:
+        self._client, self._emit, self._clock = client, emit, clock
+        self._machines = Machines(client)
+        self._lanes = Lanes(per_namespace=_COMMANDS_MAX)
+        self._running: set[asyncio.Task[None]] = set()
+
+    def submit(self, command: NodeCommand) -> None:
+        task = asyncio.create_task(self._run(command))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+    async def aclose(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _run(self, command: NodeCommand) -> None:
+        read: list[Pod] = []
+        evicted: list[Move] = []
+        try:
+            async with self._lanes.turn(""):
+                outcome = await self._carry_out(command, read, evicted)
+        except ApiError as error:
+            outcome = outcome_of(error)
+        except Exception as error:
+            log.exception("%s for %s failed", type(command).__name__, command.subject)
+            outcome = Outcome("unknown", "InternalError", f"jobtide failed with {type(error).__name__}")
+        ended = NodeCommandEnded(self._clock(), command.subject, command.id, outcome.result)
+        self._emit(
+            replace(
+                ended, reason=outcome.reason, message=outcome.message, pods=tuple(read), evicted=len(evicted)
+            )
+        )
+
+    async def _carry_out(self, command: NodeCommand, read: list[Pod], evicted: list[Move]) -> Outcome:
+        client, name = self._client, command.subject
+        match command:
+            case MarkNode():
+                patch = marking_patch(command.before, command.after)
+                patch["metadata"]["resourceVersion"] = command.version
+                await client.write("PATCH", NODES.path(name=name), patch, MERGE_PATCH)
+            case ReadPods():
+                listing = await client.get(PODS.path(), {"fieldSelector": f"spec.nodeName={name}"})
+                read += filter(None, map(decode_cluster_pod, listing.get("items") or ()))
+            case EvictPods():
+                for pod in command.pods:
+                    if refusal := await self._evict(pod):
+                        return refusal
+                    evicted.append(pod)
+            case DeleteNode():
+                preconditions = {"uid": command.uid, "resourceVersion": command.version}
+                await client.write("DELETE", NODES.path(name=name), {"preconditions": preconditions})
+            case RemoveMachine():
+                return await self._machines.remove(name)
+            case SpareMachine():
+                return await self._machines.spare(name)
+            case WritePolicyStatus():
+                path = f"{POLICIES.path(name=name)}/status"
+                await client.write("PATCH", path, {"status": command.status}, MERGE_PATCH)
+            case _:
+                assert_never(command)
+        return DONE
+
+    async def _evict(self, pod: Move) -> Outcome | None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": {
+                "preconditions": {"uid": pod.uid}
+            },  # a StatefulSet's next pod has the same name
+        }
+        try:
+            await self._client.write("POST", f"{PODS.path(pod.namespace, pod.name)}/eviction", eviction)
+        except ApiError as error:
+            message = f"pod {pod.namespace}/{pod.name}: {error.message}"
+            # Flow control answers 429 too, but in plain text. A pod under two budgets gets a 500.
+            if error.status == HTTPStatus.TOO_MANY_REQUESTS and "disruption budget" in error.message:
+                return Outcome("refused", "DisruptionBudget", message)
+            if "more than one PodDisruptionBudget" in error.message:
+                return Outcome("refused", "SeveralBudgets", message)
+            if error.status == HTTPStatus.CONFLICT:
+                return Outcome("unknown", "Changed", message)
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+        return None
