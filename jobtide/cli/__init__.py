@@ -7,6 +7,7 @@ import click
 
 from jobtide.cli.crds import crds
 from jobtide.cli.demo import demo
+from jobtide.cli.plan import plan
 from jobtide.cli.relay import relay
 from jobtide.cli.replay import replay
 from jobtide.cli.run import run
@@ -16,7 +17,7 @@ from jobtide.errors import RunError
 
 
 @click.group(
-    commands=[demo, crds, run, tail, relay, replay, simulate],
+    commands=[demo, crds, run, tail, relay, replay, simulate, plan],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="jobtide", message="%(prog)s %(version)s")

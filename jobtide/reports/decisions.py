@@ -6,6 +6,7 @@ import click
 from rich.console import Console
 from rich.text import Text
 
+from jobtide.reports.text import printable
 from pipeline.codec.decisions import encode_decision
 from pipeline.codec.envelope import format_time
 from pipeline.decisions import Decision
@@ -22,10 +23,6 @@ def note_line(elapsed_s: float, note: str) -> Text:
     return Text.assemble(_stamp(elapsed_s), note)
 
 
-def _printable(text: object) -> str:
-    return "".join(each if each.isprintable() else " " for each in str(text))
-
-
 def decision_line(decision: Decision, since: float | None = None) -> Text:
     """With `since`, for a single ScaledJob's run that began then."""
     jobs = decision.data.get("jobs")
@@ -35,9 +32,9 @@ def decision_line(decision: Decision, since: float | None = None) -> Text:
     )
     return Text.assemble(
         when,
-        (f"{_printable(decision.type):<11} {count:>3}  ", _STYLES.get(decision.type, "cyan")),
-        (f"{_printable(decision.subject)}  " if since is None else "", "bold"),
-        _printable(decision.data.get("message") or decision.data.get("reason", "")),
+        (f"{printable(decision.type):<11} {count:>3}  ", _STYLES.get(decision.type, "cyan")),
+        (f"{printable(decision.subject)}  " if since is None or "node" in decision.data else "", "bold"),
+        printable(decision.data.get("message") or decision.data.get("reason", "")),
     )
 
 

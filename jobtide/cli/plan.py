@@ -1,0 +1,35 @@
+import click
+
+
+@click.command()
+@click.option(
+    "--filename",
+    "-f",
+    "dumps",
+    multiple=True,
+    metavar="DUMP",
+    help="Output of kubectl get -o json or -o yaml (- is standard input); repeatable. Live by default.",
+)
+@click.option(
+    "--policy", metavar="FILE", help="Try the ScaleDownPolicy in this file, in place of all others."
+)
+@click.option("--output", "-o", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
+    """Show which nodes could be given back, and why the others stay. Changes nothing."""
+    import gc
+    import time
+
+    # Collections would walk a large dump again and again, and find nothing.
+    gc.disable()
+    from jobtide.plan.sources import load_cluster
+    from jobtide.reports.plan import plan_json, plan_table
+    from strategies.nodes.planner import plan_now
+
+    now = time.time()
+    cluster, warnings = load_cluster(dumps, policy, now)
+    for warning in warnings:
+        click.echo(f"jobtide: warning: {warning}", err=True)
+    verdicts = plan_now(cluster, now).verdicts
+    click.echo(plan_json(verdicts) if output == "json" else plan_table(verdicts))
+    gc.freeze()
+    gc.enable()

@@ -1,0 +1,1 @@
+"""`jobtide plan`: a cluster from a dump or from the API server, for one round."""
