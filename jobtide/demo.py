@@ -1,4 +1,4 @@
-"""`jobtide demo`: a few minutes of a busy queue, sped up, and then the same under KEDA's formulas."""
+"""`jobtide demo`: a busy queue and the calm after it, sped up, and then the same under KEDA's formulas."""
 
 import shlex
 import sys
@@ -17,6 +17,7 @@ from jobtide.reports.decisions import decision_line, note_line
 from jobtide.reports.strategies import strategy_table
 from jobtide.simulator.agenda import START
 from jobtide.simulator.run import Arrival, run_arrivals
+from jobtide.simulator.worker_pool import WorkerPool
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World, scaled_job
 from pipeline.codec.log import LogEncoder
@@ -30,7 +31,9 @@ _BURSTS = {5: 12, 70: 8, 160: 20}  # messages, by second
 _STRAGGLERS = 10
 _SPAN_S = 240
 _JOBS_MAX = 40
-_PAUSE_S = 0.25  # after each line on a terminal, so that it can be read
+_NODES = 6
+_CALM_S = 300
+_PAUSE_S = 0.2  # after each line on a terminal, so that it can be read
 
 
 def demo_arrivals() -> list[Arrival]:
@@ -56,13 +59,17 @@ def run_demo(record: Path) -> None:
         f"[bold]jobtide on a simulated broker and cluster.[/] {len(arrivals)} messages come in"
         f" {_SPAN_S // 60} minutes. A pod takes {worker.pull_s:g} s to pull its image and {worker.boot_s:g} s"
         f" to boot, takes one message and works for {worker.work_s:g} s; it gives up after"
-        f" {worker.patience_s:g} s without one. At most {_JOBS_MAX} Jobs at a time.\n"
+        f" {worker.patience_s:g} s without one. At most {_JOBS_MAX} Jobs at a time, on"
+        f" {_NODES} nodes that are given back once they have been unneeded for 2 minutes.\n"
     )
     world = _world("exact", list(stages.values()))
     encoder = LogEncoder(world.controller.engine.store, version("jobtide"), list(stages))
     lines = encoder.start(world.agenda.now)
 
+    pool = WorkerPool(world, _NODES)
+
     def show(event: Event, output: Output) -> None:
+        pool.follow(event)
         lines.extend(encoder.step(event, output.decisions))
         for decision in output.decisions:
             console.print(decision_line(decision, START))
@@ -70,9 +77,12 @@ def run_demo(record: Path) -> None:
                 time.sleep(_PAUSE_S)
 
     world.on_step = show
+    pool.connect()
     summaries = {"exact": run_arrivals(world, arrivals)}
     done = sum(message.done for message in world.messages)
-    console.print(note_line(world.agenda.elapsed_s, f"{done} messages done\n"))
+    console.print(note_line(world.agenda.elapsed_s, f"{done} messages done"))
+    world.agenda.run_for(_CALM_S)
+    console.print(note_line(world.agenda.elapsed_s, f"{_NODES - pool.size} of {_NODES} nodes given back\n"))
     log.append(lines, starts_segment=True)
     log.close()
 

@@ -13,9 +13,11 @@ from jobtide.simulator.workers import Autopilot, Kubelet, WorkerModel
 from pipeline.decisions import Decision
 from pipeline.engine import Engine
 from pipeline.events import Event
+from pipeline.node_commands import NodeCommand
 from pipeline.stage import Output, Stage
 from pipeline.store.store import Store
 from strategies.jobs import job_stages
+from strategies.nodes import node_stages
 
 
 def scaled_job(name: str = "worker", **spec: Any) -> dict[str, Any]:
@@ -52,6 +54,7 @@ class World:
         self.messages: list[Message] = []
         self.decisions: list[Decision] = []
         self.on_step: Callable[[Event, Output], None] = lambda event, output: None
+        self.on_node_command: Callable[[NodeCommand], None] = lambda command: None
         self._tap, self._stages, self._random, self._runs = tap, stages, Random(seed), 0
         self._queue_names = [trigger.queue for trigger in self.cluster.scaled_job.rules.triggers]
         if autopilot:
@@ -62,7 +65,7 @@ class World:
     def start_controller(self) -> None:
         self._runs += 1
         self.controller = Controller(
-            Engine(self._stages, Store(run=f"simulated{self._runs}")),
+            Engine(self._stages, Store(run=f"simulated{self._runs}"), node_stages=node_stages()),
             self.agenda,
             self.cluster,
             self.queues,
@@ -74,6 +77,9 @@ class World:
 
     def _stepped(self, event: Event, output: Output) -> None:
         self.decisions += output.decisions
+        for command in output.commands:
+            if isinstance(command, NodeCommand):
+                self.on_node_command(command)
         self.on_step(event, output)
 
     def queue(self, name: str = "") -> Queue:
