@@ -1,6 +1,7 @@
 import pytest
 
 from tests.connectors.kubernetes.crds import install_crds
+from tests.e2e.pool import Pool
 from tests.e2e.process import Jobtide
 from tests.e2e.scaled_jobs import ScaledJobs
 
@@ -25,3 +26,10 @@ async def jobtide(cluster, scaled_jobs, tmp_path):
 async def running(jobtide, namespace):
     await jobtide.start("--namespace", namespace)
     return jobtide
+
+
+@pytest.fixture
+async def pool(scaled_jobs, api, namespace):
+    """Ask for it before `jobtide`, so that the process has ended when the nodes are cleared away."""
+    async with Pool(api, namespace) as made:
+        yield made

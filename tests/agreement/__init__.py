@@ -1,0 +1,1 @@
+"""`jobtide plan` beside the real kube-scheduler."""

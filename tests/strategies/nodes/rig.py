@@ -1,0 +1,116 @@
+"""Scale-down on the simulated cluster, and the objects that only tests need."""
+
+from random import Random
+
+from connectors.kubernetes.nodes.decode.needs import REQUIRED
+from connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.plan.assembly import Assembly
+from jobtide.simulator.agenda import START
+from jobtide.simulator.node_cluster import NodeCluster
+from jobtide.simulator.node_link import NodeLink
+from jobtide.simulator.objects import HOSTNAME, named, policy
+from jobtide.simulator.workers import WorkerModel
+from jobtide.simulator.world import World, scaled_job
+from strategies.conditions import timestamp
+from strategies.nodes.planner import plan_now
+
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+
+
+def budget(app, allowed, name=None):
+    spec, status = {"selector": {"matchLabels": {"app": app}}}, {"disruptionsAllowed": allowed}
+    return named("PodDisruptionBudget", name or f"{app}-budget", "default", spec=spec, status=status)
+
+
+def booking(count, resources, *, at=START, name="train", namespace="default"):
+    """A PodTemplate, and a ProvisioningRequest for it that is Provisioned."""
+    template = {"spec": {"containers": [{"name": "main", "image": "app", "resources": resources}]}}
+    spec = {"podSets": [{"podTemplateRef": {"name": name}, "count": count}]}
+    status = {"conditions": [{"type": "Provisioned", "status": "True", "lastTransitionTime": timestamp(at)}]}
+    return (
+        named("PodTemplate", name, namespace, template=template),
+        named("ProvisioningRequest", name, namespace, spec=spec, status=status),
+    )
+
+
+def pod_rule(kind, app, key=HOSTNAME, **term):
+    return {kind: {REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}, **term}]}}
+
+
+def spread(app, key=HOSTNAME, **constraint):
+    selector = {"matchLabels": {"app": app}}
+    fixed = {"topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}
+    return [{"maxSkew": 1, **fixed, **constraint}]
+
+
+def assemble(manifests, now=START):
+    assembly = Assembly(now)
+    for manifest in manifests:
+        assembly.add_written("test", manifest["kind"], manifest | {"metadata": dict(manifest["metadata"])})
+    assembly.complete_dump()
+    return assembly.cluster
+
+
+def verdicts(*manifests, **spec):
+    """What `plan` says, under a policy with this spec unless the manifests have their own."""
+    if not any(each["kind"] == "ScaleDownPolicy" for each in manifests):
+        manifests = (*manifests, policy(**spec))
+    return plan_now(assemble(manifests), START).verdicts
+
+
+class Rig:
+    def __init__(self, *manifests, seed=0, **spec):
+        self.world = World(scaled_job(), WorkerModel(), autopilot=False, seed=seed)
+        self.agenda, self.cluster, self._random = (
+            self.world.agenda,
+            NodeCluster(self.world.agenda),
+            Random(seed),
+        )
+        self.cluster.add(*manifests, policy(**{"removal": "DeleteNode", "unneededTime": "1m"} | spec))
+        self.link = NodeLink(self.world, self.cluster, self._random)
+
+    def run(self, duration_s):
+        self.agenda.run_for(duration_s)
+        return self
+
+    def run_until(self, is_done, most_s=3600, step_s=0.002):
+        """Returns the time since the start."""
+        end = self.agenda.now + most_s
+        while not is_done():
+            assert self.agenda.now < end, f"not after {most_s} s: {self.story}"
+            self.agenda.run_for(step_s)
+        return self.agenda.elapsed_s
+
+    def crash(self):
+        self.world.controller.kill()
+
+    def restart(self):
+        self.crash()
+        self.world.start_controller()
+        self.link = NodeLink(self.world, self.cluster, self._random)
+
+    @property
+    def nodes(self):
+        return self.cluster.objects["Node"]
+
+    @property
+    def cordoned(self):
+        return [name for name, node in self.nodes.items() if node["spec"].get("unschedulable")]
+
+    def phase(self, name):
+        drain = decode_node(self.nodes[name]).marks.drain if name in self.nodes else None
+        return drain.phase if drain else None
+
+    def verdict(self, name):
+        return self.world.controller.engine.store.scale_down.findings.verdicts[name]
+
+    def status(self, name="pool"):
+        return self.cluster.objects["ScaleDownPolicy"][name]["status"]
+
+    @property
+    def story(self):
+        about_nodes = [each for each in self.world.decisions if "node" in each.data]
+        return [f"{each.type} {each.subject} {each.data['reason']}" for each in about_nodes]
