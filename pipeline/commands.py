@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pipeline.node_commands import NodeCommand
+
 
 @dataclass(frozen=True, slots=True)
 class CreateJob:
@@ -148,4 +150,4 @@ class ReleaseJob:
 
 DispatchCommand = TakeMessages | DispatchMessage | SettleMessage | CheckPayload | ReleaseJob
 ClusterCommand = CreateJob | DeleteJob | ExplainJob | SetDeadline | WriteStatus
-Command = ClusterCommand | DispatchCommand | MeasureQueues
+Command = ClusterCommand | DispatchCommand | MeasureQueues | NodeCommand

@@ -5,10 +5,13 @@ import hashlib
 import orjson
 
 from connectors.kubernetes.resources import (
+    DO_NOT_DISRUPT,
     JOBS,
     KEDA_GENERATION_ANNOTATION,
     KEDA_LABEL,
     KEDA_SCALED_JOBS,
+    OWN_PROTECTION_ANNOTATION,
+    SAFE_TO_EVICT,
     SCALED_JOB_LABEL,
     SCALED_JOBS,
     TAKEOVER_ANNOTATION,
@@ -28,6 +31,8 @@ _UNCOPIED_ANNOTATIONS = (
     TAKEOVER_ANNOTATION,
     *PAUSE_ANNOTATIONS,
 )
+# So that Cluster Autoscaler and Karpenter leave a working Job alone.
+_DO_NOT_EVICT = {SAFE_TO_EVICT: "false", DO_NOT_DISRUPT: "true"}
 _JOB_UID_VARIABLE = {
     "name": "JOBTIDE_JOB_UID",
     "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['batch.kubernetes.io/controller-uid']"}},
@@ -105,6 +110,13 @@ def _spec(blueprint: Blueprint, label: str) -> Object:
         metadata["labels"] = labels | {SCALED_JOB_LABEL: label}
         if blueprint.record.keda:
             metadata["labels"][KEDA_LABEL] = label
+    if (
+        not blueprint.record.keda
+        and isinstance(metadata, dict)
+        and isinstance(annotations := metadata.get("annotations") or {}, dict)
+    ):
+        ours = {key: value for key, value in _DO_NOT_EVICT.items() if key not in annotations}
+        metadata["annotations"] = annotations | ours | {OWN_PROTECTION_ANNOTATION: ",".join(ours)}
     pod = template["spec"]
     pod["restartPolicy"] = pod.get("restartPolicy") or "OnFailure"
     for containers in (pod["containers"], pod.get("initContainers")):

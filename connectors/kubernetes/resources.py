@@ -18,6 +18,9 @@ DEADLINE_ANNOTATION = f"{GROUP}/deadline-for"
 PAYLOAD_FINALIZER = f"{GROUP}/payload"
 PAYLOAD_ANNOTATION = f"{GROUP}/payload-secret"
 DISPATCHER_ANNOTATION = f"{GROUP}/dispatched-by"  # the ScaledJob's UID, which outlasts an owner reference
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+OWN_PROTECTION_ANNOTATION = f"{GROUP}/protection"  # which of those two jobtide put on a pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,8 @@ class Resource:
 
 SCALED_JOBS = Resource(GROUP, VERSION, "ScaledJob", "scaledjobs")
 KEDA_SCALED_JOBS = Resource(KEDA_GROUP, "v1alpha1", "ScaledJob", "scaledjobs")
+POLICIES = Resource(GROUP, VERSION, "ScaleDownPolicy", "scaledownpolicies")
+NODES = Resource("", "v1", "Node", "nodes")
 JOBS = Resource("batch", "v1", "Job", "jobs")
 PODS = Resource("", "v1", "Pod", "pods")
 EVENTS = Resource("", "v1", "Event", "events")

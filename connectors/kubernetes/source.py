@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from http import HTTPStatus
 from typing import Generic, TypeVar, get_args
 
 from connectors.kubernetes.catalog import Catalog
@@ -71,7 +72,13 @@ class ClusterSource:
         optional = (SCALED_JOBS, KEDA_SCALED_JOBS) if keda else ()
         self._watches = [
             Watch(
-                client, resource, observer, namespace=scope, selector=selector, optional=resource in optional
+                client,
+                resource,
+                observer,
+                namespace=scope,
+                selector=selector,
+                empty_on=(HTTPStatus.NOT_FOUND,) if resource in optional else (),
+                missed=True,
             )
             for resource, observer, selector in subjects
             for scope in scopes

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Protocol
 
-from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.client import KubernetesClient, Query
 from connectors.kubernetes.errors import NO_REPLY, ApiError
 from connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
 from connectors.kubernetes.resources import Object, Resource
@@ -24,7 +25,6 @@ SLICE_S = 0.002  # how long a run of objects may hold the event loop
 # After these the version to resume from is worthless: the CRD was removed, the version has expired, or
 # it is ahead of a server that was restored from a backup.
 _START_OVER = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)
-_ABSENT = (HTTPStatus.NOT_FOUND, "Absent")
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +51,16 @@ class Watch:
         *,
         namespace: str = "",
         selector: str = "",
-        optional: bool = False,
+        empty_on: tuple[int, ...] = (),
+        missed: bool = False,
     ) -> None:
-        """An `optional` kind has no objects for as long as its CRD is missing."""
-        self._optional = optional
+        """A status in `empty_on` is no failure, but means that there are no such objects for now.
+
+        With `missed`, that is worth a warning.
+        """
+        self._missed = missed
+        self.empty_for: int | None = None  # the one that last did
+        self._empty_on = empty_on
         self._client = client
         self._resource = resource
         self._observer = observer
@@ -73,6 +79,10 @@ class Watch:
         """Why the observer's picture isn't whole and current."""
         return self._failure or (None if self._listed else f"still listing {self._subject}")
 
+    @property
+    def failure(self) -> str | None:
+        return self._failure
+
     async def run(self) -> None:
         """Ends only by cancellation, or with an exception from the observer."""
         backoff_s = 0.0
@@ -86,8 +96,12 @@ class Watch:
                 retry_after_s = error.retry_after_s
                 if error.status in _START_OVER or error.reason == UNREADABLE:
                     self._version = ""
-                if error.status == HTTPStatus.NOT_FOUND and self._optional:
-                    self._note_absence()
+                if error.status in self._empty_on:
+                    if self._missed and self.empty_for is None:
+                        kind = f"{self._resource.plural}.{self._resource.group}"
+                        log.warning("The CRD %s is not installed; going on without it", kind)
+                    self.empty_for, self._failure, self._cause = error.status, None, None
+                    await self._end_list(list(self._uids), "")
                 elif error.status != HTTPStatus.GONE:
                     self._note_failure(error)
             # Going by duration also slows a server that ends each watch at once, without an error.
@@ -96,25 +110,20 @@ class Watch:
             await asyncio.sleep(max(retry_after_s, backoff_s * random.uniform(0.5, 1.0)))
 
     async def _list(self) -> None:
-        # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
-        query: dict[str, str | int] = {**self._query, "limit": PAGE_SIZE}
         vanished = dict(self._uids)
-        while True:
-            page = await self._client.get(self._path, query, timeout_s=PAGE_TIMEOUT_S)
+        async for page in pages(self._client, self._path, self._query):
             metadata = _metadata(page, "resourceVersion")
             for manifest in page.get("items") or ():
                 vanished.pop(self._put(manifest), None)
                 await self._share_loop()
-            if not metadata.get("continue"):
-                break
-            query["continue"] = metadata["continue"]
+        self.empty_for = None
+        await self._end_list(list(vanished), metadata["resourceVersion"])
+
+    async def _end_list(self, vanished: list[_Key], version: str) -> None:
         for key in vanished:
             self._observer.deleted(self._uids.pop(key), None)
             await self._share_loop()
-        self._version = metadata["resourceVersion"]
-        self._end_first_list()
-
-    def _end_first_list(self) -> None:
+        self._version = version
         if not self._listed:
             self._listed = True
             self._observer.listed()
@@ -169,17 +178,6 @@ class Watch:
             await asyncio.sleep(0)
             self._slice_ends = time.monotonic() + SLICE_S
 
-    def _note_absence(self) -> None:
-        if self._cause != _ABSENT:
-            resource = self._resource
-            log.warning(
-                "The CRD %s.%s is not installed; going on without it", resource.plural, resource.group
-            )
-        self._failure, self._cause = None, _ABSENT
-        while self._uids:
-            self._observer.deleted(self._uids.popitem()[1], None)
-        self._end_first_list()
-
     def _note_failure(self, error: ApiError) -> None:
         self._failure = f"can't watch {self._subject}: {self._explain(error)}"
         if self._cause != (error.status, error.reason):
@@ -196,6 +194,17 @@ class Watch:
                 return "the API server rejects the credentials; renew them"
             case _:
                 return error.message
+
+
+async def pages(client: KubernetesClient, path: str, query: Query) -> AsyncIterator[Object]:
+    # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
+    query = {**query, "limit": PAGE_SIZE}
+    while True:
+        page = await client.get(path, query, timeout_s=PAGE_TIMEOUT_S)
+        yield page
+        if not (token := _metadata(page, "resourceVersion").get("continue")):
+            return
+        query = {**query, "continue": token}
 
 
 def _metadata(manifest: Object, needed: str) -> Object:

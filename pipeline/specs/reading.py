@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Condition, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from pipeline.records.workload import FIT_PODS_MAX
 from pipeline.specs.base import INT32_MAX
 from pipeline.specs.dispatch import as_dispatched
@@ -151,8 +151,5 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         unclaimed=unclaimed,
         boot_s=status.ledger.boot_seconds,
         template=status.ledger.template,
-        conditions=tuple(
-            Condition(each.type, each.status, each.reason, each.message, each.last_transition_time)
-            for each in status.conditions
-        ),
+        conditions=tuple(each.record for each in status.conditions),
     )

@@ -145,7 +145,7 @@ async def test_a_missing_crd_is_named_once_and_picked_up_later(client, start, ap
 async def test_an_optional_kind_without_its_crd_is_empty(client, namespace, background, caplog):
     diary = Diary()
     absent = Resource("absent.example", "v1", "Thing", "things")
-    watch = Watch(client, absent, diary, namespace=namespace, optional=True)
+    watch = Watch(client, absent, diary, namespace=namespace, empty_on=(404,), missed=True)
     background(watch.run())
     await eventually(lambda: watch.problem is None)
     assert diary.entries == ["listed"]
