@@ -6,6 +6,7 @@ _CHANGES = """\
 What changes for every ScaledJob:
   - New work and freed room start Jobs at once, and not at the next poll.
   - Jobs and pods are labelled jobtide.dev/scaledjob, not scaledjob.keda.sh/name. Metrics have other names.
+  - Pods get Cluster Autoscaler's and Karpenter's do-not-evict marks, unless the template sets them.
   - KEDA's formula is kept. With scalingStrategy.strategy: exact, each message gets one Job; jobtide simulate
     compares them."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from jobtide.errors import InputError
 from jobtide.manifests.documents import Document, load_documents
-from jobtide.validation import authentication, scaled_job
+from jobtide.validation import authentication, policy, scaled_job
 from jobtide.validation.findings import respelling
 from jobtide.validation.review import Review, Subject
 from jobtide.validation.shape import Shape, object_schema
@@ -30,6 +30,7 @@ KINDS = {
     "TriggerAuthentication": _AUTHENTICATION,
     "ClusterTriggerAuthentication": _AUTHENTICATION,
     "ScaledJob": _Kind((GROUP, KEDA_GROUP), scaled_job.spec_schema, scaled_job.check),
+    "ScaleDownPolicy": _Kind((GROUP,), policy.spec_schema, policy.check),
 }
 
 

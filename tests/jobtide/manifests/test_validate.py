@@ -195,3 +195,22 @@ def test_no_field_of_any_shape_gives_a_traceback(cli, junk):
         if colon:
             broken = [*lines[:at], f"{key}: {junk}", *(lines[end:] if end else [])]
             assert cli("migrate", "\n".join(broken)).code in (0, 1)
+
+
+def policy(*lines):
+    head = "apiVersion: jobtide.dev/v1alpha1\nkind: ScaleDownPolicy\nmetadata: {name: spot}\nspec:\n"
+    return head + "".join(f"  {line}\n" for line in lines)
+
+
+def test_a_scale_down_policy_is_judged_too(cli):
+    good = policy("utilizationThreshold: 1.0", "predicates: [{name: CheckServiceAffinity}]")
+    bad = policy("nodeSelecter: {}", "unneededTime: 10", "predicates: [{name: Nonsense, order: -1}]")
+    result = cli("validate", good, bad)
+    assert (result.code, result.out) == (1, "1.yaml: valid: 1 ScaleDownPolicy\n")
+    assert [line.split(": ")[:3] for line in result.err.splitlines()] == [
+        ["1.yaml:6", "warning", "spec.predicates[0].name"],
+        ["2.yaml:5", "error", "spec.nodeSelecter"],
+        ["2.yaml:6", "error", "spec.unneededTime"],
+        ["2.yaml:7", "error", "spec.predicates[0].name"],
+        ["2.yaml:7", "error", "spec.predicates[0].order"],
+    ]
