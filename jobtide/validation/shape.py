@@ -4,12 +4,9 @@ The models can't tell: they take "10" for a number, and leave the Job template t
 """
 
 from collections.abc import Iterator
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
-import orjson
-
+from connectors.kubernetes.schema import definition
 from jobtide.validation.findings import Findings, respelling
 from pipeline.specs.crd import Schema
 from pipeline.specs.faults import Fault, Path, field_name
@@ -23,13 +20,6 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "boolean": ((bool,), "true or false, without quotes"),
 }
 OPEN = "x-kubernetes-preserve-unknown-fields"
-
-
-@cache
-def _definitions() -> dict[str, Schema]:
-    """Of a JobSpec and all that is in it, from the API server."""
-    definitions: dict[str, Schema] = orjson.loads((files(__package__) / "job_schema.json").read_bytes())
-    return definitions
 
 
 def object_schema(spec: Schema) -> Schema:
@@ -54,7 +44,7 @@ class Shape:
     def _conform(self, value: Any, schema: Schema, path: Path, *, is_open: bool) -> Any:
         if "$ref" in schema:
             is_open |= schema.get(OPEN, False)
-            schema = _definitions()[schema["$ref"]]
+            schema = definition(schema["$ref"])
         wanted = schema.get("type")
         if isinstance(value, int | float) and (wanted == "string" or (schema.get(OPEN) and not wanted)):
             return self._as_text(value, path, may_be_unquoted=not wanted)
