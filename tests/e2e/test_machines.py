@@ -119,9 +119,8 @@ async def test_a_removal_that_is_cut_short_at_any_write_is_finished_or_undone(po
     await fleet.create(*(f"{fate}{index}" for fate in ("again", "spared") for index in range(len(cuts))))
     for index, cut in enumerate(cuts):
         dying = {fate: Dying(client, *cut) for fate in ("again", "spared")}
-        for fate, each in dying.items():
-            with pytest.raises(ApiError):
-                await Machines(each).remove(pool.full(f"{fate}{index}"))
+        with pytest.raises(ApiError):
+            await Machines(dying["spared"]).remove(pool.full(f"spared{index}"))
         spared = await Machines(client).spare(pool.full(f"spared{index}"))
         assert spared.reason == ("TooLate" if cut == (1, True) else "")
         if cut == (1, False):
@@ -129,6 +128,8 @@ async def test_a_removal_that_is_cut_short_at_any_write_is_finished_or_undone(po
                 ApiError, match="has been modified"
             ):  # the dead process's request, arriving late
                 await client.write(*dying["spared"].last_request)
+        with pytest.raises(ApiError):
+            await Machines(dying["again"]).remove(pool.full(f"again{index}"))
         assert (await Machines(client).remove(pool.full(f"again{index}"))).result == "done"
 
     assert await fleet.state() == (3, ["again0", "again1", "again2", "again3", "spared3"])
@@ -151,3 +152,15 @@ async def test_eighteen_removals_at_once_lower_the_pool_by_eighteen_and_not_belo
     assert (await machines.remove(pool.full(names[-1]))).reason == "PoolChanging"
     await pool.add_nodes("stray")
     assert (await machines.remove(pool.full("stray"))).reason == "NoMachine"
+
+
+async def test_a_machine_whose_removal_was_cut_short_is_not_taken_in_place_of_the_next(pool, fleet, client):
+    await fleet.create("first", "second", "kept")
+    dying, machines = Dying(client, 1, False), Machines(client)
+    with pytest.raises(ApiError):
+        await Machines(dying).remove(pool.full("first"))
+
+    assert [(await machines.remove(pool.full("second"))).result for _ in range(2)][-1] == "done"
+    assert await fleet.state() == (2, ["second"])
+    assert (await machines.remove(pool.full("first"))).result == "done"
+    assert await fleet.state() == (1, ["first", "second"])

@@ -5,7 +5,7 @@ removes another. So the same conditional write that lowers them notes the Machin
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
@@ -42,6 +42,18 @@ class _Found:
         metadata = self.machine["metadata"]
         return "deletionTimestamp" in metadata or metadata["uid"] in self.removed
 
+    @property
+    def rivals(self) -> list[Object]:
+        """Others of its set that we have marked, and not lowered the pool for."""
+        return [
+            each
+            for each in self.neighbours
+            if _annotations(each).get(_DELETE_FIRST) == _OURS
+            and each is not self.machine
+            and _owner(each) == _owner(self.machine)
+            and not replace(self, machine=each).is_going
+        ]
+
 
 class Machines:
     def __init__(self, client: KubernetesClient) -> None:
@@ -61,6 +73,13 @@ class Machines:
             if found.pool is None:
                 await self._client.write("DELETE", found.path, {"preconditions": {"uid": uid}})
                 return DONE
+            if rivals := found.rivals:
+                # Cluster API might take one of them for this one, which would then stay for good.
+                await self._fence(found.pool_path, found.pool)
+                for each in rivals:
+                    path = f"{found.path.rpartition('/')[0]}/{each['metadata']['name']}"
+                    await self._patch(path, each, {_DELETE_FIRST: None})
+                return Outcome("unknown", "Changed", "another Machine's removal had to be undone first")
             if _DELETE_FIRST not in _annotations(found.machine):
                 await self._patch(found.path, found.machine, {_DELETE_FIRST: _OURS})
             receipt = {_REMOVED: ",".join([*found.removed, uid])}
