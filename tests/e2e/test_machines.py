@@ -164,3 +164,20 @@ async def test_a_machine_whose_removal_was_cut_short_is_not_taken_in_place_of_th
     assert await fleet.state() == (2, ["second"])
     assert (await machines.remove(pool.full("first"))).result == "done"
     assert await fleet.state() == (1, ["first", "second"])
+
+
+async def test_a_machine_is_spared_though_its_pool_admits_no_change(pool, fleet, client):
+    await fleet.create("n0")
+
+    class Rejected:
+        get = client.get
+
+        async def write(self, method, path, *request):
+            if "/machinedeployments/" in path:
+                raise ApiError(422, "Invalid", "a webhook finds fault with the pool")
+            await client.write(method, path, *request)
+
+    machines = Machines(Rejected())
+    with pytest.raises(ApiError):
+        await machines.remove(pool.full("n0"))
+    assert ((await machines.spare(pool.full("n0"))).result, await fleet.state()) == ("done", (1, []))

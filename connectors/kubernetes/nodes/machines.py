@@ -106,7 +106,7 @@ class Machines:
         try:
             await self._patch(path, pool, {_SPARED: pool["metadata"]["resourceVersion"]})
         except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN:  # as that lowering would be
+            if not error.is_refusal:  # as that lowering would be
                 raise
 
     async def _patch(self, path: str, seen: Object, annotations: Object, **spec: int) -> None:
