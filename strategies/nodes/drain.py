@@ -48,7 +48,8 @@ def advance_drains(turn: NodeTurn) -> None:
         if drain is None:
             if node.marks == Marks() and turn.reached(tending.rests_until):
                 del state.tending[name]
-        elif not node.is_leaving(turn.now):  # or we might lift a cordon that another now relies on
+        elif not node.leaving or (node.leaving_until is not None and turn.reached(node.leaving_until)):
+            # Any sooner, we might lift a cordon that another now relies on.
             if tending.progress is None:
                 tending.progress = Progress(cordoned_at=turn.now)
             _Step(turn, node, drain, tending, tending.progress, slots).take()

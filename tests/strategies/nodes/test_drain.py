@@ -108,6 +108,18 @@ def test_a_drain_is_left_to_an_autoscaler_that_has_begun_to_remove_the_node():
     assert (rig.run(600).story, rig.cordoned) == (["node.cordon n0 Empty"], ["n0"])
 
 
+def test_a_node_with_no_policy_left_reopens_when_another_autoscalers_taint_goes_stale():
+    rig = Rig(node("n0")).run(62)
+    taint = {
+        "key": "ToBeDeletedByClusterAutoscaler",
+        "value": f"{rig.agenda.now:.0f}",
+        "effect": "NoSchedule",
+    }
+    rig.cluster.patch("Node", "n0", {"spec": {"taints": [taint]}})
+    rig.cluster.delete("ScaleDownPolicy", "pool")
+    assert (rig.run(290).cordoned, rig.run(20).cordoned) == (["n0"], [])
+
+
 def test_a_destination_that_fills_after_the_round_stops_the_eviction():
     rig = Rig(node("n0"), *ROOMY, pod("web", "n0"))
     rig.run_until(lambda: rig.phase("n0") == "evicting", step_s=0.001)
