@@ -124,6 +124,8 @@ def test_a_pod(case):
         (OURS, "Underused"),
         (OURS | {"jobtide.dev/protection": SAFE_TO_EVICT}, "DoNotEvict"),
         ({SAFE_TO_EVICT: "on-completion"}, "WaitingForJob"),
+        (OURS | {SAFE_TO_EVICT: "on-completion"}, "WaitingForJob"),
+        (OURS | {DO_NOT_DISRUPT: "2h"}, "DoNotEvict"),
     ],
 )
 def test_evict_looks_past_our_own_marks_only(annotations, reason):

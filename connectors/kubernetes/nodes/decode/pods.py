@@ -75,8 +75,10 @@ def decode_template(namespace: str, name: str, template: Object | None) -> Pod:
 
 def _protection(annotations: Object, volumes: list[Object], status: Object) -> Protection:
     ours = (annotations.get(OWN_PROTECTION_ANNOTATION) or "").split(",")
-    permit = None if SAFE_TO_EVICT in ours else annotations.get(SAFE_TO_EVICT)
-    hold = None if DO_NOT_DISRUPT in ours else annotations.get(DO_NOT_DISRUPT)
+    permit, hold = annotations.get(SAFE_TO_EVICT), annotations.get(DO_NOT_DISRUPT)
+    # With any other value than we gave it, a mark has become somebody else's.
+    permit = None if SAFE_TO_EVICT in ours and permit == "false" else permit
+    hold = None if DO_NOT_DISRUPT in ours and hold == "true" else hold
     mark, ends_at = "", None
     if permit in ("false", "on-completion"):
         mark = f"{SAFE_TO_EVICT}: {permit}"
