@@ -103,7 +103,7 @@ def _gather(situation: Situation, model: Model, held: Held) -> Work[list[_Series
             message = f"booking {key} is of unknown size, since its PodTemplate {missing[0]} is missing"
             held.unreadable = Problem("BookingUnreadable", message)
         else:
-            series += _booked(situation, key, booking, consumers[key])
+            series += _booked(situation, key, booking, consumers[key], held)
 
     homeless: dict[tuple[str, ...], list[tuple[Pod, Problem]]] = defaultdict(list)
     for pod in cluster.unbound.values():
@@ -127,7 +127,9 @@ def _likeness(pod: Pod) -> tuple[str, ...]:
     return (pod.uid,) if pod.storage else (pod.namespace, pod.needs.key, *sorted(pod.labels.values()))
 
 
-def _booked(situation: Situation, key: str, booking: Booking, consumers: list[Pod]) -> Iterator[_Series]:
+def _booked(
+    situation: Situation, key: str, booking: Booking, consumers: list[Pod], held: Held
+) -> Iterator[_Series]:
     templates = [situation.cluster.facts.pod_templates[each.template] for each in booking.pod_sets]
     left = [each.count for each in booking.pod_sets]
     for pod in consumers:
@@ -138,6 +140,9 @@ def _booked(situation: Situation, key: str, booking: Booking, consumers: list[Po
             left[(same or sets)[0]] -= 1
     claim = Problem(BOOKED, f"booking {key} holds room on it")
     for index, template in enumerate(templates):
+        if left[index] and (what := template.needs.unmodelled):
+            message = f"booking {key} uses {what}, so the simulator can't tell which nodes it needs"
+            held.unreadable = Problem("BookingUnreadable", message)
         yield _copies(template, f"booking/{key}/{index}", left[index], claim)
 
 

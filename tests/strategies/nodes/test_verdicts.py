@@ -216,3 +216,11 @@ def test_room_that_is_spoken_for(manifests, reason):
 
 def test_a_small_booking_moves_to_a_node_that_stays():
     assert verdicts(node("n0"), *ROOMY, *booking(2, {"limits": {"cpu": "1"}}))["n0"].removable
+
+
+def test_a_booking_of_claimed_devices_keeps_every_node_until_it_is_consumed():
+    template, request = booking(1, {"limits": {"cpu": "1"}})
+    template["template"]["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    cluster = (node("n0"), *ROOMY, template, request)
+    assert verdicts(*cluster)["n0"].reason == "BookingUnreadable"
+    assert verdicts(*cluster, pod("consumer", "kept", annotations={CONSUMES: "train"}))["n0"].removable
