@@ -20,6 +20,9 @@ def holds(state: ScaleDown, name: str, verdict: Verdict) -> bool:
             if pod.storage or needs.ports or needs.affinity or needs.anti_affinity or needs.spread:
                 return False
     stirred = dict.fromkeys(move.to for move in verdict.moves if move.to in state.stirred)
+    for destination in stirred:
+        if any(pod.needs.anti_affinity for pod in state.cluster.bound.get(destination, {}).values()):
+            return False
     return all(_has_room(state, destination, name) for destination in stirred)
 
 

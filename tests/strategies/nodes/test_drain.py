@@ -10,7 +10,7 @@ from pipeline.events.nodes import NodeCommandEnded, SightChanged
 from pipeline.node_commands import DeleteNode, EvictPods, MarkNode
 from pipeline.records.problem import Problem
 from strategies.conditions import timestamp
-from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Rig, booking, budget
+from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Rig, booking, budget, pod_rule
 
 ROOMY = (node("kept", "16"), pod("ballast", "kept", "9", owner="ReplicaSet/ballast"))
 
@@ -124,6 +124,15 @@ def test_a_destination_that_fills_after_the_round_stops_the_eviction():
     rig = Rig(node("n0"), *ROOMY, pod("web", "n0"))
     rig.run_until(lambda: rig.phase("n0") == "evicting", step_s=0.001)
     rig.cluster.add(pod("hog", "kept", "7"))
+    assert (rig.run(10).story[-1], rig.cluster.evicted) == ("node.reopen n0 NoPlace", [])
+
+
+def test_a_pod_that_repels_ours_from_its_destination_stops_the_eviction():
+    rig = Rig(node("n0"), *ROOMY, pod("web", "n0"))
+    rig.run_until(lambda: rig.phase("n0") == "evicting", step_s=0.001)
+    rig.cluster.add(
+        pod("loner", "kept", owner="ReplicaSet/loner", affinity=pod_rule("podAntiAffinity", "web"))
+    )
     assert (rig.run(10).story[-1], rig.cluster.evicted) == ("node.reopen n0 NoPlace", [])
 
 
