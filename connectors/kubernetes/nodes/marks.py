@@ -23,7 +23,8 @@ def _drains() -> TypeAdapter[Drain]:
 def read_marks(annotations: Object) -> Marks:
     """A drain that can't be read isn't ours, so its cordon is never lifted."""
     booked, drain = annotations.get(BOOKED_ANNOTATION), annotations.get(DRAIN_ANNOTATION)
-    ours = None if booked is None else tuple(key for key in KEEP_ANNOTATIONS if key in booked.split(","))
+    unchanged = [key for key in KEEP_ANNOTATIONS if annotations.get(key) == "true"]
+    ours = None if booked is None else tuple(key for key in unchanged if key in booked.split(","))
     try:
         return Marks(_drains().validate_json(drain) if drain else None, ours)
     except ValidationError:

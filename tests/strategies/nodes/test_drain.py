@@ -177,6 +177,12 @@ def test_a_booked_node_gets_the_others_annotations_and_loses_only_ours():
     assert rig.run(600).nodes["n0"]["metadata"]["annotations"] == theirs
 
 
+def test_an_annotation_that_somebody_changes_during_a_booking_is_theirs():
+    rig = Rig(node("n0"), *booking(1, {"limits": {"cpu": "1"}}), minNodes=1).run(5)
+    rig.cluster.patch("Node", "n0", {"metadata": {"annotations": {DO_NOT_DISRUPT: "false"}}})
+    assert rig.run(600).nodes["n0"]["metadata"]["annotations"] == {DO_NOT_DISRUPT: "false"}
+
+
 def test_a_node_that_nobody_collects_is_warned_of():
     rig = Rig(node("n0"), removal="HandOff").run(1800)
     assert (rig.status()["released"], conditions(rig)["Uncollected"][0]) == (1, "False")
