@@ -22,6 +22,12 @@ from strategies.nodes.situation import Situation
 BOOKING_S = 600.0
 BOOKED = "Booked"
 _NEEDED = "NeededSoon"
+_STARTUP_TAINTS = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "karpenter.sh/unregistered",
+)
 
 _Series = Iterable[tuple[Pod, Problem]]  # pods that are alike, so that if one fits nowhere, none does
 
@@ -29,7 +35,7 @@ _Series = Iterable[tuple[Pod, Problem]]  # pods that are alike, so that if one f
 @dataclass(slots=True)
 class Held:
     claims: dict[str, Problem] = field(default_factory=dict)  # by a placeholder's UID: why its node stays
-    recalled: dict[str, Problem] = field(default_factory=dict)  # nodes being drained that are needed again
+    recalled: dict[str, Problem] = field(default_factory=dict)  # needed, though closed or still starting
     unreadable: Problem | None = None  # a booking of unknown size, which any node may be needed for
 
 
@@ -54,11 +60,21 @@ def hold_room(situation: Situation, model: Model) -> Work[Held]:
                 placer = Placer(model, destinations)
             yield placer.take_work()
             if place is None:
+                if claim.reason == BOOKED:
+                    _keep_starting_nodes(model, held, claim)
+                    yield len(model.hosts) // 4
                 break
             model.census.index.add(pod)
             model.add(pod, place)
             held.claims[pod.uid] = claim
     return held
+
+
+def _keep_starting_nodes(model: Model, held: Held, claim: Problem) -> None:
+    """A booking that fits nowhere yet may be waiting for any of them."""
+    for name, host in model.hosts.items():
+        if not host.node.ready or any(taint.key.startswith(_STARTUP_TAINTS) for taint in host.node.taints):
+            held.recalled.setdefault(name, Problem(BOOKED, claim.message.replace("holds", "may need")))
 
 
 def _place(situation: Situation, model: Model, placer: Placer, pod: Pod) -> Host | None:

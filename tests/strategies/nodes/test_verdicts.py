@@ -224,3 +224,23 @@ def test_a_booking_of_claimed_devices_keeps_every_node_until_it_is_consumed():
     cluster = (node("n0"), *ROOMY, template, request)
     assert verdicts(*cluster)["n0"].reason == "BookingUnreadable"
     assert verdicts(*cluster, pod("consumer", "kept", annotations={CONSUMES: "train"}))["n0"].removable
+
+
+@pytest.mark.parametrize("starting", ["not ready", "tainted"])
+def test_a_booking_that_fits_nowhere_yet_keeps_the_nodes_that_are_starting(starting):
+    taint = {"key": "startup-taint.cluster-autoscaler.kubernetes.io/driver", "effect": "NoSchedule"}
+    new = node("new", "64", taints=[taint] * (starting == "tainted"))
+    new["status"]["conditions"][0]["status"] = str(starting != "not ready")
+    found = verdicts(new, node("n0"), node("n1"), *booking(1, {"limits": {"cpu": "60"}}))
+    assert (found["new"].reason, found["n0"].removable) == ("Booked", True)
+    assert verdicts(new, node("n0"))["new"].removable
+
+
+@pytest.mark.parametrize(
+    ("cpu", "removable"), [("1e100", False), ("1e999999999", False), ("1e-999999999", True)]
+)
+def test_any_request_that_the_api_server_takes_can_be_judged(cpu, removable):
+    template, request = booking(1, {"limits": {"cpu": cpu}})
+    new = node("new")
+    new["status"]["conditions"] = []
+    assert verdicts(new, *ROOMY, template, request)["new"].removable == removable

@@ -10,7 +10,9 @@ from connectors.kubernetes.resources import Object
 from pipeline.records.nodes.selectors import Requirement, Selector
 
 NOTHING: Object = {}
-QUANTITY = r"^\+?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
+_NUMBER = r"[0-9]{1,999}(?:\.[0-9]{0,999})?|\.[0-9]{1,999}"
+QUANTITY = rf"^\+?({_NUMBER})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{{1,12}})?$"
+_EXPONENT_MAX = 1100  # past this, any number is at one end of the range
 _AMOUNT_MAX = 2**62
 _SCALES = {
     **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
@@ -26,8 +28,12 @@ def thousandths(quantity: str | float) -> int:
     if match is None:
         raise ValueError("not a quantity")
     suffix = match[2] or ""
-    scale = _SCALES[suffix] if suffix in _SCALES else Fraction(10) ** int(suffix[1:])
+    scale = _SCALES[suffix] if suffix in _SCALES else Fraction(10) ** _clamped(int(suffix[1:]))
     return ceil(Fraction(match[1]) * scale * 1000)
+
+
+def _clamped(exponent: int) -> int:
+    return max(-_EXPONENT_MAX, min(exponent, _EXPONENT_MAX))
 
 
 def in_units(resource: str, amount_thousandths: int) -> int:
