@@ -26,6 +26,12 @@ def _schedule(expression: str, after: datetime) -> CronSim:
     return CronSim(f"{minute} {hour} {day} {month} {weekday}", after)
 
 
+def _next_time(expression: str, after: datetime) -> float:
+    """In the hour that is repeated when the clocks go back, cronsim begins with times that have passed."""
+    times = (each.timestamp() for each in _schedule(expression, after))
+    return next(time for time in times if time > after.timestamp())
+
+
 def _check_expression(expression: str) -> str:
     try:
         next(_schedule(expression, datetime.fromtimestamp(0, UTC)))
@@ -64,5 +70,5 @@ class CronSettings(TriggerSettings):
     def window(self, time: float) -> tuple[bool, float]:
         """Whether the window is open at `time`, and until when that is sure to stay so."""
         now = datetime.fromtimestamp(time, ZoneInfo(self.timezone))
-        start_at, end_at = (next(_schedule(each, now)).timestamp() for each in (self.start, self.end))
+        start_at, end_at = (_next_time(each, now) for each in (self.start, self.end))
         return end_at <= start_at, min(start_at, end_at)

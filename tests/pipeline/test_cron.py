@@ -26,6 +26,9 @@ def at(text):
         ({}, "01-05T16:00", False, "01-06T07:30"),
         ({}, "07-06T06:30", True, "07-06T15:00"),
         ({"start": "0 22 ? * ?", "end": "0 6 * * *"}, "03-29T00:00", True, "03-29T04:00"),
+        # The clocks have just gone back, and the first 02:45 has passed.
+        ({"start": "45 2 * * *", "end": "0 6 * * *"}, "10-25T01:10", True, "10-25T05:00"),
+        ({"start": "0 22 * * *", "end": "45 2 * * *"}, "10-25T01:10", False, "10-25T21:00"),
         # The next end comes before the next start, which is all that KEDA asks.
         ({}, "01-10T03:00", True, "01-10T16:00"),
         # Either day field will do, since both restrict: the 3rd is a Saturday.
