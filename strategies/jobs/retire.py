@@ -200,7 +200,9 @@ def _known_idle(turn: Turn) -> list[JobState]:
     return [
         job
         for job in jobs
-        if job.record and not job.dismissed and (trusted or job.template in ledger.signalling)
+        if job.record
+        and not (job.dismissed or job.record.dispatched_by)
+        and (trusted or job.template in ledger.signalling)
     ]
 
 

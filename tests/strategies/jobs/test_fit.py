@@ -142,3 +142,13 @@ def test_the_mode_can_be_changed_under_running_jobs():
     rig.edit(fit_pods_max=30)
     rig.publish(4)
     assert rig.sizes == [5, 1, 1, 1, 4]
+
+
+@pytest.mark.parametrize("waiting", [0, 1])
+def test_a_dispatched_job_has_its_work_after_an_edit_to_fit(waiting):
+    rig = Rig(claimed_when="Ready")
+    rig.add_job("dispatched", dispatched_by="worker")
+    rig.edit(fit_pods_max=30)
+    rig.change_pods(0, [0], "Running")
+    rig.publish(waiting, wait_s=60)
+    assert (rig.decided("jobs.delete"), len(rig.jobs)) == ([], 1 + waiting)
