@@ -11,7 +11,7 @@ import orjson
 
 from connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
 from connectors.kubernetes.resources import Object
-from pipeline.records.problem import ProblemError
+from pipeline.records.problem import Problem, ProblemError
 from pipeline.specs.reading import Blueprint, TriggerBlueprint, read_scaled_job
 
 _PARAMETERS_AGE_MAX_S = 5.0
@@ -29,19 +29,24 @@ class Route:
 class Routes:
     def __init__(self, resolver: ParameterResolver) -> None:
         self._resolver = resolver
-        self._last_good: OrderedDict[tuple[str, bytes], dict[str, str]] = OrderedDict()
+        self._last_good: OrderedDict[tuple[str, str, bytes], dict[str, str]] = OrderedDict()
 
-    async def of_blueprint(self, blueprint: Blueprint) -> Route:
+    async def of_blueprint(self, blueprint: Blueprint, *, is_current: bool = True) -> Route:
         dispatch, trigger, packed = blueprint.spec.dispatch, blueprint.triggers[0], _pack(blueprint)
         assert dispatch
-        key = (blueprint.record.uid, packed)
+        key = (blueprint.record.namespace, blueprint.record.uid, packed)
+        missing: list[Problem] = []
         try:
-            parameters = await self._resolver.resolve(blueprint, trigger, max_age_s=_PARAMETERS_AGE_MAX_S)
+            parameters = await self._resolver.resolve(
+                blueprint, trigger, max_age_s=_PARAMETERS_AGE_MAX_S, on_missing=missing.append
+            )
         except (ProblemError, ClusterUnavailableError) as error:
             # A ScaledJob is often deleted together with its Secret, and its Jobs go after both.
             if key not in self._last_good:
                 raise ProblemError(*_explain(error)) from None
             parameters = self._last_good[key]
+        if missing and not is_current:  # what an authenticationRef has lost is no error, only left out
+            parameters = self._last_good.get(key, {}) | parameters
         self._last_good[key] = parameters
         self._last_good.move_to_end(key)
         if len(self._last_good) > _REMEMBERED_MAX:
@@ -64,7 +69,7 @@ class Routes:
             raise ProblemError(
                 "InvalidParameter", "the payload's Secret doesn't say where its dead letter goes"
             )
-        return await self.of_blueprint(stored)
+        return await self.of_blueprint(stored, is_current=False)
 
 
 def _explain(error: ProblemError | ClusterUnavailableError) -> tuple[str, str]:
@@ -72,8 +77,8 @@ def _explain(error: ProblemError | ClusterUnavailableError) -> tuple[str, str]:
 
 
 def _pack(blueprint: Blueprint) -> bytes:
-    spec = blueprint.spec
-    reads_environment = any(key.endswith("FromEnv") for key in spec.triggers[0].keys)
+    spec, trigger = blueprint.spec, blueprint.spec.triggers[0]
+    reads_environment = trigger.authentication_ref or any(key.endswith("FromEnv") for key in trigger.keys)
     containers = [
         {key: each[key] for key in ("name", "env", "envFrom") if key in each}
         for each in spec.job_target_ref["template"]["spec"]["containers"]
