@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.stage import Stage
 from strategies.jobs.backoff import back_off
-from strategies.jobs.beside_keda import await_handover, follow_keda
+from strategies.jobs.beside_keda import await_handover, bound_shadow, follow_keda
 from strategies.jobs.between_polls import propose_between_polls
 from strategies.jobs.claims import keep_ledger
 from strategies.jobs.create import create_jobs, settle_creates
@@ -50,6 +50,7 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tup
         pack_pods,
         dispatch,
         *custom,
+        bound_shadow,
         await_handover,
         apply_limits,
         create_jobs,

@@ -10,6 +10,7 @@ from strategies.jobs.naming import job_number, name_prefix
 from strategies.jobs.polling import metrics_of
 
 HANDOVER_S = 2.0  # for KEDA to see its pause, and for the Jobs of its last poll to show
+IMAGINED_MAX = 10_000  # for one ScaledJob; no quota or API server holds these back
 
 
 def follow_keda(turn: Turn) -> None:
@@ -34,6 +35,12 @@ def _forget_oldest(turn: Turn) -> JobState:
     turn.state.settle_create(job.name)
     turn.store.remove_job(turn.record.uid, turn.namespace, job)
     return job
+
+
+def bound_shadow(turn: Turn) -> None:
+    if turn.record.keda == "shadow" and turn.plan:
+        most = IMAGINED_MAX - len(turn.state.shadow.unmatched)
+        turn.plan.limit(most, "AheadOfKeda", f"a shadow stays within {IMAGINED_MAX} Jobs of KEDA")
 
 
 def await_handover(turn: Turn) -> None:

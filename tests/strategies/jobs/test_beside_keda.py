@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
+from strategies.jobs import beside_keda
 from tests.strategies.jobs.rig import Rig
 
 
@@ -53,6 +54,15 @@ def test_warm_jobs_are_counted_once_and_history_is_left_to_keda():
     rig.wait(600)
     assert rig.state.shadow.by_jobtide == 2
     assert not rig.decided("jobs.delete")
+
+
+def test_a_shadow_imagines_only_so_many_jobs(monkeypatch):
+    monkeypatch.setattr(beside_keda, "IMAGINED_MAX", 20)
+    rig = shadow(jobs_min=50, jobs_max=50)
+    rig.wait(100)
+    assert rig.state.unfinished == 20
+    keda_makes(rig, 5)
+    assert rig.state.shadow.by_jobtide == 25
 
 
 def test_takeover_forgets_the_shadow_and_waits_for_kedas_last_poll():
