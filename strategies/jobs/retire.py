@@ -84,7 +84,12 @@ def _edit_is_due(turn: Turn) -> bool:
 
 
 def _pending_workers(turn: Turn) -> int:
-    return turn.state.staying_workers - turn.state.count_workers(Phase.RUNNING)
+    state = turn.state
+    pending = state.staying_workers - state.count_workers(Phase.RUNNING)
+    if state.dispatch:  # Jobs from before an edit have their work already
+        jobs = (state.jobs[name] for phase in PENDING for name in state.by_phase[phase])
+        pending -= sum(len(job.seats) or 1 for job in jobs if job.record and job.record.dispatched_by)
+    return pending
 
 
 def _staying(turn: Turn) -> int:

@@ -152,3 +152,11 @@ def test_a_dispatched_job_has_its_work_after_an_edit_to_fit(waiting):
     rig.change_pods(0, [0], "Running")
     rig.publish(waiting, wait_s=60)
     assert (rig.decided("jobs.delete"), len(rig.jobs)) == ([], 1 + waiting)
+
+
+@pytest.mark.parametrize("fit_pods_max", [0, 30])
+def test_pending_dispatched_jobs_make_no_other_surplus(fit_pods_max):
+    rig = Rig(fit_pods_max=fit_pods_max)
+    rig.add_job("dispatched", dispatched_by="worker")
+    rig.publish(1, wait_s=60)
+    assert (rig.decided("jobs.delete"), len(rig.jobs)) == ([], 2)
