@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.servers)
+    # The longest first, so that quick ones fill the gaps at the end of a parallel run.
+    items.sort(key=lambda item: not item.get_closest_marker("servers") or item.path.parent.name != "e2e")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -66,7 +66,11 @@ def _freeze(turn: NodeTurn) -> Situation:
         if tending.progress and tending.progress.evicting:
             situation.evicting[name] = None
     for scaled_job in turn.store.scaled_jobs.values():
-        if (podless := scaled_job.by_phase[Phase.PODLESS]) and scaled_job.record:
+        if (
+            (podless := scaled_job.by_phase[Phase.PODLESS])
+            and scaled_job.record
+            and not scaled_job.record.keda
+        ):
             key = f"{scaled_job.record.namespace}/{scaled_job.record.name}"
             if key in cluster.facts.job_templates:
                 jobs = (scaled_job.jobs[name] for name in podless)

@@ -12,9 +12,9 @@ async def test_two_waves_give_one_job_a_message(running, scaled_jobs, rabbitmq, 
 
     assert {name: each.jobs for name, each in results.items()} == dict.fromkeys(results, 8)
     assert len(results) == 8 and not any(each.redelivered for each in kubelet.records)
-    for result in results.values():
-        # No message has waited for another's Job.
-        assert max(each.bound_at for each in result.pods) < min(each.ended_at for each in result.pods)
+    # No message has waited for another's Job to end.
+    for name, result in results.items():
+        assert max(scaled_jobs.seen_at[name].values()) < min(each.ended_at for each in result.pods)
 
 
 async def test_arrivals_that_overlap_with_takes(running, scaled_jobs, rabbitmq, queues, kubelet):

@@ -242,5 +242,5 @@ def test_a_booking_that_fits_nowhere_yet_keeps_the_nodes_that_are_starting(start
 def test_any_request_that_the_api_server_takes_can_be_judged(cpu, removable):
     template, request = booking(1, {"limits": {"cpu": cpu}})
     new = node("new")
-    new["status"]["conditions"] = []
+    new["status"]["conditions"][0]["status"] = "False"
     assert verdicts(new, *ROOMY, template, request)["new"].removable == removable
