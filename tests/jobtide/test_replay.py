@@ -3,6 +3,7 @@ from random import Random
 
 import orjson
 import pytest
+from pydantic import TypeAdapter
 
 from jobtide import InputError, replay
 from jobtide.simulator.agenda import START
@@ -11,6 +12,7 @@ from pipeline.codec import log as log_format
 from pipeline.codec.log import LogEncoder
 from pipeline.codec.log_reader import Segment, read_log
 from pipeline.codec.reports import EVENT_BYTES_MAX
+from pipeline.events import Event
 from pipeline.events.reports import PodReported
 from pipeline.store.store import Store
 from tests.commands import ROOT, jobtide
@@ -37,6 +39,10 @@ def record(seed, snapshot_every):
     world.agenda.after(20, lambda: world.publish(poison=world.kubelet.model.ack == "early"))
     run_arrivals(world, random_arrivals(random))
     return b"\n".join(lines) + b"\n", world
+
+
+def logged_classes():
+    return TypeAdapter(Event | Store).json_schema()["$defs"]
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +80,16 @@ def test_the_version_1_log_opens_whole():
     assert len(items) == sum(each["type"] != "dev.jobtide.log.start" for each in lines)
     assert any(item.store.scaled_jobs for item in items if isinstance(item, Segment))
     assert "jobs.create" in {each.type for each in replay(VERSION_1, stages=[]).decisions}
+
+
+def test_every_event_and_record_of_version_1_can_still_be_read():
+    """`log-v1-fields.json` lists the fields of each. None may go, and a new one needs a default."""
+    released = orjson.loads((VERSION_1.parent / "log-v1-fields.json").read_bytes())
+    assert set(released["types"]) <= set(log_format.LOGGED_TYPES.values())
+    current = logged_classes()
+    for name, fields in released["classes"].items():
+        assert set(fields) <= set(current[name]["properties"]), name
+        assert set(current[name].get("required", ())) <= set(fields), name
 
 
 @pytest.mark.parametrize(
