@@ -4,8 +4,6 @@ import re
 from functools import cache
 from typing import Any
 
-from kubernetes_asyncio.client import models
-
 from pipeline.specs.crd import Schema
 
 _SCALARS = {"str": "string", "datetime": "string", "int": "integer", "float": "number", "bool": "boolean"}
@@ -31,6 +29,8 @@ _CHOICES = {
 @cache
 def definition(name: str) -> Schema:
     """Of a type such as `JobSpec`. The types in it are `$ref`s to such names."""
+    from kubernetes_asyncio.client import models  # a second's work, which an unreadable file can do without
+
     model = getattr(models, name if "V1" in name else f"V1{name}")
     properties, required = {}, []
     for attribute, key in model.attribute_map.items():
