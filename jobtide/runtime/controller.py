@@ -142,11 +142,13 @@ class _Controller:
         for command in output.commands:
             if isinstance(command, MeasureQueues):
                 self._triggers.measure(command.scaled_job, closely=command.closely)
+                self._report_done(command.scaled_job, command.id)
             elif isinstance(command, NodeCommand):
                 self._node_writer.submit(command)
-                continue
-            elif not (self._shadow and self._shadow.covers(command.scaled_job)):
+            elif self._shadow and self._shadow.covers(command.scaled_job):
+                self._report_done(command.scaled_job, command.id)
+            else:
                 self._writer.submit(command)
-                continue
-            done = partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done")
-            self._driver.emit_soon(done)
+
+    def _report_done(self, scaled_job: str, command: int) -> None:
+        self._driver.emit_soon(partial(CommandEnded, scaled_job=scaled_job, command=command, result="done"))

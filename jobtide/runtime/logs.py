@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import orjson
 
+from jobtide.reports.text import printable
+
 
 def configure_logging(level: str, style: str) -> None:
     handler = logging.StreamHandler()
@@ -39,6 +41,6 @@ class _Text(_Json):
     def format(self, record: logging.LogRecord) -> str:
         entry = self.entry(record)
         about = f"{entry['namespace']}/{entry['scaledJob']}  " if "scaledJob" in entry else ""
-        message = "".join(each if each.isprintable() else " " for each in str(entry["message"]))
+        message = printable(entry["message"])
         line = f"{entry['time']}  {entry['level']:<7}  {about}{message}"
         return f"{line}\n{entry['exception']}" if "exception" in entry else line
