@@ -1,0 +1,237 @@
+"""Events a second through the engine and through `replay`, beside parsing alone: `python -m bench.engine`.
+
+The events are recorded from a closed-loop simulation, and a fresh engine is then stepped through them. Times
+are CPU times, with the garbage collector on. Whatever is compared takes turns, a thousand events at a time.
+"""
+
+import gc
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import click
+import orjson
+
+from jobtide.recording.replayer import replay
+from jobtide.simulator.agenda import START
+from jobtide.simulator.cluster import Job
+from jobtide.simulator.workers import WorkerModel
+from jobtide.simulator.world import World, scaled_job
+from pipeline.codec.log import LogEncoder
+from pipeline.decisions import Decision
+from pipeline.engine import Engine
+from pipeline.events import Event
+from pipeline.events.cluster import Listed, ScaledJobChanged
+from pipeline.events.reports import DepthReported
+from pipeline.records.workload import JobRecord, PodRecord
+from pipeline.specs.reading import read_scaled_job
+from pipeline.store.store import Store
+from strategies.jobs import job_stages
+from strategies.jobs.naming import name_prefix
+from strategies.nodes import node_stages
+
+FEW, MANY = 100, 100_000
+_MESSAGES_PER_S = 10
+_WORKER = WorkerModel(pull_s=0.5, boot_s=0.5, work_s=2.0, jitter=0.3)
+_COMING_AND_GOING = 40  # Jobs, at that rate and with that worker
+_WARM_UP_S = 10
+_TURN = 1000
+
+Work = tuple[Callable[[Any], object], Sequence[Any]]  # a function, and what to call it on
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    lead: list[Event]  # the first lists and the warm-up, which aren't timed
+    events: list[Event]
+    decisions: list[list[Decision]]  # that each of `events` brought
+    jobs: int  # in the store at the end
+
+    def engine(self) -> Engine:
+        engine = _engine()
+        for event in self.lead:
+            engine.step(event)
+        return engine
+
+
+def _engine() -> Engine:
+    return Engine(job_stages(), Store(run="simulated2"), node_stages=node_stages())
+
+
+def record(jobs: int, messages: int, strategy: str = "exact") -> Recording:
+    """One ScaledJob, whose Jobs each take a message, succeed and are cleaned up, among others that stand."""
+    standing = jobs - _COMING_AND_GOING
+    manifest = scaled_job(
+        maxReplicaCount=10 * MANY,
+        successfulJobsHistoryLimit=standing // 3,
+        scalingStrategy={"strategy": strategy},
+    )
+    world = World(manifest, _WORKER)
+    world.controller.kill()
+    _add_standing_jobs(world, standing // 3)
+    lead: list[Event] = []
+    world.on_step = lambda event, output: lead.append(event)
+    world.start_controller()
+    random, at = Random(0), START + 1
+    for _ in range(messages + _WARM_UP_S * _MESSAGES_PER_S):
+        at += random.expovariate(_MESSAGES_PER_S)
+        world.agenda.at(at, world.publish)
+    world.agenda.run_for(_WARM_UP_S)
+    steps: list[tuple[Event, list[Decision]]] = []
+    world.on_step = lambda event, output: steps.append((event, output.decisions))
+    world.agenda.run_for(at - world.agenda.now)
+    events, decisions = map(list, zip(*steps, strict=True))
+    return Recording(lead, events, decisions, len(world.controller.engine.store.owners))
+
+
+def _add_standing_jobs(world: World, each: int) -> None:
+    """So many that are complete, so many at long work, and so many that wait for a node with a message."""
+    owner = world.cluster.scaled_job
+    prefix, namespace = name_prefix(owner), owner.namespace
+    for number in range(1, 3 * each + 1):
+        name, phase = f"{prefix}{number}", ("Succeeded", "Running", "Pending")[(number - 1) // each]
+        job = JobRecord(namespace, name, f"{name}-uid", owner.uid, owner.rules.template, "1", active_pods=1)
+        if phase == "Succeeded":
+            job = replace(job, ended="Complete", ended_at=START - number, active_pods=0, ended_pods=1)
+        node = "" if phase == "Pending" else "node"
+        pod = PodRecord(namespace, f"{name}-pod", f"{name}-pod", name, phase, job.uid, "1", node)
+        world.cluster.jobs[name] = Job(job, 0, pod)
+    for _ in range(each):
+        world.publish()
+    ledger = {"sequence": 3 * each, "unclaimed": f"{2 * each + 1}-{3 * each}"}
+    world.cluster.manifest["status"] = {"ledger": ledger}
+
+
+def _lines(events: Sequence[Event]) -> list[bytes]:
+    encoder = LogEncoder(Store(), "", ())
+    return [encoder.step(event, ())[0] for event in events]
+
+
+@contextmanager
+def _unseen_by_collector() -> Iterator[None]:
+    """What exists so far: a controller doesn't keep its events, and so needn't pay for them."""
+    gc.collect()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+def _per_second(*works: Work) -> list[float]:
+    spent_s = [0.0] * len(works)
+    for start in range(0, max(len(items) for _, items in works), _TURN):
+        for index, (function, items) in enumerate(works):
+            part, began_s = items[start : start + _TURN], time.process_time()
+            for item in part:
+                function(item)
+            spent_s[index] += time.process_time() - began_s
+    return [len(items) / each_s for (_, items), each_s in zip(works, spent_s, strict=True)]
+
+
+def measure(messages: int = 5000, many: int = MANY) -> dict[str, float]:
+    """The whole life of Jobs under `exact`, with few Jobs in the store and with many."""
+    small, large = record(FEW, messages), record(many, messages)
+    lines = _lines(small.events)
+    with _unseen_by_collector():
+        engines = small.engine(), large.engine()
+        few_per_s, many_per_s, floor_per_s = _per_second(
+            (engines[0].step, small.events), (engines[1].step, large.events), (orjson.loads, lines)
+        )
+        began_s = time.process_time()
+        gc.collect()
+        collection_s = time.process_time() - began_s
+    return {
+        "few_jobs": small.jobs,
+        "many_jobs": large.jobs,
+        "few_per_s": few_per_s,
+        "many_per_s": many_per_s,
+        "many_over_few": few_per_s / many_per_s,
+        "floor_per_s": floor_per_s,
+        "full_collection_s": collection_s,
+    }
+
+
+def measure_kinds(messages: int = 2000, strategy: str = "exact") -> dict[str, dict[str, float]]:
+    """Each kind of event's share of the mix, and its mean cost. Reading the clock is a part of that."""
+    recording = record(FEW, messages, strategy)
+    counts, spent_s = Counter[str](), dict[str, float]()
+    with _unseen_by_collector():
+        engine = recording.engine()
+        for event in recording.events:
+            kind, began_s = type(event).__name__, time.process_time()
+            engine.step(event)
+            spent_s[kind] = time.process_time() - began_s + spent_s.get(kind, 0.0)
+            counts[kind] += 1
+    return {
+        kind: {"share": count / counts.total(), "cost_s": spent_s[kind] / count}
+        for kind, count in counts.most_common()
+    }
+
+
+def measure_depths(events: int = 50_000, scaled_jobs: int = 100) -> dict[str, float]:
+    """Inbound `queue.depth` events, a thousand a second, for ScaledJobs that are at their maximum."""
+    engine, random = _engine(), Random(0)
+    for number in range(scaled_jobs):
+        trigger = {"type": "event", "metadata": {"queue": f"queue-{number}"}}
+        manifest = scaled_job(f"worker-{number}", triggers=[trigger], maxReplicaCount=10)
+        manifest["metadata"] |= {"namespace": "default", "uid": f"uid-{number}"}
+        engine.step(ScaledJobChanged(START, read_scaled_job(manifest)[0]))
+    for kind in ("scaledjobs", "jobs", "pods"):
+        engine.step(Listed(START, kind))
+    depths = [
+        DepthReported(at, at, "default", f"queue-{random.randrange(scaled_jobs)}", random.randrange(50, 60))
+        for at in (START + number / 1000 for number in range(events))
+    ]
+    lines = _lines(depths)
+    with _unseen_by_collector():
+        per_s, floor_per_s = _per_second((engine.step, depths), (orjson.loads, lines))
+    return {"per_s": per_s, "floor_per_s": floor_per_s}
+
+
+def measure_replay(messages: int = 5000) -> dict[str, float]:
+    """From a log's file to decisions that are checked against the recorded ones."""
+    recording = record(FEW, messages)
+    encoder = LogEncoder(recording.engine().store, version("jobtide"), ())
+    lines = encoder.start(START)
+    for event, decisions in zip(recording.events, recording.decisions, strict=True):
+        lines += encoder.step(event, decisions)
+    with tempfile.TemporaryDirectory() as scratch, _unseen_by_collector():
+        log = Path(scratch, "log.jsonl")
+        log.write_bytes(b"\n".join(lines))
+        began_s = time.process_time()
+        result = replay(log, stages=())
+        spent_s = time.process_time() - began_s
+        floor_s = len(lines) / _per_second((orjson.loads, lines))[0]
+    assert result.decisions and not result.differences
+    return {"per_s": len(recording.events) / spent_s, "floor_per_s": len(recording.events) / floor_s}
+
+
+@click.command()
+@click.option("--messages", default=5000, help="Each brings about 17 events.")
+@click.option("--many", default=MANY, help="Jobs in the large store.")
+def main(messages: int, many: int) -> None:
+    mix, depths, replayed = measure(messages, many), measure_depths(), measure_replay(messages)
+    print(f"{'':32}{'events/s':>10}{'parsing alone':>15}{'time / parsing':>16}")
+    for label, per_s, floor_per_s in (
+        (f"{mix['few_jobs']:,} Jobs in the store", mix["few_per_s"], mix["floor_per_s"]),
+        (f"{mix['many_jobs']:,} Jobs in the store", mix["many_per_s"], mix["floor_per_s"]),
+        ("queue.depth events", depths["per_s"], depths["floor_per_s"]),
+        ("replay", replayed["per_s"], replayed["floor_per_s"]),
+    ):
+        print(f"{label:32}{per_s:10,.0f}{floor_per_s:15,.0f}{floor_per_s / per_s:16.1f}")
+    print(f"\nAn event costs {mix['many_over_few']:.2f} times as much with many Jobs as with few.")
+    print(f"A full garbage collection then takes {mix['full_collection_s'] * 1000:.0f} ms.\n")
+    for kind, each in measure_kinds().items():
+        print(f"{kind:32}{each['share']:10.0%}{each['cost_s'] * 1e6:12.1f} µs")
+
+
+if __name__ == "__main__":
+    main()
