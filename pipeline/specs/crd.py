@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pipeline.specs.base import GROUP, VERSION, Spec
+from pipeline.specs.explanation import ExplainedStatus
 from pipeline.specs.scale_down_policy import ScaleDownPolicySpec, ScaleDownPolicyStatus
-from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
+from pipeline.specs.scaled_job import ScaledJobSpec
 
 Schema = dict[str, Any]
 
@@ -57,7 +58,7 @@ _RESOURCES = (
         scope="Namespaced",
         description="A ScaledJob turns the messages of its queues into Jobs.",
         spec=ScaledJobSpec,
-        status=ScaledJobStatus,
+        status=ExplainedStatus,
         columns=(
             _Column("Ready", "string", f"{_READY}.status"),
             _Column("Waiting", "integer", ".status.waiting"),
@@ -159,7 +160,7 @@ def _structural(node: Schema, definitions: dict[str, Schema]) -> Schema:
     # Copied, or a model that is used twice would come out as a YAML anchor.
     schema = {keyword: copy(node[keyword]) for keyword in _SHARED_KEYWORDS if keyword in node}
     default = node.get("default")
-    if "description" in schema and default not in (None, "", []):
+    if "description" in schema and default not in (None, "", [], {}):
         schema["description"] += f" Default: {default}."
     if "const" in node:
         schema["enum"] = [node["const"]]

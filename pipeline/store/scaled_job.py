@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pipeline.decisions import Decision
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.store.dispatching import Dispatching
@@ -45,6 +46,10 @@ class Creation:
     refused_until: float = 0.0
     held: str = ""  # the reason last announced
     created: int = 0  # by this process
+    # Of the latest plan, for `strategies.jobs.activity`.
+    needed: int = 0
+    limit: Problem | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -162,6 +167,7 @@ class ScaledJobState:
     sent: dict[int, Sent] = field(default_factory=dict)
     wake_at: float | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+    decided: dict[str, Decision] = field(default_factory=dict)  # the latest of each type
 
     ledger: Ledger = field(default_factory=Ledger)
     creation: Creation = field(default_factory=Creation)

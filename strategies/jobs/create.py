@@ -25,6 +25,7 @@ def create_jobs(turn: Turn) -> None:
     plan, creation = turn.plan, turn.state.creation
     if plan is None or turn.store.stopping:
         return
+    creation.needed, creation.limit, creation.inputs = plan.needed, plan.held, plan.inputs
     if turn.rules.strategy == "dispatch":
         take(turn, plan)
     elif plan.count and len(creation.unsettled) <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few

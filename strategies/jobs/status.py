@@ -1,13 +1,20 @@
 """Writing a ScaledJob's status: at most once a second, and only what has changed since."""
 
+import math
 from typing import Any
 
 from pipeline.commands import WriteStatus
+from pipeline.decisions import Decision
 from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import TriggerRecord
+from pipeline.specs.base import INT32_MAX
 from pipeline.specs.ranges import format_ranges
 from pipeline.stage import Turn
+from pipeline.store.job import Phase
 from pipeline.store.scaled_job import Sent
+from pipeline.store.trigger import TriggerState
 from strategies.conditions import condition, timestamp
+from strategies.jobs.activity import activity_of
 from strategies.jobs.levels import level_of
 from strategies.jobs.measure import queues_read_since
 from strategies.jobs.naming import job_number, name_prefix
@@ -15,6 +22,7 @@ from strategies.jobs.naming import job_number, name_prefix
 _DELAY_S = 0.1  # lets the create that caused the change go first
 _INTERVAL_S = 1.0
 _RETRY_S = 2.0
+_DECISIONS_SHOWN = ("jobs.create", "jobs.delete", "jobs.held", "message.rejected", "command.failed")
 
 
 def report_status(turn: Turn) -> None:
@@ -65,6 +73,57 @@ def _status(turn: Turn) -> dict[str, Any]:
             "bootSeconds": ledger.boot_s,
             "template": ledger.boot_template,
         },
+        **_explanation(turn),
+    }
+
+
+def _explanation(turn: Turn) -> dict[str, Any]:
+    """Nothing in it moves with the clock alone, or an idle ScaledJob would be written for ever."""
+    state = turn.state
+    activity = activity_of(state)
+    explanation: dict[str, Any] = {
+        **{phase.value: len(jobs) for phase, jobs in state.by_phase.items() if phase is not Phase.RUNNING},
+        "activity": activity.reason,
+        "explanation": activity.message,
+        "triggers": [_trigger(each, state.triggers[each.key]) for each in turn.rules.triggers],
+    }
+    # A key that is left out stays as it is, so the last process's decisions outlive it.
+    if decisions := [state.decided[type] for type in _DECISIONS_SHOWN if type in state.decided]:
+        decisions.sort(key=lambda decision: -decision.sequence)
+        explanation["decisions"] = [_decision(each) for each in decisions]
+    return explanation
+
+
+def _trigger(record: TriggerRecord, trigger: TriggerState) -> dict[str, Any]:
+    shown: dict[str, Any] = {"type": record.type, "queue": record.queue}
+    reading = trigger.reading
+    if reading and reading.level:
+        # Not the rate itself, which differs in every reading.
+        wanted = min(reading.level.metric / record.value, INT32_MAX) if reading.level.active else 0
+        shown["jobsWanted"] = math.ceil(wanted)
+    elif reading:
+        shown["ready"] = reading.ready
+        if reading.unacked is not None:
+            shown["unacked"] = reading.unacked
+        if reading.consumers:
+            shown["consumers"] = reading.consumers
+        if reading.partitions:
+            shown["laggingPartitions"] = reading.partitions.lagging
+    if problem := trigger.problem or trigger.warning:
+        shown |= {"reason": problem.reason, "message": problem.message}
+    return shown
+
+
+def _decision(decision: Decision) -> dict[str, Any]:
+    data = decision.data
+    return {
+        "id": decision.id,
+        "type": decision.type,
+        "time": timestamp(decision.time),
+        "reason": data["reason"],
+        "message": data["message"],
+        "jobs": len(data.get("jobs", ())),
+        "inputs": data.get("inputs", {}),
     }
 
 

@@ -5,8 +5,9 @@ import yaml
 
 from connectors.kubernetes.resources import SCALED_JOBS
 from pipeline.specs.crd import crds
+from pipeline.specs.explanation import ExplainedStatus
 from pipeline.specs.reading import read_scaled_job
-from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
+from pipeline.specs.scaled_job import ScaledJobSpec
 from tests.connectors.kubernetes.crds import install_crds
 from tests.connectors.kubernetes.samples import HOST, scaled_job, trigger
 from tests.servers.api import ApiError
@@ -20,7 +21,7 @@ def kubectl(cluster, namespace):
     return lambda *args, stdin=None: cluster.kubectl("--namespace", namespace, *args, stdin=stdin)
 
 
-@pytest.mark.parametrize(("part", "model"), [("spec", ScaledJobSpec), ("status", ScaledJobStatus)])
+@pytest.mark.parametrize(("part", "model"), [("spec", ScaledJobSpec), ("status", ExplainedStatus)])
 def test_every_field_of_the_models_is_in_the_schema(part, model):
     assert list(SCHEMA["properties"][part]["properties"]) == [
         each.alias for each in model.model_fields.values()

@@ -1,0 +1,97 @@
+"""Why a ScaledJob is creating no Job now. It is worked out from the store when someone asks.
+
+No sentence holds the present time, since a status is written whenever its sentence changes.
+"""
+
+from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import Rules
+from pipeline.store.job import Phase
+from pipeline.store.scaled_job import ScaledJobState
+from strategies.conditions import timestamp
+
+_PENDING_WORDS = (
+    (Phase.PODLESS, "without a pod"),
+    (Phase.UNSCHEDULED, "waiting for a node"),
+    (Phase.STARTING, "starting"),
+)
+
+
+def activity_of(state: ScaledJobState) -> Problem:
+    """A code and a sentence. The code is `Creating` while Jobs are being created."""
+    record, creation = state.record, state.creation
+    if record is None:
+        return Problem("Deleted", "the ScaledJob is gone, and only its Jobs are left")
+    if record.problem:
+        return record.problem
+    if record.paused:
+        return Problem("Paused", "the ScaledJob is paused by its annotation")
+    if creation.refusal:
+        return creation.refusal
+    if creation.unsettled or (state.dispatch and state.dispatch.held and not state.dispatch.problem):
+        return Problem("Creating", "Jobs are being created")
+    return _hold(state, record.rules) or _no_work(state, record.rules) or _with_work(state, record.rules)
+
+
+def _hold(state: ScaledJobState, rules: Rules) -> Problem | None:
+    held, failures = state.creation.limit, state.backoff.failures
+    # Not every turn has a plan, so the limits that the store itself shows are taken from there.
+    if held is None or held.reason in ("Paused", "AtMaximum"):
+        return None
+    if rules.strategy != "exact" and state.waiting == 0 and state.unfinished >= rules.jobs_min:
+        return None
+    if held.reason == "BackingOff" and failures.places:
+        return Problem(held.reason, f"Jobs keep failing; the next try is at {timestamp(failures.until)}")
+    return held
+
+
+def _no_work(state: ScaledJobState, rules: Rules) -> Problem | None:
+    unread, waiting = None, 0
+    for record in rules.triggers:
+        trigger = state.triggers[record.key]
+        reading = trigger.reading
+        if reading is None:
+            cause = trigger.problem.message if trigger.problem else "no reading has come yet"
+            unread = unread or Problem("DepthUnknown", f"the depth of {record.queue} is unknown: {cause}")
+        elif reading.level.active if reading.level else reading.ready > record.activation:
+            return None
+        else:
+            waiting += reading.ready
+    if unread:
+        return unread
+    if waiting:
+        return Problem("BelowActivation", f"{waiting} waiting, which is not above the activation value")
+    if state.waiting is None:
+        return Problem("NoJobsWanted", "no trigger asks for Jobs now")
+    return Problem("QueueEmpty", "no message waits")
+
+
+def _with_work(state: ScaledJobState, rules: Rules) -> Problem:
+    creation = state.creation
+    if rules.strategy == "exact" and state.waiting and not creation.needed:
+        return _covered(state)
+    if not state.waiting and (level := creation.inputs.get("level")):
+        asked = f"the triggers ask for {level}, and {state.unfinished} are unfinished"
+        if state.unfinished >= level:
+            return Problem("LevelMet", asked)
+        return Problem("AwaitingPoll", f"{asked}; those that end are replaced once a pollingInterval")
+    if state.unfinished >= rules.jobs_max:
+        full = f"{state.unfinished} unfinished{_pending(state)}, and maxReplicaCount is {rules.jobs_max}"
+        return Problem("AtMaximum", full)
+    if rules.strategy not in ("exact", "dispatch"):
+        formula = f"the {rules.strategy} formula gives no more with {state.unfinished} unfinished"
+        return Problem("AwaitingPoll", f"{formula}; it runs again every {rules.polling_interval_s:g} s")
+    if state.dispatch and state.dispatch.problem:
+        return state.dispatch.problem
+    return Problem("Measuring", "the next Jobs wait for a fresh reading, or for the end of a burst")
+
+
+def _covered(state: ScaledJobState) -> Problem:
+    if refusal := state.reporting.pod_refusal:
+        return Problem(refusal.reason, f"the Jobs exist, but get no pods: {refusal.message}")
+    message = f"{state.waiting} waiting; {len(state.ledger.room)} on the way for them{_pending(state)}"
+    return Problem("JobsOnTheWay", message)
+
+
+def _pending(state: ScaledJobState) -> str:
+    parts = [f"{count} {words}" for phase, words in _PENDING_WORDS if (count := state.count(phase))]
+    return f" ({', '.join(parts)})" if parts else ""
