@@ -141,6 +141,7 @@ class Turn:
             data={**about, "reason": reason, "message": message, **data},
         )
         self._output.decisions.append(decision)
+        self.state.decided[type] = decision
         return decision.id
 
 

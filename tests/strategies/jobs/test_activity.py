@@ -103,3 +103,20 @@ def test_a_status_is_not_written_while_nothing_changes(strategy, messages):
     scenario.world.on_step = lambda event, output: commands.extend(output.commands)
     scenario.wait(100)
     assert not [each for each in commands if isinstance(each, WriteStatus)]
+
+
+def test_the_last_decision_of_each_type_is_shown_and_a_successor_leaves_it_there():
+    scenario = Scenario(maxReplicaCount=2)
+    scenario.publish(3)
+    scenario.take(1, 2)
+    scenario.wait(2)
+    shown = {each["type"]: each for each in scenario.status["decisions"]}
+    latest = {each.type: each for each in scenario.decisions}
+    assert set(shown) == {"jobs.create", "jobs.held"}
+    for type, decision in latest.items():
+        assert (shown[type]["id"], shown[type]["inputs"]) == (decision.id, decision.data["inputs"])
+    scenario.edit(maxReplicaCount=3)
+    scenario.wait(2)
+    scenario.restart()
+    scenario.wait(2)
+    assert "decisions" not in scenario.status  # a patch without the key keeps what is there
