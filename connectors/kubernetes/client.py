@@ -7,7 +7,7 @@ because its own layer takes no ready-made body, sets no time-out and can't chang
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -17,6 +17,7 @@ from urllib.parse import urlencode
 
 import aiohttp
 import orjson
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from connectors.kubernetes.credentials import Access, Credentials
@@ -46,10 +47,26 @@ class Reply:
     warnings: list[str]
 
 
+class _Fenced(aiohttp.BytesPayload):
+    """A body that asks leave at the last moment, since a request may wait long for its connection."""
+
+    def __init__(self, data: bytes, fence: Callable[[], None]) -> None:
+        super().__init__(data)
+        self._fence = fence
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self._fence()
+        await super().write_with_length(writer, content_length)
+
+
+_Body = bytes | _Fenced | None
+
+
 class KubernetesClient:
     """Every failure is an `ApiError`. Nothing is tried twice, except with new credentials after a 401."""
 
     def __init__(self, credentials: Credentials) -> None:
+        self.fence: Callable[[], None] | None = None  # raises to stop a write
         self._credentials = credentials
         self._requests = _session(CONNECTIONS_MAX)
         self._watches = _session(0)  # Each holds a connection for good, so none may queue for one.
@@ -62,6 +79,11 @@ class KubernetesClient:
     @property
     def server(self) -> str:
         return self._credentials.current().server
+
+    @property
+    def namespace(self) -> str:
+        """The pod's, or that of the kubeconfig's context."""
+        return self._credentials.namespace
 
     async def aclose(self) -> None:
         await self._requests.close()
@@ -76,7 +98,12 @@ class KubernetesClient:
         self, method: str, path: str, body: bytes | Object | list[Object], content_type: str = JSON
     ) -> Reply:
         data = body if isinstance(body, bytes) else orjson.dumps(body)
-        return await self._request(method, path, data, content_type, WRITE_TIMEOUT_S)
+        sent = _Fenced(data, self.fence) if self.fence else data
+        return await self._request(method, path, sent, content_type, WRITE_TIMEOUT_S)
+
+    async def write_unfenced(self, method: str, path: str, body: Object, timeout_s: float) -> Reply:
+        """For the Lease itself."""
+        return await self._request(method, path, orjson.dumps(body), JSON, timeout_s)
 
     @asynccontextmanager
     async def stream(
@@ -103,7 +130,7 @@ class KubernetesClient:
             yield chunk
 
     async def _request(
-        self, method: str, target: str, data: bytes | None, content_type: str, timeout_s: float
+        self, method: str, target: str, data: _Body, content_type: str, timeout_s: float
     ) -> Reply:
         try:
             async with (
@@ -115,7 +142,7 @@ class KubernetesClient:
             raise self._no_reply(error) from None
 
     async def _open(
-        self, session: aiohttp.ClientSession, method: str, target: str, data: bytes | None, content_type: str
+        self, session: aiohttp.ClientSession, method: str, target: str, data: _Body, content_type: str
     ) -> aiohttp.ClientResponse:
         async def send(access: Access) -> aiohttp.ClientResponse:
             headers = {"Content-Type": content_type}

@@ -13,7 +13,11 @@ from typing import Self
 import yaml
 from kubernetes_asyncio.client.configuration import Configuration
 from kubernetes_asyncio.config.config_exception import ConfigException
-from kubernetes_asyncio.config.incluster_config import SERVICE_HOST_ENV_NAME, load_incluster_config
+from kubernetes_asyncio.config.incluster_config import (
+    SERVICE_HOST_ENV_NAME,
+    SERVICE_TOKEN_FILENAME,
+    load_incluster_config,
+)
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
@@ -23,6 +27,7 @@ from pipeline.records.problem import ProblemError
 REFRESH_PERIOD_S = 60.0
 RELOAD_PAUSE_S = 1.0  # so that a revoked token doesn't start a login plugin for every request
 LOAD_TIMEOUT_S = 60.0
+_POD_NAMESPACE = Path(SERVICE_TOKEN_FILENAME).with_name("namespace")
 
 log = logging.getLogger(__name__)
 # The library's messages can quote a kubeconfig's whole user entry, token and all.
@@ -56,6 +61,10 @@ class Credentials:
     async def load(cls, kubeconfig: str | Path | None) -> Self:
         login = _Login(_find_kubeconfig(kubeconfig))
         return cls(login, await login.access(previous=None, afresh=True))
+
+    @property
+    def namespace(self) -> str:
+        return self._login.namespace
 
     def current(self) -> Access:
         if time.monotonic() - self._loaded_at > REFRESH_PERIOD_S and self._renewal is None:
@@ -100,6 +109,12 @@ class _Login:
         self._paths = paths
         self._context: str | None = None
         self._loader: KubeConfigLoader | None = None
+
+    @property
+    def namespace(self) -> str:
+        if self._loader is None:
+            return _POD_NAMESPACE.read_text().strip()
+        return str((self._loader.current_context or {})["context"].get("namespace") or "default")
 
     async def access(self, previous: Access | None, *, afresh: bool) -> Access:
         configuration = Configuration()

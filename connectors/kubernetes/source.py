@@ -12,6 +12,7 @@ from typing import Generic, TypeVar, get_args
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.decode import decode_job, decode_keda_job, decode_pod
+from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.keda import read_kedas
 from connectors.kubernetes.keda_jobs import KedaJobs
 from connectors.kubernetes.resources import (
@@ -24,6 +25,7 @@ from connectors.kubernetes.resources import (
     Object,
     Resource,
 )
+from connectors.kubernetes.share import Share
 from connectors.kubernetes.watch import Observer, Watch
 from pipeline.events import Clock, Emit, Event
 from pipeline.events.cluster import (
@@ -36,6 +38,7 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
+from pipeline.records.nodes.selectors import Selector
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import KedaRole, ScaledJobRecord
 from pipeline.records.workload import JobRecord, PodRecord
@@ -43,6 +46,8 @@ from pipeline.specs.keda import is_kedas
 from pipeline.specs.reading import Blueprint, read_scaled_job
 
 log = logging.getLogger(__name__)
+
+_NOT_HISTORY = {JOBS: "status.successful=0", PODS: "status.phase!=Succeeded"}
 
 Record = TypeVar("Record", JobRecord, PodRecord)
 _Read = Callable[[Object], tuple[ScaledJobRecord, Blueprint | None]]
@@ -59,31 +64,35 @@ class ClusterSource:
         *,
         pod_watch: bool = True,
         keda: KedaRole | None = None,
+        selector: Selector = (),
+        standby: bool = False,
     ) -> None:
-        """No namespaces means all."""
+        """No namespaces means all. A standby emits nothing until it is told to `lead`."""
+        share = self._share = Share(emit, clock, selector, standby=standby) if selector or standby else None
+        emit = share.emit if share else emit
         scopes = list(dict.fromkeys(namespaces)) or [""]
         outlet = _Outlet(emit, clock, dict.fromkeys(get_args(Kind), len(scopes) * (2 if keda else 1)))
         subjects = _subjects(outlet, catalog, SCALED_JOBS, read_scaled_job, decode_job, SCALED_JOB_LABEL)
         if keda:
             outlet = replace(outlet, emit=KedaJobs(emit).emit)
-            read, selector = partial(read_kedas, mode=keda), f"{KEDA_LABEL},!{SCALED_JOB_LABEL}"
-            subjects += _subjects(outlet, catalog, KEDA_SCALED_JOBS, read, decode_keda_job, selector)
+            read, labels = partial(read_kedas, mode=keda), f"{KEDA_LABEL},!{SCALED_JOB_LABEL}"
+            subjects += _subjects(outlet, catalog, KEDA_SCALED_JOBS, read, decode_keda_job, labels)
         # While people switch, either kind of ScaledJob may be yet to come, or gone.
         optional = (SCALED_JOBS, KEDA_SCALED_JOBS) if keda else ()
-        self._watches = [
+        self._watches = {
             Watch(
                 client,
                 resource,
-                observer,
+                share.filtering(observer) if share and resource not in (JOBS, PODS) else observer,
                 namespace=scope,
-                selector=selector,
+                selector=labels,
                 empty_on=(HTTPStatus.NOT_FOUND,) if resource in optional else (),
                 missed=True,
-            )
-            for resource, observer, selector in subjects
+            ): _NOT_HISTORY.get(resource, "")
+            for resource, observer, labels in subjects
             for scope in scopes
             if pod_watch or resource is not PODS
-        ]
+        }
 
     @property
     def problem(self) -> str | None:
@@ -95,6 +104,21 @@ class ClusterSource:
         async with asyncio.TaskGroup() as watches:
             for watch in self._watches:
                 watches.create_task(watch.run())
+
+    async def lead(self) -> None:
+        """Ends the standby. A watch that lagged behind the last leader's writes could break a maximum."""
+        assert self._share
+        await asyncio.gather(*(_catch_up(watch, fields) for watch, fields in self._watches.items()))
+        await self._share.lead()
+
+
+async def _catch_up(watch: Watch, fields: str) -> None:
+    while True:
+        try:
+            return await watch.catch_up(fields)
+        except ApiError as error:
+            log.warning("Can't take over yet: %s (retrying)", error.message)
+            await asyncio.sleep(max(error.retry_after_s, 1.0))
 
 
 @dataclass(frozen=True, slots=True)

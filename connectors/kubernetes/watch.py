@@ -20,6 +20,7 @@ WATCH_SECONDS = (60, 90)  # spread out, so that the watches don't all reconnect 
 SILENCE_MARGIN_S = 10.0
 BACKOFF_FIRST_S = 0.1
 BACKOFF_MAX_S = 5.0
+CATCH_UP_LOOK_S = 0.02
 SLICE_S = 0.002  # how long a run of objects may hold the event loop
 
 # After these the version to resume from is worthless: the CRD was removed, the version has expired, or
@@ -108,6 +109,17 @@ class Watch:
             lasted = time.monotonic() - started > BACKOFF_MAX_S
             backoff_s = 0.0 if lasted else min(max(2 * backoff_s, BACKOFF_FIRST_S), BACKOFF_MAX_S)
             await asyncio.sleep(max(retry_after_s, backoff_s * random.uniform(0.5, 1.0)))
+
+    async def catch_up(self, fields: str = "") -> None:
+        """Returns once the observer knows what the server now has of the objects with these fields."""
+        if self.empty_for:
+            return
+        newest = 0
+        async for page in pages(self._client, self._path, {**self._query, "fieldSelector": fields}):
+            for manifest in page.get("items") or ():
+                newest = max(newest, int(manifest["metadata"]["resourceVersion"]))
+        while int(self._version or 0) < newest:  # noqa: ASYNC110 (too rare to cost each event a signal)
+            await asyncio.sleep(CATCH_UP_LOOK_S)
 
     async def _list(self) -> None:
         vanished = dict(self._uids)

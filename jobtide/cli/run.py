@@ -1,3 +1,4 @@
+from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 from typing import get_args
@@ -14,10 +15,12 @@ from jobtide.cli.serving import (
     namespace_option,
     serve,
 )
-from jobtide.cli.values import Parsed, parse_address, parse_size, setting, switch
+from jobtide.cli.values import Parsed, parse_address, parse_name, parse_size, setting, switch
 from jobtide.runtime.options import EventSource, RunOptions
 from jobtide.streams.topics import open_topic
+from pipeline.records.nodes.selectors import Selector
 from pipeline.records.scaled_job import KedaRole
+from pipeline.specs.label_selector import parse_selector
 
 
 def _parse_log(text: str) -> Path | Topic:
@@ -28,8 +31,29 @@ def _parse_log(text: str) -> Path | Topic:
     return Path(text)
 
 
+def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
+    """Installations that serve different ScaledJobs must not stand by for each other."""
+    scope = [*namespaces, *(f"{each.key} {each.operator} {sorted(each.values)}" for each in selector)]
+    return f"jobtide-{sha256(repr(sorted(set(scope))).encode()).hexdigest()[:8]}" if scope else "jobtide"
+
+
 @click.command()
 @namespace_option
+@setting(
+    "--selector",
+    "-l",
+    type=Parsed("labels", parse_selector),
+    help="Serve only the ScaledJobs with these labels, such as team=video.",
+)
+@switch(
+    "--scale-down", default=None, help="Act on ScaleDownPolicies. On by default, but off with --selector."
+)
+@switch("--leader-elect", default=False, help="Stand by until this process holds the Lease.")
+@setting(
+    "--lease-name",
+    type=Parsed("name", parse_name),
+    help="The Lease's name. By default jobtide, with a suffix for any --namespace and --selector.",
+)
 @setting("--http", type=Parsed("host:port", parse_address), help="Serve /healthz, /readyz and /metrics here.")
 @switch("--dry-run", default=False, help="Decide and log, but write nothing to the cluster.")
 @setting(
@@ -62,6 +86,10 @@ def _parse_log(text: str) -> Path | Topic:
 @log_options
 def run(
     namespace: tuple[list[str], ...],
+    selector: Selector | None,
+    scale_down: bool | None,
+    leader_elect: bool,
+    lease_name: str | None,
     http: tuple[str, int] | None,
     dry_run: bool,
     keda: KedaRole | None,
@@ -87,8 +115,13 @@ def run(
 
     from jobtide.runtime.controller import run_controller
 
+    namespaces, selector = tuple(chain(*namespace)), selector or ()
+    elects = leader_elect and not dry_run  # a dry run must never take the Lease from a real one
     options = RunOptions(
-        namespaces=tuple(chain(*namespace)),
+        namespaces=namespaces,
+        selector=selector,
+        lease=(lease_name or _default_lease(namespaces, selector)) if elects else None,
+        scale_down=not selector if scale_down is None else scale_down,
         http=http,
         dry_run=dry_run,
         keda=keda,

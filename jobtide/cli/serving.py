@@ -33,7 +33,7 @@ def log_options(function: Function) -> Function:
     return setting("--log-level", type=levels, default="info", show_default=True)(function)
 
 
-def serve(work: Coroutine[Any, Any, None], log_level: str, log_format: str) -> None:
+def serve(work: Coroutine[Any, Any, int | None], log_level: str, log_format: str) -> None:
     import asyncio
     import logging
 
@@ -41,7 +41,9 @@ def serve(work: Coroutine[Any, Any, None], log_level: str, log_format: str) -> N
 
     configure_logging(log_level, log_format)
     try:
-        asyncio.run(work)
+        exit_code = asyncio.run(work)
     except ExceptionGroup:
         logging.getLogger("jobtide").exception("Stopping after an internal error")
-        raise click.exceptions.Exit(1) from None
+        exit_code = 1
+    if exit_code:
+        raise click.exceptions.Exit(exit_code)

@@ -29,7 +29,7 @@ def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], F
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
-def switch(flag: str, *, default: bool, help: str) -> Callable[[Function], Function]:
+def switch(flag: str, *, default: bool | None, help: str) -> Callable[[Function], Function]:
     """A setting that is given as `--flag`, `--flag=true` or `--flag=false`."""
     return setting(
         flag, type=bool, is_flag=False, flag_value=True, default=default, metavar="[=false]", help=help
@@ -53,6 +53,12 @@ def parse_address(text: str) -> tuple[str, int]:
 def parse_namespace(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
         raise ValueError(f"{text!r} must be a namespace's name: lower-case letters, digits and hyphens")
+    return text
+
+
+def parse_name(text: str) -> str:
+    if len(text) > 253 or not re.fullmatch(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", text):
+        raise ValueError(f"{text!r} must be an object's name: lower-case letters, digits, hyphens and dots")
     return text
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from connectors.hosts import AllowedHosts
 from connectors.kubernetes.catalog import Catalog
 from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.lease import LeaseLostError
 from connectors.kubernetes.nodes.source import NodeSource
 from connectors.kubernetes.nodes.writer import NodeWriter
 from connectors.kubernetes.parameters import ParameterResolver
@@ -23,6 +24,7 @@ from jobtide.runtime.dispatcher import Dispatcher
 from jobtide.runtime.driver import Driver
 from jobtide.runtime.dry_run import DryRunWriter
 from jobtide.runtime.dry_run_nodes import DryRunNodes
+from jobtide.runtime.leadership import Leadership
 from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
 from jobtide.runtime.process import cluster_client, couriers, queue_connectors, stop_on_signals
@@ -48,11 +50,22 @@ _DRAIN_S = 3.0  # for creates in flight and the last statuses
 log = logging.getLogger("jobtide")
 
 
-async def run_controller(options: RunOptions) -> None:
+async def run_controller(options: RunOptions) -> int:
+    """Returns the exit code."""
     stop = stop_on_signals()
-    async with cluster_client() as client, AsyncExitStack() as cleanup:
-        await _Controller(options, client).run(stop, cleanup)
+    lost: BaseException | None = None
+    try:
+        async with cluster_client() as client, AsyncExitStack() as cleanup:
+            await _Controller(options, client).run(stop, cleanup)
+    except* LeaseLostError as errors:
+        lost = errors
+    while isinstance(lost, BaseExceptionGroup):
+        lost = lost.exceptions[0]
+    if lost:
+        log.error("Stopping: %s", lost)
+        return 1
     log.info("Stopped")
+    return 0
 
 
 class _Controller:
@@ -82,6 +95,8 @@ class _Controller:
             catalog,
             pod_watch=options.pod_watch,
             keda=options.keda,
+            selector=options.selector,
+            standby=options.lease is not None,
         )
         self._writer = (
             DryRunWriter(driver)
@@ -94,45 +109,62 @@ class _Controller:
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store)
         self._streams = Streams(options, driver, clock, list(stages))
-        self._metrics.registry.register(self._streams)
+        self._leadership = Leadership(client, options.lease)
+        self._metrics.registry.register(self._leadership)
         self._shadow = ShadowReport(engine.store) if options.keda else None
         if self._shadow:
             self._metrics.registry.register(self._shadow)
+        if options.lease:
+            driver.listeners.append(self._leadership)  # first, so that no other hears of a late step
         driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
 
     async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
         options = self._options
-        # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
-        await cleanup.enter_async_context(self._streams)
-        cleanup.push_async_callback(self._triggers.aclose)
-        cleanup.push_async_callback(self._dispatcher.aclose)
-        cleanup.push_async_callback(self._node_writer.aclose)
         if options.http:
-            routes = probe_routes(
-                lambda: self._source.problem or self._streams.problem, self._metrics.registry
-            )
+            routes = probe_routes(self._problem, self._metrics.registry)
             await cleanup.enter_async_context(serving(routes, options.http, "--http"))
         scope = ", ".join(options.namespaces) or "all namespaces"
         log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
+        if options.selector and not options.scale_down:
+            log.info("Scale-down is off; pass --scale-down to one of the installations")
         async with asyncio.TaskGroup() as group:
-            parts = (
-                self._driver,
-                self._source,
-                self._node_source,
-                self._recorder,
-                self._streams,
-                self._shadow,
-            )
-            tasks = [group.create_task(part.run()) for part in parts if part]
+            parts = (self._driver.run(), self._source.run(), self._lead(cleanup))
+            tasks = [group.create_task(part) for part in parts]
             await stop.wait()
-            self._driver.emit(Stopping(self._clock()))
-            if self._shadow:
-                self._shadow.summarize()
-            await self._writer.drain(_DRAIN_S)
-            if self._recorder:
-                await self._recorder.flush(1.0)
+            if self._leadership.leading:
+                await self._finish()
             for task in tasks:
                 task.cancel()
+        await self._leadership.resign()
+
+    def _problem(self) -> str | None:
+        leadership = self._leadership
+        return self._source.problem or (self._streams.problem if leadership.leading else leadership.problem)
+
+    async def _lead(self, cleanup: AsyncExitStack) -> None:
+        """Until the Lease is won, only the watches run: a standby has no tap, stream or log."""
+        await self._leadership.win(lambda: self._source.problem is None)
+        # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
+        await cleanup.enter_async_context(self._streams)
+        self._metrics.registry.register(self._streams)
+        cleanup.push_async_callback(self._triggers.aclose)
+        cleanup.push_async_callback(self._dispatcher.aclose)
+        cleanup.push_async_callback(self._node_writer.aclose)
+        nodes = self._node_source if self._options.scale_down else None
+        async with asyncio.TaskGroup() as group:
+            for part in (self._leadership, nodes, self._recorder, self._streams, self._shadow):
+                if part:
+                    group.create_task(part.run())
+            if self._options.lease:
+                await self._source.lead()
+
+    async def _finish(self) -> None:
+        self._driver.emit(Stopping(self._clock()))
+        if self._shadow:
+            self._shadow.summarize()
+        await self._writer.drain(_DRAIN_S)
+        if self._recorder:
+            await self._recorder.flush(1.0)
 
     def _follow(self, uid: str, blueprint: Blueprint | None) -> None:
         self._triggers.update(uid, blueprint)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from connectors.hosts import HostPattern
 from connectors.topics import Topic
+from pipeline.records.nodes.selectors import Selector
 from pipeline.records.scaled_job import KedaRole
 
 
@@ -15,6 +16,9 @@ class EventSource:
 @dataclass(frozen=True, slots=True)
 class RunOptions:
     namespaces: tuple[str, ...] = ()  # none means all
+    selector: Selector = ()
+    lease: str | None = None  # its name, under leader election
+    scale_down: bool = True
     http: tuple[str, int] | None = None
     dry_run: bool = False
     keda: KedaRole | None = None

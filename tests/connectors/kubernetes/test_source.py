@@ -1,3 +1,4 @@
+import asyncio
 import json
 import time
 
@@ -169,3 +170,23 @@ async def test_an_object_that_breaks_its_reader_stops_no_watch(listen, api, name
     assert set(heard.names(JobChanged)) == {"plain"}
     assert f"Can't read jobs {namespace}/odd" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+async def test_a_standby_takes_over_only_when_its_watches_have_caught_up(client, api, namespace, background):
+    heard = Heard()
+    source = ClusterSource(client, [namespace], heard.events.append, time.time, heard.catalog, standby=True)
+    owner = await api.post(SCALED_JOBS.path(namespace), scaled_job("warm"))
+    watching = asyncio.create_task(source.run())
+    await eventually(lambda: source.problem is None)
+    watching.cancel()
+    await api.post(JOBS.path(namespace), job("last", owned_by(owner)))
+
+    leading = asyncio.create_task(source.lead())
+    await asyncio.sleep(0.5)
+    assert (heard.events, leading.done()) == ([], False)
+    background(source.run())
+    await leading
+
+    assert heard.names(JobChanged)[0] == "last"
+    assert heard.names(ScaledJobChanged) == ["warm"]
+    assert len(heard.of(Listed)) == 3

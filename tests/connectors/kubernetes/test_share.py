@@ -1,0 +1,76 @@
+from connectors.kubernetes.share import Share
+from pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, PodDeleted
+from pipeline.records.workload import JobRecord, PodRecord
+from pipeline.specs.label_selector import parse_selector
+
+JOB = JobRecord("ns", "job", "job-uid", "owner", dispatched_by="theirs", holds_payload=True)
+POD = PodRecord("ns", "pod", "pod-uid", "job", "Running", job_uid="job-uid")
+WORK = [JobChanged(0, JOB), PodChanged(0, POD)]
+
+
+class Heard(list):
+    def changed(self, manifest):
+        self.append(manifest)
+
+    def deleted(self, uid, last):
+        self.append(f"deleted {uid}")
+
+
+def owner(team, **more):
+    return {"metadata": {"uid": "owner", "labels": {"team": team}}, **more}
+
+
+def share_of(team, *, standby=False):
+    heard = Heard()
+    share = Share(heard.append, lambda: 0, parse_selector(f"team={team}"), standby=standby)
+    return share, share.filtering(heard), heard
+
+
+def test_jobs_that_were_listed_before_their_foreign_owner_are_taken_back():
+    share, owners, heard = share_of("video")
+
+    for event in WORK:
+        share.emit(event)
+    owners.changed(owner("audio"))
+
+    assert heard == [*WORK, "deleted owner", JobDeleted(0, JOB), PodDeleted(0, POD)]
+
+
+def test_a_foreign_owners_jobs_stay_hidden_after_its_deletion_and_nothing_is_left_when_they_go():
+    share, owners, heard = share_of("video")
+    owners.changed(owner("audio"))
+    heard.clear()
+
+    share.emit(WORK[0])
+    owners.deleted("owner", None)
+    for event in (*WORK, PodDeleted(0, POD), JobDeleted(0, JOB)):
+        share.emit(event)
+
+    assert heard == [PodDeleted(0, POD)]
+    assert not any(value for value in vars(share).values() if isinstance(value, dict | set))
+
+
+def test_one_that_comes_our_way_is_preceded_by_its_jobs():
+    share, owners, heard = share_of("video")
+    owners.changed(owner("audio"))
+    for event in WORK:
+        share.emit(event)
+    heard.clear()
+
+    owners.changed(owner("video"))
+
+    assert heard == [*WORK, owner("video")]
+
+
+async def test_a_standby_says_nothing_and_then_the_newest_of_everything_before_the_end_of_the_lists():
+    share, owners, heard = share_of("video", standby=True)
+    gone = JobRecord("ns", "gone", "gone-uid", "owner")
+    owners.changed(owner("video", status=1))
+    for event in (Listed(0, "jobs"), JobChanged(0, gone), *WORK, JobDeleted(0, gone)):
+        share.emit(event)
+    owners.changed(owner("video", status=2))
+    assert heard == []
+
+    await share.lead()
+
+    assert heard == [*WORK, owner("video", status=2), Listed(0, "jobs")]
