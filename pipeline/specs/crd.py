@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pipeline.specs.base import GROUP, VERSION, Spec
-from pipeline.specs.explanation import ExplainedStatus
-from pipeline.specs.scale_down_policy import ScaleDownPolicySpec, ScaleDownPolicyStatus
+from pipeline.specs.explanation import ExplainedPolicyStatus, ExplainedStatus
+from pipeline.specs.scale_down_policy import ScaleDownPolicySpec
 from pipeline.specs.scaled_job import ScaledJobSpec
 
 Schema = dict[str, Any]
@@ -78,7 +78,7 @@ _RESOURCES = (
         scope="Cluster",
         description="A ScaleDownPolicy lets jobtide drain the nodes that it selects, and give them back.",
         spec=ScaleDownPolicySpec,
-        status=ScaleDownPolicyStatus,
+        status=ExplainedPolicyStatus,
         columns=(
             _Column("Ready", "string", f"{_READY}.status"),
             *(

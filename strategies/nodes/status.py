@@ -1,6 +1,7 @@
 """A policy's status: written when it changes, at most once a second."""
 
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 from pipeline.node_commands import WritePolicyStatus
@@ -8,8 +9,10 @@ from pipeline.node_stage import NodeTurn
 from pipeline.records.nodes.policy import Policy
 from pipeline.records.nodes.verdict import Pool
 from pipeline.records.problem import Problem
+from pipeline.specs.explanation import TIMETABLE_MAX
 from pipeline.store.scale_down import LISTING, NOT_WATCHING
 from strategies.conditions import condition
+from strategies.nodes.timetable import timetable
 
 UNCOLLECTED_S = 1800.0  # Cluster Autoscaler takes 10 to 20 minutes by default
 _INTERVAL_S = 1.0
@@ -75,5 +78,9 @@ def _status(turn: NodeTurn, policy: Policy, written: dict[str, Any] | None) -> d
         "conditions": [
             condition(type, str(is_true), cause, turn.now, written, policy.conditions)
             for type, (is_true, cause) in causes.items()
+        ],
+        "timetable": [
+            {"node": name, "reason": entry.reason, "message": entry.message}
+            for name, entry in islice(timetable(state, policy, turn.now), TIMETABLE_MAX)
         ],
     }
