@@ -1,0 +1,77 @@
+// The stream of decisions. Paging back pauses it, so that pages hold still.
+
+import { h, update } from "./dom.js";
+import { pager, showEmpty } from "./parts.js";
+import { clock, counted, number, spaced } from "./words.js";
+
+const HEADLINES = {
+  "jobs.create": ["good", (count) => `Create ${counted(count, "Job")}`],
+  "jobs.delete": ["quiet", (count) => `Delete ${counted(count, "Job")}`],
+  "jobs.deadline": ["quiet", () => "Set a deadline"],
+  "jobs.held": ["warning", () => "Hold"],
+  "message.rejected": ["bad", () => "Reject a message"],
+  "command.failed": ["bad", () => "Refused"],
+  "node.cordon": ["moving", () => "Cordon"],
+  "node.drain": ["moving", (count) => `Evict ${counted(count, "pod")}`],
+  "node.reopen": ["warning", () => "Reopen"],
+  "node.remove": ["moving", () => "Remove"],
+};
+
+export function decisions(section, query, ask) {
+  const pause = section.querySelector("#pause");
+  const remark = section.querySelector(".remark");
+  let latest = 0;
+  let drawn = ""; // what the list answers, while it is paused
+
+  const turn = (page) => ask({ decisionsUntil: query.decisionsUntil ?? latest, decisionsPage: page });
+  const showPager = pager(section, turn, ["Newer", "Older"]);
+  pause.addEventListener("click", () =>
+    query.decisionsUntil === null ? turn(0) : ask({ decisionsUntil: null, decisionsPage: 0 }),
+  );
+
+  return ({ decisions: list, standby }) => {
+    const isPaused = query.decisionsUntil !== null;
+    const only = query.decisionsKind === "nodes" ? "" : query.chosen;
+    const remarks = [only && `Only those of ${only}.`, isPaused && `Paused; ${number(list.newer)} newer.`];
+    latest = list.latest;
+    update(pause, isPaused ? "Resume" : "Pause");
+    update(remark, remarks.filter(Boolean).join(" "));
+    remark.hidden = !only && !isPaused;
+
+    // The server forgets old decisions, but what somebody is reading stays.
+    const asked = isPaused ? [query.decisionsUntil, query.decisionsPage, query.decisionsKind, only].join() : "";
+    if (asked && asked === drawn) return;
+    drawn = asked;
+    update(section.querySelector("ol"), list.rows.map(decision));
+    showEmpty(section, list.rows.length ? null : whyNone(list, standby));
+    showPager(list);
+  };
+}
+
+function whyNone(list, standby) {
+  if (standby) return ["A standby decides nothing", "The leader's dashboard has the decisions."];
+  if (list.latest) return ["None of this kind", "jobtide keeps the latest decisions since it started."];
+  return ["No decisions yet", "Publish a message to a ScaledJob's queue, and the first appears here."];
+}
+
+function decision(row) {
+  const [tone, headline] = HEADLINES[row.type] ?? ["quiet", () => row.type];
+  const more = row.count - row.names.length;
+  const inputs = Object.entries(row.inputs).map(([name, value]) =>
+    h("span", {}, `${spaced(name)} `, h("b", {}, typeof value === "number" ? number(value) : `${value}`)),
+  );
+  return h(
+    "li",
+    { "data-key": row.sequence },
+    h(
+      "div.headline",
+      {},
+      h(`span.state.${tone}`, { title: row.names.join(", ") + (more ? ` and ${more} more` : "") }, headline(row.count)),
+      h("span.subject", {}, row.key),
+      row.mode !== "live" && h("span.tag", {}, row.mode),
+      h("time", {}, clock(row.time)),
+    ),
+    h("p.why", {}, h("b", {}, row.reason), ` ${row.message}`),
+    inputs.length > 0 && h("p.inputs", {}, inputs),
+  );
+}

@@ -1,0 +1,65 @@
+// The nodes, with what books or blocks them.
+
+import { h, update } from "./dom.js";
+import { meter, pager, showRows, state } from "./parts.js";
+import { counted, duration, number } from "./words.js";
+
+export function nodes(section, ask) {
+  const showPager = pager(section, (page) => ask({ nodesPage: page }));
+  return (view) => {
+    const list = view.nodes;
+    const unlisted = list.bookingsTotal - list.bookings.length;
+    update(
+      section.querySelector(".remarks"),
+      list.problems.map((problem) => h("li", {}, state({ tone: "bad", label: "Problem" }), h("span", {}, problem))),
+      list.bookings.map((each) => booking(each, view.now)),
+      unlisted > 0 && h("li.faint", {}, `and ${counted(unlisted, "more booking")}`),
+    );
+    showRows(section, list.rows.map(node), whyNone(list));
+    showPager(list);
+  };
+}
+
+function whyNone(list) {
+  if (list.total) return ["No node matches", "The filter looks at names, policies, bookings, states and reasons."];
+  if (list.policies) return ["No nodes yet", "They appear once jobtide has listed them."];
+  return [
+    "Scale-down is off",
+    "jobtide neither reads nor touches nodes until there is a ScaleDownPolicy. ",
+    h("code", {}, "jobtide plan"), " shows what one would do.",
+  ];
+}
+
+function booking({ key, pods, nodes, endsAt }, now) {
+  const room = nodes ? `holds room for ${counted(pods, "pod")} on ${counted(nodes, "node")}` : "holds no room now";
+  const words = h("span", {}, h("strong", {}, key), ` ${room}; it ends within ${duration(endsAt - now)}`);
+  return h("li", {}, state({ tone: "booked", label: "Booking" }), words);
+}
+
+function node(row) {
+  const bookings = row.bookings.map(([key, pods]) => h("span.tag.booked", {}, `${key} × ${number(pods)}`));
+  return h(
+    "tbody",
+    { "data-key": row.key },
+    h(
+      "tr",
+      {},
+      h(
+        "th",
+        { scope: "row" },
+        h("span.name", {}, row.key),
+        row.policy && h("span.tag", { title: "Its ScaleDownPolicy" }, row.policy),
+        bookings,
+        h("p.why", {}, row.message),
+      ),
+      h("td.status", {}, state(row)),
+      h("td.number", { "data-unit": row.pods === 1 ? "pod" : "pods" }, number(row.pods)),
+      h(
+        "td.load",
+        {},
+        h("span", {}, `${Math.round(row.share * 100)}%`, h("span.faint", {}, ` ${row.resource.split("/").at(-1)}`)),
+        meter({ running: row.share }),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,16 @@
+// Numbers, times and sentences.
+
+const EXACT = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+
+export const compact = (value) => COMPACT.format(value);
+export const number = (value) => (value === null ? "–" : value < 1e6 ? EXACT.format(value) : compact(value));
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const clock = (seconds) => CLOCK.format(seconds * 1000);
+export const spaced = (camelCase) => camelCase.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.max(Math.round(seconds), 0)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
