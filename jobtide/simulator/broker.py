@@ -33,7 +33,8 @@ class Queue:
         self.arrivals = 0
         self.consumers = 0
         self.takers: dict[str, Callable[[], None]] = {}  # idle workers, each told when a message comes
-        self.outage: Problem | None = None
+        self.outage: Problem | None = None  # for jobtide alone
+        self.halted = False  # it hands out nothing, and answers nobody
         self.on_change: Callable[[bool], None] = lambda bell: None
 
     def publish(self, message: Message) -> None:
@@ -53,12 +54,12 @@ class Queue:
         self._offer(bell=False)
 
     def _offer(self, *, bell: bool) -> None:
-        for _ in range(min(len(self.ready), len(self.takers))):
+        for _ in range(0 if self.halted else min(len(self.ready), len(self.takers))):
             self.takers.pop(next(iter(self.takers)))()
         self.on_change(bell)
 
     def take(self, most: int) -> list[Message]:
-        messages = [self.ready.popleft() for _ in range(min(most, len(self.ready)))]
+        messages = [self.ready.popleft() for _ in range(0 if self.halted else min(most, len(self.ready)))]
         for message in messages:
             if message.taken_at is None:
                 message.taken_at = self._agenda.now
@@ -68,6 +69,10 @@ class Queue:
     def subscribe(self, step: int) -> None:
         self.consumers += step
         self.on_change(False)
+
+    def set_halted(self, halted: bool) -> None:
+        self.halted = halted
+        self._offer(bell=False)
 
     def set_outage(self, problem: Problem | None) -> None:
         self.outage = problem
@@ -115,6 +120,8 @@ class QueueMonitor:
             self._counts, failing, self._failing = None, self._failing, True
             if not failing:
                 self._reporter.failed(queue.outage)
+            return
+        if queue.halted:
             return
         counts = (len(queue.ready), queue.consumers, queue.arrivals if self._tap else None)
         if self._asked or counts != self._counts:

@@ -1,32 +1,53 @@
 """An API server with its Job controller, for one ScaledJob. Pods move only when they are told to."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 from jobtide.simulator.agenda import Agenda
+from jobtide.simulator.network import Outcome
 from pipeline.commands import ClusterCommand, CreateJob, DeleteJob, ExplainJob, SetDeadline, WriteStatus
-from pipeline.events import Event
-from pipeline.events.cluster import JobChanged, JobDeleted, Kind, PodChanged, PodDeleted, ScaledJobChanged
-from pipeline.events.process import Result
+from pipeline.events.cluster import Kind
 from pipeline.records.problem import Problem
+from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.records.workload import JobRecord, PodRecord
 from pipeline.specs.reading import read_scaled_job
 
-Unsent = Callable[[float], Event]  # an event that has yet to be given its time of arrival
+Record = ScaledJobRecord | JobRecord | PodRecord
 
+ENDED = ("Succeeded", "Failed")
 _JOB_SYNC_S = 1.0  # the Job controller gathers pod changes for this long
 _POD_RETRY_S = 10.0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
+class Seat:
+    """The place of a pod that must succeed. A Job has several only under `parallelismMode: fit`."""
+
+    job: "Job" = field(repr=False)
+    name: str  # the first has its Job's
+    pod: PodRecord | None = None
+
+
+@dataclass(slots=True, eq=False)
 class Job:
     record: JobRecord
     retries: int  # failed pods that it may still replace
-    pod: PodRecord | None = None
+    seats: list[Seat] = field(default_factory=list)
     deadline_s: int | None = None  # noted, but not enforced
+
+    @property
+    def pod(self) -> PodRecord | None:
+        return self.seats[0].pod
+
+    @property
+    def pods(self) -> list[PodRecord]:
+        return [seat.pod for seat in self.seats if seat.pod]
+
+    @property
+    def active_pods(self) -> int:
+        return sum(pod.phase not in ENDED for pod in self.pods)
 
 
 class Cluster:
@@ -41,16 +62,16 @@ class Cluster:
         self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
         self.pod_refusal: Problem | None = None  # why Jobs get no pod
-        self.on_event: Callable[[Kind, Unsent], None] = lambda kind, event: None
-        self.on_pod_created: Callable[[Job], None] = lambda job: None
-        self.on_pod_deleted: Callable[[Job], None] = lambda job: None
+        self.on_change: Callable[[Kind, Record, bool], None] = lambda kind, record, exists: None
+        self.on_pod_created: Callable[[Seat], None] = lambda seat: None
+        self.on_pod_deleted: Callable[[Seat], None] = lambda seat: None
 
-    def listing(self) -> Iterator[tuple[Kind, Unsent]]:
-        yield "scaledjobs", partial(ScaledJobChanged, record=read_scaled_job(self.manifest)[0])
-        for job in self.jobs.values():
-            yield "jobs", partial(JobChanged, record=job.record)
-            if job.pod:
-                yield "pods", partial(PodChanged, record=job.pod)
+    def listing(self, kind: Kind) -> dict[str, Record]:
+        if kind == "scaledjobs":
+            return {self.scaled_job.uid: read_scaled_job(self.manifest)[0]}
+        if kind == "jobs":
+            return {job.record.uid: job.record for job in self.jobs.values()}
+        return {pod.uid: pod for job in self.jobs.values() for pod in job.pods}
 
     def edit(self, spec: dict[str, Any], annotations: dict[str, str]) -> None:
         metadata = self.manifest["metadata"]
@@ -58,9 +79,9 @@ class Cluster:
         metadata["annotations"] = {**metadata.get("annotations", {}), **annotations}
         self.manifest["spec"] = {**self.manifest["spec"], **spec}
         self.scaled_job = read_scaled_job(self.manifest)[0]
-        self.on_event("scaledjobs", partial(ScaledJobChanged, record=self.scaled_job))
+        self.on_change("scaledjobs", self.scaled_job, True)
 
-    def execute(self, command: ClusterCommand) -> tuple[Result, str, str]:
+    def execute(self, command: ClusterCommand) -> Outcome:
         problem = None
         match command:
             case CreateJob():
@@ -93,67 +114,86 @@ class Cluster:
             template=self.scaled_job.rules.template,
             version=str(next(self._versions)),
             suspended=bool(spec.get("suspend")),
+            parallelism=command.pods or 1,
         )
         job = self.jobs[command.name] = Job(record, spec.get("backoffLimit", 6))
-        self.on_event("jobs", partial(JobChanged, record=record))
-        self.create_pod(job)
+        job.seats = [Seat(job, record.name)]
+        job.seats += (Seat(job, f"{record.name}/{index}") for index in range(1, record.parallelism))
+        self.on_change("jobs", record, True)
+        for seat in job.seats:
+            self.create_pod(seat)
         return None
 
     def _delete(self, command: DeleteJob) -> Problem | None:
         job = self.jobs.get(command.job.name)
         if job is None or job.record.uid != command.job.uid:
             return None
+        versions = [pod.version for pod in job.pods]
         if command.job.version not in ("", job.record.version) or any(
-            job.pod is None or guard.version != job.pod.version for guard in command.pods
+            guard.version not in versions for guard in command.pods
         ):
             return Problem("Changed", f"{command.job.name} has changed")
         self.delete_job(job)
         return None
 
     def delete_job(self, job: Job) -> None:
-        self._delete_pod(job)
+        for seat in job.seats:
+            self._delete_pod(seat)
         del self.jobs[job.record.name]
         self.unfinished -= job.record.ended is None
-        self.on_event("jobs", partial(JobDeleted, record=job.record))
+        self.on_change("jobs", job.record, False)
 
-    def _delete_pod(self, job: Job) -> None:
-        if job.pod:
-            self.on_pod_deleted(job)
-            self.on_event("pods", partial(PodDeleted, record=job.pod))
-            job.pod = None
+    def _delete_pod(self, seat: Seat) -> None:
+        if seat.pod:
+            self.on_pod_deleted(seat)
+            self.on_change("pods", seat.pod, False)
+            seat.pod = None
 
-    def _exists(self, job: Job) -> bool:
-        return self.jobs.get(job.record.name) is job
+    def _is_active(self, job: Job) -> bool:
+        return self.jobs.get(job.record.name) is job and not job.record.ended
 
-    def create_pod(self, job: Job) -> None:
-        if not self._exists(job) or job.record.suspended or self.pod_refusal:
+    def create_pod(self, seat: Seat) -> None:
+        job = seat.job
+        if not self._is_active(job) or job.record.suspended or self.pod_refusal:
             return
-        self._delete_pod(job)
+        self._delete_pod(seat)
         record, uid = job.record, f"pod-{next(self._versions)}"
-        job.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
-        self.on_event("pods", partial(PodChanged, record=job.pod))
-        self.change_job(job, active_pods=1)
-        self.on_pod_created(job)
+        seat.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
+        self.on_change("pods", seat.pod, True)
+        self.change_job(job, active_pods=job.active_pods)
+        self.on_pod_created(seat)
 
     def change_job(self, job: Job, **fields: Any) -> None:
         job.record = replace(job.record, version=str(next(self._versions)), **fields)
-        self.on_event("jobs", partial(JobChanged, record=job.record))
+        self.on_change("jobs", job.record, True)
 
-    def change_pod(self, job: Job, **fields: Any) -> None:
-        assert job.pod
-        job.pod = replace(job.pod, version=str(next(self._versions)), **fields)
-        self.on_event("pods", partial(PodChanged, record=job.pod))
-        if fields.get("phase") in ("Succeeded", "Failed"):
-            self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(job, fields["phase"] == "Succeeded"))
+    def change_pod(self, seat: Seat, **fields: Any) -> None:
+        assert seat.pod
+        seat.pod = replace(seat.pod, version=str(next(self._versions)), **fields)
+        self.on_change("pods", seat.pod, True)
+        if fields.get("phase") in ENDED:
+            self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(seat, fields["phase"] == "Succeeded"))
 
-    def _pod_ended(self, job: Job, succeeded: bool) -> None:
-        if not self._exists(job):
+    def _pod_ended(self, seat: Seat, succeeded: bool) -> None:
+        job = seat.job
+        if not self._is_active(job):
             return
-        counts = {"active_pods": 0, "ended_pods": job.record.ended_pods + 1}
+        counts = {
+            "active_pods": job.active_pods,
+            "ended_pods": job.record.ended_pods + 1,
+            "succeeded_pods": job.record.succeeded_pods + succeeded,
+        }
         if not succeeded and job.retries:
             job.retries -= 1
             self.change_job(job, **counts)
-            self._agenda.after(_POD_RETRY_S, lambda: self.create_pod(job))
-            return
-        self.unfinished -= 1
-        self.change_job(job, **counts, ended="Complete" if succeeded else "Failed", ended_at=self._agenda.now)
+            self._agenda.after(_POD_RETRY_S, lambda: self.create_pod(seat))
+        elif succeeded and counts["succeeded_pods"] < len(job.seats):
+            self.change_job(job, **counts)
+        else:
+            for other in job.seats:
+                if other.pod and other.pod.phase not in ENDED:
+                    self._delete_pod(other)
+            self.unfinished -= 1
+            counts["active_pods"] = 0
+            ended = "Complete" if succeeded else "Failed"
+            self.change_job(job, **counts, ended=ended, ended_at=self._agenda.now)

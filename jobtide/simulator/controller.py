@@ -1,36 +1,38 @@
-"""One jobtide process in the simulation: the engine, and an unreliable network to the cluster."""
+"""One jobtide process in the simulation: the engine, its watches, its monitors and its requests."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import get_args
+from typing import Any, get_args
 
 from connectors.queues import Reporter
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Queue, QueueMonitor
-from jobtide.simulator.cluster import Cluster, Unsent
-from pipeline.commands import ClusterCommand, MeasureQueues
+from jobtide.simulator.cluster import Cluster
+from jobtide.simulator.network import Network, Outcome, Watch
+from pipeline.commands import ClusterCommand, CreateJob, MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
-from pipeline.events.cluster import Kind, Listed, ScaledJobChanged
-from pipeline.events.process import CommandEnded, Result, Tick
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Kind,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+)
+from pipeline.events.process import CommandEnded, Tick
 from pipeline.stage import Output
 
-_HOP_S = 0.003  # one way between jobtide and the API server
-
-
-@dataclass(slots=True)
-class Network:
-    """How the way to the API server misbehaves. It may be changed while the simulation runs."""
-
-    delay_max_s: float = 0.0  # for each watch event and command; a watch stays in order
-    repeats: float = 0.0  # the share of events that come twice
-    losses: float = 0.0  # the share of commands whose request or reply is lost
-    stalled: Kind | None = None  # a watch that delivers nothing for now
-
-    def hop_s(self, random: Random) -> float:
-        return _HOP_S + self.delay_max_s * random.random() ** 4 if self.delay_max_s else _HOP_S
+# By kind, and whether the object still exists.
+_EVENTS: dict[tuple[Kind, bool], Callable[[float, Any], Event]] = {
+    ("scaledjobs", True): ScaledJobChanged,
+    ("jobs", True): JobChanged,
+    ("jobs", False): JobDeleted,
+    ("pods", True): PodChanged,
+    ("pods", False): PodDeleted,
+}
 
 
 class Controller:
@@ -51,13 +53,14 @@ class Controller:
         self.alive = True
         self._monitors: dict[str, QueueMonitor] = {}
         self._tick_at: float | None = None
-        self._watched_until: dict[Kind, float] = dict.fromkeys(get_args(Kind), 0.0)
-        self._backlog: list[tuple[Kind, Unsent]] = []
-        cluster.on_event = self._watch
-        for kind, event in cluster.listing():
-            self._watch(kind, event)
-        for kind in get_args(Kind):
-            self._watch(kind, partial(Listed, kind=kind))
+        self.watches: dict[Kind, Watch[Any]] = {
+            kind: Watch(agenda, self._hop_s, partial(cluster.listing, kind), partial(self._report, kind))
+            for kind in get_args(Kind)
+        }
+        cluster.on_change = lambda kind, record, exists: self.watches[kind].send(record.uid, record, exists)
+        for kind, watch in self.watches.items():
+            watch.relist()
+            watch.then(partial(self._listed, kind))
 
     def kill(self) -> None:
         """Requests that are on their way still arrive."""
@@ -65,20 +68,14 @@ class Controller:
         for monitor in self._monitors.values():
             monitor.close()
 
-    def resume_watch(self) -> None:
-        backlog, self._backlog, self._network.stalled = self._backlog, [], None
-        for kind, event in backlog:
-            self._watch(kind, event)
-
     def _hop_s(self) -> float:
         return self._network.hop_s(self._random)
 
-    def _watch(self, kind: Kind, event: Unsent) -> None:
-        if kind == self._network.stalled:
-            self._backlog.append((kind, event))
-            return
-        time = self._watched_until[kind] = max(self._watched_until[kind], self._agenda.now + self._hop_s())
-        self._agenda.at(time, lambda: self.emit(event(self._agenda.now)))
+    def _report(self, kind: Kind, record: object, exists: bool) -> None:
+        self.emit(_EVENTS[kind, exists](self._agenda.now, record))
+
+    def _listed(self, kind: Kind) -> None:
+        self.emit(Listed(self._agenda.now, kind))
 
     def emit(self, event: Event) -> None:
         if not self.alive:
@@ -110,21 +107,21 @@ class Controller:
         self._on_step(event, output)
 
     def _send(self, command: ClusterCommand) -> None:
-        lost = bool(self._network.losses) and self._random.random() < self._network.losses
+        network, delay_s = self._network, self._hop_s()
+        if network.admission_max_s and isinstance(command, CreateJob):
+            delay_s += network.admission_max_s * self._random.random()
+
+        def fail(outcome: Outcome) -> Outcome:
+            # After a refused retry the connector looks for the Job, and is refused that too.
+            return ("unknown", *outcome[1:]) if isinstance(command, CreateJob) and command.retry else outcome
 
         def arrive() -> None:
-            outcome: tuple[Result, str, str] = ("unknown", "Timeout", "no reply")
-            if not lost:
-                outcome = self._cluster.execute(command)
-            elif self._random.random() < 0.5:
-                self._cluster.execute(command)
+            outcome = network.exchange(self._random, partial(self._cluster.execute, command), fail)
             self._answer(command, outcome, self._hop_s())
 
-        self._agenda.after(self._hop_s(), arrive)
+        self._agenda.after(delay_s, arrive)
 
-    def _answer(
-        self, command: ClusterCommand | MeasureQueues, outcome: tuple[Result, str, str], delay_s: float
-    ) -> None:
+    def _answer(self, command: ClusterCommand | MeasureQueues, outcome: Outcome, delay_s: float) -> None:
         agenda = self._agenda
         agenda.after(
             delay_s, lambda: self.emit(CommandEnded(agenda.now, command.scaled_job, command.id, *outcome))

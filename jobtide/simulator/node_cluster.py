@@ -52,6 +52,8 @@ class NodeCluster:
         self.evicted: list[Pod] = []
         self.machines_removed: list[str] = []
         self.on_change: Callable[[Object, bool], None] = lambda manifest, exists: None
+        self.on_bound: Callable[[Pod], None] = lambda pod: None
+        self.on_evicted: Callable[[Pod], None] = self.replace_pod
         self._agenda = agenda
         self._versions = count(1)
 
@@ -143,6 +145,7 @@ class NodeCluster:
             if emptiest and free[emptiest] >= (cpu := dict(pod.needs.requests).get("cpu", 0)):
                 free[emptiest] -= cpu
                 self.patch("Pod", pod.name, {"spec": {"nodeName": emptiest}})
+                self.on_bound(pod)
 
     def _evict(self, name: str) -> bool:
         pod = self.pods.get(name)
@@ -160,9 +163,12 @@ class NodeCluster:
         grace_s = manifest["spec"].get("terminationGracePeriodSeconds", 2)
         self.patch("Pod", name, {"metadata": {"deletionTimestamp": timestamp(self._agenda.now + grace_s)}})
         self._agenda.after(grace_s, lambda: self.delete("Pod", name))
-        successor = f"{pod.owner_name}-r{next(self._versions)}"
-        self.add(_merged(manifest, {"metadata": {"name": successor}, "spec": {"nodeName": None}}))
+        self.on_evicted(pod)
         return True
+
+    def replace_pod(self, pod: Pod) -> None:
+        metadata = {"name": f"{pod.owner_name}-r{next(self._versions)}", "deletionTimestamp": None}
+        self.add(_merged(self.objects["Pod"][pod.name], {"metadata": metadata, "spec": {"nodeName": None}}))
 
     def _change_budget(self, name: str, step: int) -> None:
         if manifest := self.objects["PodDisruptionBudget"].get(name):

@@ -1,7 +1,5 @@
 """Scale-down's watches and writes in the simulation, over the same unreliable network as the Jobs'."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -9,6 +7,7 @@ from random import Random
 from connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
 from connectors.kubernetes.nodes.reporter import KindReporter
 from connectors.kubernetes.resources import Object
+from jobtide.simulator.network import Outcome, Watch
 from jobtide.simulator.node_cluster import NodeCluster
 from jobtide.simulator.world import World
 from pipeline.events.nodes import NodeCommandEnded, SightChanged
@@ -19,47 +18,62 @@ class NodeLink:
     """For the world's present controller. Make another after a restart."""
 
     def __init__(self, world: World, cluster: NodeCluster, random: Random) -> None:
-        self._agenda, self._network, self._cluster, self._random = (
-            world.agenda,
-            world.network,
-            cluster,
-            random,
-        )
-        self._emit = world.controller.emit
-        self._reporters = {
-            kind.resource.kind: KindReporter(kind, self._emit, lambda: self._agenda.now)
-            for kind in (POLICY_KIND, *CLUSTER_KINDS)
-        }
-        self._watched_until: dict[str, float] = defaultdict(float)
-        cluster.on_change, world.on_node_command = self._watch, self._send
-        for kind, reporter in self._reporters.items():
-            for manifest in cluster.objects[kind].values():
-                reporter.changed(manifest)
-        self._emit(SightChanged(self._agenda.now, ""))
+        self._agenda, self._network = world.agenda, world.network
+        self._cluster, self._random, self._emit = cluster, random, world.controller.emit
+        self._hop_s = partial(world.network.hop_s, random)
+        self.watches: dict[str, Watch[Object]] = {}
+        for kind in (POLICY_KIND, *CLUSTER_KINDS):
+            name, reporter = kind.resource.kind, KindReporter(kind, self._emit, lambda: self._agenda.now)
+            listing, report = partial(self._listing, name), partial(_report, reporter)
+            self.watches[name] = Watch(self._agenda, self._hop_s, listing, report)
+        cluster.on_change, world.on_node_command = self._changed, self._send
+        self._awaited = 0  # watches that have yet to catch up
+        self.reconnect(expired=True)
 
     def stall(self, kind: str, duration_s: float) -> None:
-        self._watched_until[kind] = self._agenda.now + duration_s
+        """Without a word."""
+        self.watches[kind].stall()
+        self._agenda.after(duration_s, self.watches[kind].resume)
 
-    def _watch(self, manifest: Object, exists: bool) -> None:
-        kind = manifest["kind"]
-        if reporter := self._reporters.get(kind):
-            report: Callable[[], None] = partial(reporter.deleted, manifest["metadata"]["uid"], manifest)
-            arrives_at = self._agenda.now + self._network.hop_s(self._random)
-            self._watched_until[kind] = max(self._watched_until[kind], arrives_at)
-            self._agenda.at(
-                self._watched_until[kind], partial(reporter.changed, manifest) if exists else report
-            )
+    def disconnect(self, why: str) -> None:
+        for watch in self.watches.values():
+            watch.stall()
+        self._emit(SightChanged(self._agenda.now, why))
+
+    def reconnect(self, *, expired: bool) -> None:
+        """Watches that have `expired` can't go on from where they were."""
+        self._awaited += len(self.watches)
+        for watch in self.watches.values():
+            (watch.relist if expired else watch.resume)()
+            watch.then(self._caught_up)
+
+    def _caught_up(self) -> None:
+        self._awaited -= 1
+        if not self._awaited:
+            self._emit(SightChanged(self._agenda.now, ""))
+
+    def _listing(self, kind: str) -> dict[str, Object]:
+        return {each["metadata"]["uid"]: each for each in self._cluster.objects[kind].values()}
+
+    def _changed(self, manifest: Object, exists: bool) -> None:
+        if watch := self.watches.get(manifest["kind"]):
+            watch.send(manifest["metadata"]["uid"], manifest, exists)
 
     def _send(self, command: NodeCommand) -> None:
-        agenda, network, random = self._agenda, self._network, self._random
+        agenda = self._agenda
+
+        def fail(outcome: Outcome) -> NodeCommandEnded:
+            return NodeCommandEnded(0.0, command.subject, command.id, *outcome)
 
         def arrive() -> None:
-            lost = random.random() < network.losses
-            outcome = NodeCommandEnded(0.0, command.subject, command.id, "unknown", "Timeout", "no reply")
-            if not lost:
-                outcome = self._cluster.execute(command)
-            elif random.random() < 0.5:
-                self._cluster.execute(command)
-            agenda.after(network.hop_s(random), lambda: self._emit(replace(outcome, time=agenda.now)))
+            ended = self._network.exchange(self._random, partial(self._cluster.execute, command), fail)
+            agenda.after(self._hop_s(), lambda: self._emit(replace(ended, time=agenda.now)))
 
-        agenda.after(network.hop_s(random), arrive)
+        agenda.after(self._hop_s(), arrive)
+
+
+def _report(reporter: KindReporter, manifest: Object, exists: bool) -> None:
+    if exists:
+        reporter.changed(manifest)
+    else:
+        reporter.deleted(manifest["metadata"]["uid"], manifest)

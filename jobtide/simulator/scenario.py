@@ -73,7 +73,7 @@ class Scenario:
     def start(self, *jobs: int) -> list[Decision]:
         """Their pods run, and their workers begin to boot."""
         for number in jobs:
-            self.world.kubelet.start(self.job(number))
+            self.world.kubelet.start(self.job(number).seats[0])
         return self.wait()
 
     def take(self, *jobs: int, queue: str = "") -> list[Decision]:
@@ -114,5 +114,5 @@ class Scenario:
         return self.world.cluster.jobs[name]
 
     def worker(self, number: int) -> Worker:
-        job = self.job(number)
-        return self.world.kubelet.workers.get(job.record.name) or self.world.kubelet.start(job)
+        seat = self.job(number).seats[0]
+        return self.world.kubelet.workers.get(seat.name) or self.world.kubelet.start(seat)

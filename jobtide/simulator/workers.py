@@ -7,7 +7,7 @@ from typing import Literal
 
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Message, Queue
-from jobtide.simulator.cluster import Cluster, Job
+from jobtide.simulator.cluster import Cluster, Job, Seat
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class WorkerModel:
 class Worker:
     """One run of a Job's container."""
 
-    job: Job
+    seat: Seat
     started_at: float
     booted_at: float | None = None
     took_at: float | None = None
@@ -35,13 +35,17 @@ class Worker:
     messages: list[Message] = field(default_factory=list)
     subscribed: bool = False
 
+    @property
+    def job(self) -> Job:
+        return self.seat.job
+
 
 class Kubelet:
     """The steps of a pod's life, to be taken one at a time."""
 
     def __init__(self, agenda: Agenda, cluster: Cluster, model: WorkerModel) -> None:
         self._agenda, self._cluster, self.model = agenda, cluster, model
-        self.workers: dict[str, Worker] = {}  # by Job
+        self.workers: dict[str, Worker] = {}  # by seat
         self.killed_at_work: list[str] = []
         self.idle_s = 0.0  # that workers, once booted, spent without a message
         self.takers = 0  # workers that have had one
@@ -49,13 +53,13 @@ class Kubelet:
         self.last_take_at = 0.0
         cluster.on_pod_deleted = self._kill
 
-    def bind(self, job: Job) -> None:
-        self._cluster.change_pod(job, node="node")
+    def bind(self, seat: Seat) -> None:
+        self._cluster.change_pod(seat, node="node")
 
-    def start(self, job: Job) -> Worker:
-        worker = self.workers[job.record.name] = Worker(job, self._agenda.now)
+    def start(self, seat: Seat) -> Worker:
+        worker = self.workers[seat.name] = Worker(seat, self._agenda.now)
         conditions = () if self.model.ready_on_claim else ("Ready",)
-        self._cluster.change_pod(job, node="node", phase="Running", conditions=conditions, stuck="")
+        self._cluster.change_pod(seat, node="node", phase="Running", conditions=conditions, stuck="")
         return worker
 
     def connect(self, worker: Worker, queue: Queue) -> None:
@@ -77,22 +81,22 @@ class Kubelet:
         if self.model.ack == "early":
             self._disconnect(worker)
         if self.model.ready_on_claim:
-            self._cluster.change_pod(worker.job, conditions=("Ready",))
+            self._cluster.change_pod(worker.seat, conditions=("Ready",))
 
     def end(self, worker: Worker, *, succeeded: bool, disrupted: bool = False) -> None:
         self._stop(worker, succeeded)
         phase = "Succeeded" if succeeded else "Failed"
-        self._cluster.change_pod(worker.job, phase=phase, conditions=(), disrupted=disrupted)
+        self._cluster.change_pod(worker.seat, phase=phase, conditions=(), disrupted=disrupted)
 
-    def _kill(self, job: Job) -> None:
-        worker = self.workers.get(job.record.name)
+    def _kill(self, seat: Seat) -> None:
+        worker = self.workers.get(seat.name)
         if worker:
             if worker.messages:
-                self.killed_at_work.append(job.record.name)
+                self.killed_at_work.append(seat.name)
             self._stop(worker, succeeded=False)
 
     def _stop(self, worker: Worker, succeeded: bool) -> None:
-        del self.workers[worker.job.record.name]
+        del self.workers[worker.seat.name]
         self._disconnect(worker)
         self.at_work -= worker.took_at is not None
         if worker.booted_at is not None:
@@ -105,7 +109,7 @@ class Kubelet:
 
     def _disconnect(self, worker: Worker) -> None:
         if worker.queue:
-            worker.queue.takers.pop(worker.job.record.name, None)
+            worker.queue.takers.pop(worker.seat.name, None)
             if worker.subscribed:
                 worker.subscribed = False
                 worker.queue.subscribe(-1)
@@ -118,27 +122,28 @@ class Autopilot:
         self, agenda: Agenda, cluster: Cluster, kubelet: Kubelet, queues: Sequence[Queue], random: Random
     ) -> None:
         self._agenda, self._kubelet, self._queues, self._random = agenda, kubelet, queues, random
-        cluster.on_pod_created = self._schedule
+        cluster.on_pod_created = self.launch
 
     def _vary(self, duration_s: float) -> float:
         jitter = self._kubelet.model.jitter
         return duration_s * self._random.uniform(1 - jitter, 1 + jitter) if jitter else duration_s
 
-    def _schedule(self, job: Job) -> None:
-        assert job.pod
-        uid = job.pod.uid
-        self._kubelet.bind(job)
+    def launch(self, seat: Seat) -> None:
+        """Its pod has been given a node."""
+        assert seat.pod
+        uid = seat.pod.uid
+        self._kubelet.bind(seat)
 
         def start() -> None:
-            if job.pod and job.pod.uid == uid:
-                worker = self._kubelet.start(job)
+            if seat.pod and (seat.pod.uid, seat.pod.phase) == (uid, "Pending"):
+                worker = self._kubelet.start(seat)
                 self._later(self._vary(self._kubelet.model.boot_s), worker, self._look_for_work)
 
         self._agenda.after(self._vary(self._kubelet.model.pull_s), start)
 
     def _later(self, delay_s: float, worker: Worker, step: Callable[[Worker], None]) -> None:
         def if_alive() -> None:
-            if self._kubelet.workers.get(worker.job.record.name) is worker:
+            if self._kubelet.workers.get(worker.seat.name) is worker:
                 step(worker)
 
         self._agenda.after(delay_s, if_alive)
@@ -149,7 +154,7 @@ class Autopilot:
         if queue.ready:
             self._work(worker)
             return
-        queue.takers[worker.job.record.name] = lambda: self._work(worker)
+        queue.takers[worker.seat.name] = lambda: self._work(worker)
         if self._kubelet.model.patience_s is not None:
             self._later(self._kubelet.model.patience_s, worker, self._give_up)
 
@@ -161,7 +166,7 @@ class Autopilot:
         assert worker.queue
         self._kubelet.take(worker, worker.queue)
         if not worker.messages:  # another was quicker
-            worker.queue.takers[worker.job.record.name] = lambda: self._work(worker)
+            worker.queue.takers[worker.seat.name] = lambda: self._work(worker)
             return
         own = [message.work_s for message in worker.messages if message.work_s is not None]
         work_s = sum(own) if own else self._vary(self._kubelet.model.work_s)

@@ -8,7 +8,8 @@ from typing import Any
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Message, Queue
 from jobtide.simulator.cluster import Cluster
-from jobtide.simulator.controller import Controller, Network
+from jobtide.simulator.controller import Controller
+from jobtide.simulator.network import Network
 from jobtide.simulator.workers import Autopilot, Kubelet, WorkerModel
 from pipeline.decisions import Decision
 from pipeline.engine import Engine
@@ -59,7 +60,7 @@ class World:
         self._queue_names = [trigger.queue for trigger in self.cluster.scaled_job.rules.triggers]
         if autopilot:
             queues = [self.queues[name] for name in self._queue_names]
-            Autopilot(self.agenda, self.cluster, self.kubelet, queues, self._random)
+            self.autopilot = Autopilot(self.agenda, self.cluster, self.kubelet, queues, self._random)
         self.start_controller()
 
     def start_controller(self) -> None:
