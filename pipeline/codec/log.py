@@ -5,7 +5,8 @@ by itself. Then come the engine's events, each followed by the decisions that it
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, get_args
 
 import orjson
@@ -13,7 +14,7 @@ import orjson
 from pipeline.codec.decisions import encode_decision
 from pipeline.codec.envelope import encode, format_time, source_of
 from pipeline.codec.reports import encode_report
-from pipeline.codec.snapshot import dump_store
+from pipeline.codec.snapshot import dump_in_pieces
 from pipeline.decisions import Decision
 from pipeline.events import Event
 from pipeline.events.reports import Report
@@ -52,16 +53,26 @@ class LogEncoder:
         return not self._store.scale_down.planning
 
     def start(self, time: float, *, after_gap: bool = False) -> list[bytes]:
+        return list(self.start_lazily(time, after_gap=after_gap))
+
+    def start_lazily(self, time: float, *, after_gap: bool = False) -> Iterator[bytes]:
+        """The snapshot is of the store as it is now, however late its lines are asked for."""
         about = {"formatVersion": FORMAT_VERSION, "release": self._release, "stages": self._stages}
-        lines = [self._line(START, time, about | {"afterGap": after_gap})]
-        snapshot = dump_store(self._store)
-        if len(snapshot) <= _SNAPSHOT_PART_CHARS:
-            return [*lines, self._line(SNAPSHOT, time, {"store": orjson.Fragment(snapshot)})]
-        text = snapshot.decode()
-        for offset in range(0, len(text), _SNAPSHOT_PART_CHARS):
-            end = offset + _SNAPSHOT_PART_CHARS
-            lines.append(self._line(SNAPSHOT, time, {"part": text[offset:end], "last": end >= len(text)}))
-        return lines
+        first = self._line(START, time, about | {"afterGap": after_gap})
+        return chain([first], self._snapshot(time, dump_in_pieces(self._store)))
+
+    def _snapshot(self, time: float, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        text, is_whole = "", True
+        for piece in pieces:
+            text += piece.decode()
+            if len(text) > _SNAPSHOT_PART_CHARS:
+                *starts, rest = range(0, len(text), _SNAPSHOT_PART_CHARS)
+                for start in starts:
+                    part = text[start : start + _SNAPSHOT_PART_CHARS]
+                    yield self._line(SNAPSHOT, time, {"part": part, "last": False})
+                text, is_whole = text[rest:], False
+        data = {"store": orjson.Fragment(text)} if is_whole else {"part": text, "last": True}
+        yield self._line(SNAPSHOT, time, data)
 
     def step(self, event: Event, decisions: Sequence[Decision]) -> list[bytes]:
         if isinstance(event, Report):
