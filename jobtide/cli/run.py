@@ -15,7 +15,16 @@ from jobtide.cli.serving import (
     namespace_option,
     serve,
 )
-from jobtide.cli.values import Parsed, parse_address, parse_name, parse_size, setting, switch
+from jobtide.cli.values import (
+    Parsed,
+    listed,
+    parse_address,
+    parse_host_name,
+    parse_name,
+    parse_size,
+    setting,
+    switch,
+)
 from jobtide.runtime.options import EventSource, RunOptions
 from jobtide.streams.topics import open_topic
 from pipeline.records.nodes.selectors import Selector
@@ -55,6 +64,13 @@ def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
     help="The Lease's name. By default jobtide, with a suffix for any --namespace and --selector.",
 )
 @setting("--http", type=Parsed("host:port", parse_address), help="Serve /healthz, /readyz and /metrics here.")
+@setting("--dashboard", type=Parsed("host:port", parse_address), help="Serve the dashboard here.")
+@setting(
+    "--dashboard-host",
+    multiple=True,
+    type=Parsed("name", listed(parse_host_name)),
+    help="A name that the dashboard answers to, besides localhost and IP addresses; repeatable.",
+)
 @switch("--dry-run", default=False, help="Decide and log, but write nothing to the cluster.")
 @setting(
     "--keda",
@@ -91,6 +107,8 @@ def run(
     leader_elect: bool,
     lease_name: str | None,
     http: tuple[str, int] | None,
+    dashboard: tuple[str, int] | None,
+    dashboard_host: tuple[list[str], ...],
     dry_run: bool,
     keda: KedaRole | None,
     allow_host: tuple[list[HostPattern], ...],
@@ -123,6 +141,8 @@ def run(
         lease=(lease_name or _default_lease(namespaces, selector)) if elects else None,
         scale_down=not selector if scale_down is None else scale_down,
         http=http,
+        dashboard=dashboard,
+        dashboard_hosts=tuple(chain(*dashboard_host)),
         dry_run=dry_run,
         keda=keda,
         allowed_hosts=tuple(chain(*allow_host)),

@@ -50,6 +50,12 @@ def parse_address(text: str) -> tuple[str, int]:
     raise ValueError(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080 or :8080")
 
 
+def parse_host_name(text: str) -> str:
+    if not re.fullmatch(r"[-\w.*]+", text, re.ASCII):
+        raise ValueError(f"{text!r} must be a host's name with no port, such as jobtide.example or *.example")
+    return text
+
+
 def parse_namespace(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
         raise ValueError(f"{text!r} must be a namespace's name: lower-case letters, digits and hyphens")

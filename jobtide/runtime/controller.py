@@ -32,9 +32,11 @@ from jobtide.runtime.routes import Routes
 from jobtide.runtime.shadow import ShadowReport
 from jobtide.runtime.streams import Streams
 from jobtide.runtime.triggers import Triggers
+from jobtide.web.dashboard import Dashboard
 from jobtide.web.probes import probe_routes
 from jobtide.web.server import serving
 from pipeline.commands import MeasureQueues
+from pipeline.decisions import Mode
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.process import CommandEnded, Stopping
@@ -76,9 +78,8 @@ class _Controller:
         store = Store(run=secrets.token_hex(6), pod_watch=options.pod_watch)
         if not options.pod_watch:
             store.unlisted.remove("pods")
-        engine = Engine(
-            job_stages(list(stages.values())), store, "dry-run" if options.dry_run else "live", node_stages()
-        )
+        mode: Mode = "dry-run" if options.dry_run else "live"
+        engine = Engine(job_stages(list(stages.values())), store, mode, node_stages())
         driver = self._driver = Driver(engine, clock)
         allowed = AllowedHosts(options.allowed_hosts)
         resolver = ParameterResolver(client, clock, options.cluster_secrets)
@@ -107,7 +108,7 @@ class _Controller:
         self._node_source = NodeSource(client, pretence.emit if pretence else driver.emit, clock)
         self._node_writer = pretence or NodeWriter(client, driver.emit, clock)
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
-        self._metrics = Metrics(engine.store)
+        self._metrics = Metrics(engine.store, clock)
         self._streams = Streams(options, driver, clock, list(stages))
         self._leadership = Leadership(client, options.lease)
         self._metrics.registry.register(self._leadership)
@@ -117,19 +118,29 @@ class _Controller:
         if options.lease:
             driver.listeners.append(self._leadership)  # first, so that no other hears of a late step
         driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
+        self._dashboard = None
+        if options.dashboard:
+            hosts, standby = options.dashboard_hosts, lambda: not self._leadership.leading
+            self._dashboard = Dashboard(store, clock, mode=mode, hosts=hosts, standby=standby)
+            driver.listeners.append(self._dashboard)
 
     async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
         options = self._options
         if options.http:
             routes = probe_routes(self._problem, self._metrics.registry)
             await cleanup.enter_async_context(serving(routes, options.http, "--http"))
+        if self._dashboard and options.dashboard:
+            await cleanup.enter_async_context(
+                serving(self._dashboard.routes(), options.dashboard, "--dashboard")
+            )
         scope = ", ".join(options.namespaces) or "all namespaces"
         log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
         if options.selector and not options.scale_down:
             log.info("Scale-down is off; pass --scale-down to one of the installations")
         async with asyncio.TaskGroup() as group:
-            parts = (self._driver.run(), self._source.run(), self._lead(cleanup))
-            tasks = [group.create_task(part) for part in parts]
+            parts = (self._driver, self._source, self._dashboard)
+            tasks = [group.create_task(part.run()) for part in parts if part]
+            tasks.append(group.create_task(self._lead(cleanup)))
             await stop.wait()
             if self._leadership.leading:
                 await self._finish()

@@ -20,6 +20,8 @@ class RunOptions:
     lease: str | None = None  # its name, under leader election
     scale_down: bool = True
     http: tuple[str, int] | None = None
+    dashboard: tuple[str, int] | None = None
+    dashboard_hosts: tuple[str, ...] = ()
     dry_run: bool = False
     keda: KedaRole | None = None
     allowed_hosts: tuple[HostPattern, ...] = ()
