@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import aiormq
@@ -13,6 +13,7 @@ from pamqp.commands import Basic
 from connectors.hosts import AllowedHosts
 from connectors.parcels import TAKE_BYTES_MAX, Delivery, Intake, Parcel, message_key
 from connectors.pool import Pool
+from connectors.rabbitmq.alarm import BlockedError, until_answered
 from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
 from connectors.rabbitmq.envelope import open_envelope, seal_envelope
 from connectors.rabbitmq.session import Session, close_channel
@@ -47,10 +48,15 @@ class RabbitCourier:
             async with session.explained(name, "configure permission on it, and write on amq.default"):
                 # A channel each, because returns are matched by message id, and ids may repeat.
                 channel = await session.channel(confirms=True)
+                properties = open_envelope(parcel.envelope, headers)
+                sending = asyncio.create_task(_publish(channel, name, parcel.body, properties))
                 try:
-                    async with asyncio.timeout(TIMEOUT_S):
-                        await _publish(channel, name, parcel.body, open_envelope(parcel.envelope, headers))
+                    while not sending.done():
+                        with suppress(BlockedError):
+                            await until_answered(channel.connection, [sending], TIMEOUT_S)
+                    sending.result()
                 finally:
+                    sending.cancel()
                     await close_channel(channel)
 
     async def aclose(self) -> None:

@@ -6,6 +6,7 @@ import re
 import aiormq
 
 from connectors.network import causes, network_failure
+from connectors.rabbitmq.alarm import BlockedError
 from connectors.rabbitmq.endpoint import Endpoint
 from pipeline.records.problem import Problem
 
@@ -86,6 +87,8 @@ def tap_warning(reason: str, endpoint: Endpoint, exchange: str, cause: str) -> P
 def _connection_cause(endpoint: Endpoint, error: BaseException) -> tuple[str, str]:
     for cause in causes(error):
         match cause:
+            case BlockedError():
+                return "BrokerBlocked", "it takes no messages during its memory or disk alarm"
             case aiormq.ProbableAuthenticationError():
                 credential = "user name or password" if endpoint.login else "client certificate"
                 return "AuthenticationFailed", f"the {credential} was refused"

@@ -8,6 +8,7 @@ import aiormq
 from aiormq.abc import AbstractChannel, AbstractConnection
 
 from connectors.rabbitmq import problems
+from connectors.rabbitmq.alarm import raise_if_blocked
 from connectors.rabbitmq.channels import REQUEST_TIMEOUT_S, Channels
 from connectors.rabbitmq.connection import connect
 from connectors.rabbitmq.endpoint import Endpoint
@@ -30,9 +31,13 @@ class Session:
                 transport = (await self._stack.enter_async_context(opening)).transport
                 assert transport
                 self._open = transport.connection, Channels(transport.connection)
+            connection, channels = self._open
+            await raise_if_blocked(connection)
             try:
-                return await self._open[1].open(confirms=confirms)
-            except BaseException:
+                return await channels.open(confirms=confirms)
+            except BaseException as error:
+                if isinstance(error, TimeoutError):
+                    await raise_if_blocked(connection)
                 await self.aclose()
                 raise
 

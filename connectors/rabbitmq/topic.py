@@ -8,8 +8,10 @@ from typing import Self
 import aio_pika
 import aiormq
 from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractIncomingMessage
+from aiormq.abc import AbstractConnection
 
 from connectors.rabbitmq import problems
+from connectors.rabbitmq.alarm import raise_if_blocked, until_answered
 from connectors.rabbitmq.connection import connect
 from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
 from connectors.rabbitmq.url import parse_url
@@ -28,7 +30,8 @@ class RabbitTopic:
         self._endpoint, self._exchange = endpoint, exchange
         self._tls = endpoint.tls.context() if endpoint.tls else None
         self._publishing = AsyncExitStack()
-        self._outlet: AbstractExchange | None = None
+        self._outlet: tuple[AbstractConnection, AbstractExchange] | None = None
+        self._sends: dict[Letter, asyncio.Task[Exception | None]] = {}  # kept through an alarm
 
     @classmethod
     def from_url(cls, url: str) -> Self:
@@ -50,20 +53,26 @@ class RabbitTopic:
     async def publish(self, letters: Sequence[Letter]) -> None:
         try:
             async with self._explained():
-                if self._outlet is None:
-                    _, self._outlet = await self._open(self._publishing)
-                async with asyncio.timeout(TIMEOUT_S):
-                    # A decision may have no subscriber, so none is mandatory.
-                    sends = (
-                        self._outlet.publish(_message(each), each.routing_key, mandatory=False)
-                        for each in letters
-                    )
-                    for result in await asyncio.gather(*sends, return_exceptions=True):
-                        if isinstance(result, BaseException):
-                            raise result
-        except ProblemError:
-            await self.aclose()
+                await self._publish(letters)
+        except ProblemError as error:
+            if error.problem.reason not in ("BrokerBlocked", "PublishRefused"):
+                await self.aclose()
             raise
+
+    async def _publish(self, letters: Sequence[Letter]) -> None:
+        if self._outlet is None:
+            channel, exchange = await self._open(self._publishing)
+            self._outlet = (await channel.get_underlay_channel()).connection, exchange
+        connection, exchange = self._outlet
+        await raise_if_blocked(connection)
+        self._sends = {
+            each: self._sends.get(each) or asyncio.create_task(_send(exchange, each)) for each in letters
+        }
+        await until_answered(connection, self._sends.values(), TIMEOUT_S)
+        sends, self._sends = self._sends, {}
+        if errors := [error for each in sends.values() if (error := each.result())]:
+            # A refusal is final, so it is the answer only if every other letter has had one too.
+            raise min(errors, key=lambda error: isinstance(error, aiormq.DeliveryError))
 
     @asynccontextmanager
     async def subscription(self) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -84,7 +93,9 @@ class RabbitTopic:
             yield self._bodies(deliveries)
 
     async def aclose(self) -> None:
-        self._outlet = None
+        for send in self._sends.values():
+            send.cancel()
+        self._outlet, self._sends = None, {}
         await self._publishing.aclose()
 
     async def _bodies(
@@ -117,6 +128,15 @@ class RabbitTopic:
                 raise
             problem = problems.of_topic(self._endpoint, self._exchange, error)
             raise ProblemError(problem.reason, problem.message) from None
+
+
+async def _send(exchange: AbstractExchange, letter: Letter) -> Exception | None:
+    try:
+        # A decision may have no subscriber, so none is mandatory.
+        await exchange.publish(_message(letter), letter.routing_key, mandatory=False)
+    except Exception as error:
+        return error
+    return None
 
 
 def _message(letter: Letter) -> aio_pika.Message:

@@ -1,6 +1,9 @@
 """Publishing that never holds anything up."""
 
 import asyncio
+import logging
+import math
+import time
 from collections import OrderedDict
 from itertools import islice
 
@@ -9,12 +12,15 @@ from jobtide.errors import RunError
 from jobtide.streams.outage import Outage
 from pipeline.codec.decisions import encode_decision, routing_key
 from pipeline.decisions import Decision
-from pipeline.records.problem import ProblemError
+from pipeline.records.problem import Problem, ProblemError
 
 LETTERS_MAX = 10_000
 BYTES_MAX = 16 * 2**20
 BATCH_MAX = 200
 _DELAY_S = 0.005  # lets the creates that a decision tells of leave first
+_REFUSAL_LOG_INTERVAL_S = 60.0
+
+log = logging.getLogger("jobtide")
 
 
 def decision_letter(decision: Decision) -> Letter:
@@ -31,6 +37,7 @@ class Outbox:
         self.published = self.dropped = 0
         self._letters: OrderedDict[str, Letter] = OrderedDict()
         self._bytes = 0
+        self._refusal_logged_at = -math.inf
         self._filled, self._emptied = asyncio.Event(), asyncio.Event()
         self._emptied.set()
 
@@ -55,11 +62,13 @@ class Outbox:
             while batch := dict(islice(self._letters.items(), BATCH_MAX)):
                 try:
                     await self.topic.publish(list(batch.values()))
+                    self.published += len(batch)
                 except ProblemError as error:
-                    await self.outage.pause(error.problem)
-                    continue
+                    if error.problem.reason != "PublishRefused":
+                        await self.outage.pause(error.problem)
+                        continue
+                    self._give_up(len(batch), error.problem)
                 self.outage.end()
-                self.published += len(batch)
                 for slot, letter in batch.items():
                     if self._letters.get(slot) is letter:
                         self._remove(slot)
@@ -68,6 +77,13 @@ class Outbox:
 
     async def flush(self) -> None:
         await self._emptied.wait()
+
+    def _give_up(self, count: int, problem: Problem) -> None:
+        """The other subscribers have these. Sending them again would repeat them and hold up the rest."""
+        self.dropped += count
+        if time.monotonic() > self._refusal_logged_at + _REFUSAL_LOG_INTERVAL_S:
+            self._refusal_logged_at = time.monotonic()
+            log.warning("%s, so that subscriber has a gap", problem.message)
 
     def _remove(self, slot: str) -> None:
         if letter := self._letters.pop(slot, None):
