@@ -1,15 +1,17 @@
 """Logs on standard error, one record a line."""
 
 import logging
+import sys
 from datetime import UTC, datetime
 
 import orjson
 
 from jobtide.reports.text import printable
+from jobtide.runtime.log_writer import LogWriter
 
 
 def configure_logging(level: str, style: str) -> None:
-    handler = logging.StreamHandler()
+    handler = LogWriter(sys.stderr.fileno())
     handler.setFormatter(_Json() if style == "json" else _Text())
     # Libraries stay at warnings: below that they print frames and headers, which hold credentials.
     logging.basicConfig(
