@@ -35,7 +35,8 @@ class Pool(Generic[K, V]):
             yield entry.value
         finally:
             entry.users -= 1
-            if not entry.users:
+            # A lease that outlasts the pool has nothing left to close, and may have no loop either.
+            if not entry.users and self._entries.get(key) is entry:
                 entry.expiry = asyncio.get_running_loop().call_later(IDLE_S, self._drop, key)
 
     async def aclose(self) -> None:
