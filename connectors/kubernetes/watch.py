@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
 from typing import Protocol
 
@@ -59,18 +59,19 @@ class Watch:
 
         With `missed`, that is worth a warning.
         """
+        self.on_gap: Callable[[bool], None] = lambda in_gap: None  # whether changes go unseen
         self._missed = missed
         self.empty_for: int | None = None  # the one that last did
         self._empty_on = empty_on
         self._client = client
-        self._resource = resource
+        self.resource = resource
         self._observer = observer
         self._path = resource.path(namespace)
         self._query = {"labelSelector": selector} if selector else {}
         self._subject = f"{resource.plural} in {namespace}" if namespace else resource.plural
         self._uids: dict[_Key, str] = {}
         self._version = ""
-        self._listed = False
+        self._listed = self._in_gap = False
         self._failure: str | None = None
         self._cause: tuple[int, str] | None = None
         self._slice_ends = 0.0
@@ -78,7 +79,8 @@ class Watch:
     @property
     def problem(self) -> str | None:
         """Why the observer's picture isn't whole and current."""
-        return self._failure or (None if self._listed else f"still listing {self._subject}")
+        is_whole = self._listed and (self._version or self.empty_for)
+        return self._failure or (None if is_whole else f"still listing {self._subject}")
 
     @property
     def failure(self) -> str | None:
@@ -99,7 +101,7 @@ class Watch:
                     self._version = ""
                 if error.status in self._empty_on:
                     if self._missed and self.empty_for is None:
-                        kind = f"{self._resource.plural}.{self._resource.group}"
+                        kind = f"{self.resource.plural}.{self.resource.group}"
                         log.warning("The CRD %s is not installed; going on without it", kind)
                     self.empty_for, self._failure, self._cause = error.status, None, None
                     await self._end_list(list(self._uids), "")
@@ -108,6 +110,7 @@ class Watch:
             # Going by duration also slows a server that ends each watch at once, without an error.
             lasted = time.monotonic() - started > BACKOFF_MAX_S
             backoff_s = 0.0 if lasted else min(max(2 * backoff_s, BACKOFF_FIRST_S), BACKOFF_MAX_S)
+            self._note_gap(bool(backoff_s or self.problem))
             await asyncio.sleep(max(retry_after_s, backoff_s * random.uniform(0.5, 1.0)))
 
     async def catch_up(self, fields: str = "") -> None:
@@ -153,6 +156,7 @@ class Watch:
             if self._failure:
                 log.info("Watching %s again", self._subject)
             self._failure = self._cause = None
+            self._note_gap(False)
             async for line in split_lines(chunks):
                 self._apply(parse_object(line))
                 await self._share_loop()
@@ -190,6 +194,11 @@ class Watch:
             await asyncio.sleep(0)
             self._slice_ends = time.monotonic() + SLICE_S
 
+    def _note_gap(self, in_gap: bool) -> None:
+        if in_gap != self._in_gap:
+            self._in_gap = in_gap
+            self.on_gap(in_gap)
+
     def _note_failure(self, error: ApiError) -> None:
         self._failure = f"can't watch {self._subject}: {self._explain(error)}"
         if self._cause != (error.status, error.reason):
@@ -198,10 +207,10 @@ class Watch:
 
     def _explain(self, error: ApiError) -> str:
         match error.status:
-            case HTTPStatus.NOT_FOUND if self._resource.group == GROUP:
+            case HTTPStatus.NOT_FOUND if self.resource.group == GROUP:
                 return "the CRD is not installed; run: jobtide crds | kubectl apply -f -"
             case HTTPStatus.FORBIDDEN:
-                return f"{error.message}; grant list and watch on {self._resource.plural}"
+                return f"{error.message}; grant list and watch on {self.resource.plural}"
             case HTTPStatus.UNAUTHORIZED:
                 return "the API server rejects the credentials; renew them"
             case _:

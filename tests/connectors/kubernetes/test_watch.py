@@ -116,6 +116,26 @@ async def test_after_a_410_missed_deletions_are_made_up(proxied_client, proxy, s
     await eventually(lambda: watch.problem is None)
 
 
+async def test_after_a_410_the_picture_is_not_current_until_the_new_list_is(
+    proxied_client, proxy, start, make, monkeypatch
+):
+    watch, _ = start(proxied_client)
+    await eventually(lambda: watch.problem is None)
+    gaps, problems, get = [], [], proxied_client.get
+    watch.on_gap = gaps.append
+
+    def noting_get(*arguments, **options):
+        problems.append((watch.problem, gaps[-1]))
+        return get(*arguments, **options)
+
+    monkeypatch.setattr(proxied_client, "get", noting_get)
+    watch._version = "1"
+    await proxy.cut()
+    await eventually(lambda: problems and watch.problem is None and not gaps[-1])
+    [(problem, in_gap)] = problems
+    assert problem.startswith("still listing scaledjobs") and in_gap
+
+
 async def test_a_missing_right_is_named_once_and_heals(account, start, caplog):
     watch, entries = start(account.client)
     await eventually(lambda: "grant list and watch on scaledjobs" in watch.problem)
