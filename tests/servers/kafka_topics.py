@@ -139,6 +139,12 @@ class Topics:
     async def groups(self) -> set[str]:
         return {group for group, *_ in await self._admin.list_consumer_groups()}
 
+    async def was_joined(self, group: str) -> bool:
+        """Ever: a group gets its protocol from its first member, and keeps it."""
+        return any(
+            name == group and protocol for name, protocol, *_ in await self._admin.list_consumer_groups()
+        )
+
     async def allow(self, user: str, operation: str, resource: str, name: str) -> None:
         """From the first call for a resource, other SASL users have only what they are allowed on it."""
         for principal, code in (("ANONYMOUS", OPERATIONS["all"]), (user, OPERATIONS[operation])):

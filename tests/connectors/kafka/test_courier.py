@@ -49,3 +49,4 @@ async def test_nothing_is_taken_while_the_group_has_members(intake_of, kafka, to
         with pytest.raises(ProblemError, match="has members"):
             await intake.take(5, ())
     assert len(await intake.take(5, ())) == 1
+    assert await topics.was_joined(topic)

@@ -35,6 +35,7 @@ async def test_it_joins_no_group_and_moves_no_offset(topics, watch):
 
     assert await topics.committed(topic, topic) == {0: 1}
     assert await topics.groups() == groups
+    assert not await topics.was_joined(topic)
 
 
 @pytest.mark.parametrize("metadata", [{}, {"excludePersistentLag": "true"}])
