@@ -90,7 +90,7 @@ class Watch:
         """Ends only by cancellation, or with an exception from the observer."""
         backoff_s = 0.0
         while True:
-            started, retry_after_s = time.monotonic(), 0.0
+            started, retry_after_s, resumed = time.monotonic(), 0.0, bool(self._version)
             try:
                 if not self._version:
                     await self._list()
@@ -99,6 +99,8 @@ class Watch:
                 retry_after_s = error.retry_after_s
                 if error.status in _START_OVER or error.reason == UNREADABLE:
                     self._version = ""
+                    if resumed:  # often the first answer after an outage, whose pauses are then over
+                        backoff_s = 0.0
                 if error.status in self._empty_on:
                     if self._missed and self.empty_for is None:
                         kind = f"{self.resource.plural}.{self.resource.group}"

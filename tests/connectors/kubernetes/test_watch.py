@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from connectors.kubernetes import watch as watch_module
+from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.resources import SCALED_JOBS, Resource
 from connectors.kubernetes.watch import Watch
 from pipeline.specs.crd import crds
@@ -134,6 +137,26 @@ async def test_after_a_410_the_picture_is_not_current_until_the_new_list_is(
     await eventually(lambda: problems and watch.problem is None and not gaps[-1])
     [(problem, in_gap)] = problems
     assert problem.startswith("still listing scaledjobs") and in_gap
+
+
+async def test_a_410_that_ends_an_outage_is_followed_by_a_short_pause(monkeypatch):
+    monkeypatch.setattr(watch_module, "BACKOFF_MAX_S", 5.0)
+    statuses, pauses = [410, *[503] * 8], []
+
+    def refuse(*arguments, **options):
+        raise ApiError(statuses.pop(), "", "no")
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+        if not statuses:
+            raise EOFError
+
+    monkeypatch.setattr(watch_module, "asyncio", SimpleNamespace(sleep=sleep))
+    watch = Watch(SimpleNamespace(stream=refuse), SCALED_JOBS, Diary())
+    watch._version = "1"
+    with pytest.raises(EOFError):
+        await watch.run()
+    assert pauses[-1] <= 0.1 < 2.5 <= pauses[-2]
 
 
 async def test_a_missing_right_is_named_once_and_heals(account, start, caplog):
