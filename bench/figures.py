@@ -18,6 +18,7 @@ class Figure:
     at_least: float | None = None
     ratio_at_most: float | None = None
     note: str = ""
+    samples: Sequence[float] = ()  # what the value was taken from, in order; only in the JSON
 
     @property
     def ratio(self) -> float | None:

@@ -1,65 +1,69 @@
-"""From publish to Job, beside a bare Job create: `python -m bench.latency`."""
+"""From publish to Job, beside a bare Job create."""
 
 import asyncio
 import random
-import statistics
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from functools import partial
 
-import click
-
-from bench.rig import JOB, running_rig
-from tests.e2e.scaled_jobs import kafka_trigger, rabbit_trigger
-from tests.servers.kafka import Kafka
+from bench.feeds import KAFKA, PROBED, TAPPED, kafka_feed, rabbit_feed
+from bench.figures import Figure, percentile
+from bench.reflex import REFLEX, reflex
+from bench.rig import running_rig
+from bench.stand import Stand
 from tests.servers.kafka_topics import Topics
-from tests.servers.kubernetes import Cluster
 from tests.servers.queues import Queues
-from tests.servers.rabbitmq import RabbitMQ
 
-QUEUES_OF_A_KIND = 8
-WARM_UP_RECORDS = 100
-BARE = "bare Job create"
+BARE = "bare create"
+_KINDS = ("classic", "quorum")
 
 
-async def measure(cluster: Cluster, rabbitmq: RabbitMQ, kafka: Kafka, rounds: int) -> dict[str, list[float]]:
+async def pause() -> None:
+    """Lets the Job controller finish with the last Job, and puts each publish anywhere between probes."""
+    await asyncio.sleep(random.uniform(0.05, 0.09))
+
+
+async def measure(stand: Stand) -> AsyncIterator[Figure]:
+    width = stand.size(10, quick=2)
+    rounds = stand.size(-(-stand.samples // width), quick=1)
     samples = defaultdict(list)
-    async with Queues(rabbitmq.url) as queues, Topics(kafka.address) as topics, running_rig(cluster) as rig:
-        trials = []
-        for label, tapped in (("RabbitMQ, exchange named", True), ("RabbitMQ, default exchange", False)):
-            for index in range(QUEUES_OF_A_KIND):
-                queue = await queues.declare("quorum" if index % 2 else "classic", exchange=tapped)
-                await rig.scaled_jobs.apply(queue.name, JOB, rabbit_trigger(rabbitmq.url, queue))
-                await rig.scaled_jobs.until_status(queue.name, counting="Exact" if tapped else "Estimated")
-                trials.append((label, partial(rig.time_to_job, queue.name, partial(queues.publish, queue))))
-        for _ in range(QUEUES_OF_A_KIND):
-            topic = await topics.create()
-            # A broker that has just started is slow until its code is compiled.
-            for _ in range(WARM_UP_RECORDS):
-                (offset,) = await topics.produce(topic)
-            await topics.commit(topic, topic, {0: offset + 1})
-            await rig.scaled_jobs.apply(topic, JOB, kafka_trigger(kafka, topic, allowIdleConsumers=True))
-            await rig.scaled_jobs.until_status(topic, waiting=0)
-            trials.append(("Kafka", partial(rig.time_to_job, topic, partial(topics.produce, topic))))
-        trials += [(BARE, rig.time_bare_create)] * QUEUES_OF_A_KIND
+    async with (
+        Queues(stand.rabbitmq.url) as queues,
+        Topics(stand.kafka.address) as topics,
+        running_rig(stand) as rig,
+        reflex(stand, queues, rig) as time_reflex_ms,
+    ):
+        feeds = []
+        for kind in _KINDS * (width // 2):
+            feeds.append((kind, await rabbit_feed(stand, queues, tapped=True, kind=kind)))
+            feeds.append((kind, await rabbit_feed(stand, queues, tapped=False, kind=kind)))
+            feeds.append(("", await kafka_feed(stand, topics, warm_up_records=stand.size(100, quick=0))))
+        await rig.serve(*(feed for _, feed in feeds))
+        trials = [(feed.source, kind, partial(rig.time_to_job_ms, feed)) for kind, feed in feeds]
+        trials += [(BARE, "", rig.time_bare_create_ms)] * width + [(REFLEX, "", time_reflex_ms)] * (
+            width // 2
+        )
         for _ in range(rounds):
-            for label, trial in random.sample(trials, len(trials)):
-                # Lets the last Job's follow-up writes pass, and puts each publish anywhere between probes.
-                await asyncio.sleep(random.uniform(0.2, 0.3))
-                samples[label].append(await trial())
-    return samples
+            for source, kind, trial in random.sample(trials, len(trials)):
+                await pause()
+                samples[source].append(await trial())
+                samples[source, kind].append(samples[source][-1])
 
+    def figure(name: str, times: list[float], percent: int, target: float | None = None) -> Figure:
+        value, floor, note = (
+            percentile(times, percent),
+            percentile(samples[BARE], percent),
+            f"{len(times)} samples",
+        )
+        name = f"{name}, p{percent}"
+        return Figure(name, value, "ms", floor, BARE, ratio_at_most=target, note=note, samples=times)
 
-@click.command()
-@click.option("--rounds", default=8, help="Messages for each queue.")
-def main(rounds: int) -> None:
-    with Cluster() as cluster, RabbitMQ() as rabbitmq, Kafka() as kafka:
-        samples = asyncio.run(measure(cluster, rabbitmq, kafka, rounds))
-    floor = statistics.median(samples[BARE])
-    print(f"{'':28}{'samples':>8}{'median':>11}{'p95':>11}{'median / bare':>15}")
-    for label, times in sorted(samples.items()):
-        median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-        print(f"{label:28}{len(times):8}{median * 1000:8.1f} ms{p95 * 1000:8.1f} ms{median / floor:15.2f}")
-
-
-if __name__ == "__main__":
-    main()
+    yield figure(TAPPED, samples[TAPPED], 50, target=2)
+    yield figure(TAPPED, samples[TAPPED], 99)
+    for kind in _KINDS:
+        yield figure(f"{TAPPED}, {kind} queues only", samples[TAPPED, kind], 50)
+    classic, least = percentile(samples[TAPPED, "classic"], 50), percentile(samples[REFLEX], 50)
+    yield Figure(f"{TAPPED}, classic queues only, p50", classic, "ms", least, REFLEX)
+    for source in (PROBED, KAFKA):
+        yield figure(source, samples[source], 50)
+        yield figure(source, samples[source], 99)

@@ -1,21 +1,24 @@
-"""`jobtide plan` as a whole process, beside a process that only parses the dump: `python -m bench.plan`."""
+"""`jobtide plan` as a whole process, beside a process that only parses the dump."""
 
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-import click
 import orjson
 
 from bench.clusters import evenly_filled
+from bench.figures import Figure
+from bench.stand import Stand
 
 _PARSE = "import gc, orjson, sys; gc.disable(); orjson.loads(open(sys.argv[1], 'rb').read())"
+_CLUSTERS = (("", False), (", with anti-affinity", True))
 
 
-def timed(repeats: int, *arguments: str) -> tuple[float, float, bytes]:
+def _timed(*arguments: str, repeats: int) -> tuple[float, float, bytes]:
     """The least wall time and CPU time, and the output."""
     walls_s, cpus_s = [], []
     for _ in range(repeats):
@@ -26,33 +29,28 @@ def timed(repeats: int, *arguments: str) -> tuple[float, float, bytes]:
     return min(walls_s), min(cpus_s), output
 
 
-@click.command()
-@click.option("--nodes", "sizes", multiple=True, default=[100, 1000, 10_000], help="Repeatable.")
-@click.option("--repeats", default=2)
-def main(sizes: list[int], repeats: int) -> None:
-    print(
-        f"{'':15}{'nodes':>7}{'freed':>7}{'wall':>9}{'CPU':>9}{'CPU / parsing':>15}{'CPU / size before':>19}"
-    )
+def _plan(nodes: int, anti_affinity: bool, repeats: int) -> tuple[float, float, float, int]:
+    """Wall time, CPU time, the wall time of parsing alone, and the nodes freed."""
     with tempfile.TemporaryDirectory() as scratch:
         dump = Path(scratch, "dump.json")
-        for label in ("plain", "anti-affinity"):
-            before_s = 0.0
-            for nodes in sizes:
-                items = list(
-                    evenly_filled(nodes, anti_affinity=label != "plain", replicas=min(nodes // 10, 100))
-                )
-                dump.write_bytes(orjson.dumps({"kind": "List", "items": items}))
-                del items
-                floor_s = timed(repeats, "-c", _PARSE, str(dump))[1]
-                wall_s, cpu_s, output = timed(repeats, "-m", "jobtide", "plan", "-f", str(dump), "-o", "json")
-                freed = sum(each["removable"] for each in orjson.loads(output)["nodes"])
-                growth = f"{cpu_s / before_s:.1f}" if before_s else ""
-                print(
-                    f"{label:15}{nodes:7}{freed:7}{wall_s:7.2f} s{cpu_s:7.2f} s"
-                    f"{cpu_s / floor_s:15.1f}{growth:>19}"
-                )
-                before_s = cpu_s
+        items = evenly_filled(nodes, anti_affinity=anti_affinity, replicas=min(nodes // 10, 100))
+        dump.write_bytes(orjson.dumps({"kind": "List", "items": list(items)}))
+        floor_s = _timed("-c", _PARSE, str(dump), repeats=repeats)[0]
+        wall_s, cpu_s, output = _timed(
+            "-m", "jobtide", "plan", "-f", str(dump), "-o", "json", repeats=repeats
+        )
+    return wall_s, cpu_s, floor_s, sum(each["removable"] for each in orjson.loads(output)["nodes"])
 
 
-if __name__ == "__main__":
-    main()
+def measure(stand: Stand) -> Iterator[Figure]:
+    nodes = stand.size(1000, quick=10)
+    for label, anti_affinity in _CLUSTERS[: stand.size(2, quick=1)]:
+        wall_s, _, floor_s, freed = _plan(nodes, anti_affinity, stand.size(2, quick=1))
+        yield Figure(f"{nodes:,} nodes{label}", wall_s, "s", floor_s, "parsing alone", note=f"{freed} freed")
+
+
+def measure_growth(stand: Stand) -> Iterator[Figure]:
+    nodes = stand.size(1000, quick=10)
+    for label, anti_affinity in _CLUSTERS:
+        small_s, large_s = (_plan(each, anti_affinity, 2)[1] for each in (nodes, 10 * nodes))
+        yield Figure(f"CPU time, {10 * nodes:,} nodes{label}", large_s, "s", small_s, f"{nodes:,} nodes")

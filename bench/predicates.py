@@ -1,14 +1,15 @@
-"""What each predicate costs and rejects, and what their order saves: `python -m bench.predicates`."""
+"""What each predicate costs and rejects, and what their order saves."""
 
 import gc
 import math
 import time
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from random import Random
 
-import click
-
 from bench.clusters import mixed
+from bench.figures import Figure
+from bench.stand import Stand
 from jobtide.simulator.agenda import START
 from pipeline.records.nodes.pod import Pod
 from pipeline.store.cluster import Cluster
@@ -17,8 +18,6 @@ from strategies.nodes.model import Model
 from strategies.nodes.planner import plan_now
 from strategies.nodes.predicates import STATIC_ORDER
 from tests.strategies.nodes.rig import assemble
-
-_PODS = 600
 
 
 def after_a_round(cluster: Cluster) -> Model:
@@ -34,22 +33,20 @@ def after_a_round(cluster: Cluster) -> Model:
     return model
 
 
-def cost_per_rejection(model: Model, pods: list[Pod], hosts: list[Host]) -> dict[str, float]:
+def cost_per_rejection(
+    model: Model, pods: list[Pod], hosts: list[Host]
+) -> Generator[Figure, None, dict[str, float]]:
     """Each predicate alone, for the pods that it has something to say about."""
     ranks = {}
-    print(f"{'':20}{'pods':>6}{'check':>10}{'rejects':>9}{'a rejection':>14}")
     for predicate in STATIC_ORDER:
         checks = [check for pod in pods if (check := predicate.prepare(model, pod))]
         started = time.process_time()
         passed = sum(sum(map(check, hosts)) for check in checks)
         spent_ns, made = (time.process_time() - started) * 1e9, len(checks) * len(hosts)
         rank = ranks[predicate.name] = spent_ns / (made - passed) if made > passed else math.inf
-        if made:
-            rejects = 1 - passed / made
-            print(
-                f"{predicate.name:20}{len(checks) / _PODS:6.0%}{spent_ns / made:7.0f} ns"
-                f"{rejects:9.0%}{rank:11.0f} ns"
-            )
+        if made > passed:
+            note = f"a check takes {spent_ns / made / 1000:.1f} µs, and {1 - passed / made:.0%} reject"
+            yield Figure(f"{predicate.name}, for each rejection", rank / 1000, "µs", note=note)
     return ranks
 
 
@@ -75,29 +72,28 @@ def time_round(cluster: Cluster, order: list[str]) -> tuple[float, list[str]]:
     return time.process_time() - started, [name for name, verdict in verdicts.items() if verdict.removable]
 
 
-@click.command()
-@click.option("--nodes", default=1000)
-@click.option("--repeats", default=3)
-def main(nodes: int, repeats: int) -> None:
+def measure(stand: Stand) -> Iterator[Figure]:
     gc.disable()
-    cluster = assemble(mixed(nodes))
+    try:
+        yield from _compare_orders(stand)
+    finally:
+        gc.enable()
+
+
+def _compare_orders(stand: Stand) -> Iterator[Figure]:
+    cluster = assemble(mixed(stand.size(1000, quick=20)))
     model = after_a_round(cluster)
     hosts = [host for host in model.hosts.values() if not host.closed]
-    pods = Random(1).sample([pod for host in hosts for pod in host.pods.values()], _PODS)
-    ranks, static = cost_per_rejection(model, pods, hosts), [each.name for each in STATIC_ORDER]
+    pods = Random(1).sample([pod for host in hosts for pod in host.pods.values()], stand.size(600, quick=50))
+    ranks = yield from cost_per_rejection(model, pods, hosts)
+    static = [each.name for each in STATIC_ORDER]
     orders = {"static": static, "worst": sorted(static, key=lambda name: -ranks[name])}
     checks_s, rounds_s, freed = dict.fromkeys(orders, math.inf), dict.fromkeys(orders, math.inf), {}
-    for _ in range(repeats):
+    for _ in range(3):
         for label, order in orders.items():
             checks_s[label] = min(checks_s[label], time_checks(model, pods, hosts, order))
             took_s, freed[label] = time_round(cluster, order)
             rounds_s[label] = min(rounds_s[label], took_s)
     assert freed["static"] == freed["worst"], "the order changed a verdict"
-    print(f"\n{'':20}{'static':>9}{'worst':>9}{'worst / static':>16}")
-    for label, times_s in (("checks alone", checks_s), ("a whole round", rounds_s)):
-        static_s, worst_s = times_s.values()
-        print(f"{label:20}{static_s:7.2f} s{worst_s:7.2f} s{worst_s / static_s:16.2f}")
-
-
-if __name__ == "__main__":
-    main()
+    for label, times_s in (("each pod against each node", checks_s), ("a whole round", rounds_s)):
+        yield Figure(f"The worst order, {label}", times_s["worst"], "s", times_s["static"], "static order")

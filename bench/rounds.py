@@ -1,25 +1,18 @@
-"""From publish to Job while a round runs on a large cluster, beside the same without scale-down.
-
-`python -m bench.rounds`. Filling a real API server with 40,000 pods takes a few minutes.
-"""
+"""From publish to Job while a round runs on a large cluster, beside the same without scale-down."""
 
 import asyncio
 import random
-import statistics
 from collections import defaultdict
-from functools import partial
-
-import click
-from prometheus_client.parser import text_string_to_metric_families
+from collections.abc import AsyncIterator
 
 from bench.clusters import evenly_filled
-from bench.rig import JOB, Rig, running_rig
+from bench.feeds import rabbit_feed
+from bench.figures import Figure, percentile
+from bench.rig import Rig, running_rig
+from bench.stand import Stand
 from jobtide.simulator.objects import policy
-from tests.e2e.scaled_jobs import rabbit_trigger
-from tests.servers.kubernetes import Cluster
 from tests.servers.objects import Objects
 from tests.servers.queues import Queues
-from tests.servers.rabbitmq import RabbitMQ
 from tests.strategies.nodes.rig import SAFE_TO_EVICT
 
 USUAL, DURING = "no policy", "during a round"
@@ -36,19 +29,16 @@ async def fill(objects: Objects, nodes: int) -> None:
 
 async def running_round(rig: Rig) -> float:
     """Its number, or 0."""
-    families = text_string_to_metric_families((await rig.jobtide.get("/metrics"))[1])
-    values = {sample.name: sample.value for family in families for sample in family.samples}
+    values = await rig.metrics()
     return values["jobtide_rounds_total"] * values["jobtide_round_running"]
 
 
-async def measure(cluster: Cluster, rabbitmq: RabbitMQ, nodes: int, count: int) -> dict[str, list[float]]:
+async def measure(stand: Stand) -> AsyncIterator[Figure]:
+    nodes, count = stand.size(1000, quick=100), stand.size(100, quick=1)
     samples = defaultdict(list)
-    async with Queues(rabbitmq.url) as queues, running_rig(cluster) as rig:
-        objects, queue = Objects(rig.api), await queues.declare(exchange=True)
-        await rig.scaled_jobs.apply(
-            queue.name, JOB, rabbit_trigger(rabbitmq.url, queue), maxReplicaCount=100_000
-        )
-        await rig.scaled_jobs.until_status(queue.name, counting="Exact")
+    async with Queues(stand.rabbitmq.url) as queues, running_rig(stand) as rig:
+        objects, feed = Objects(rig.api), await rabbit_feed(stand, queues, tapped=True)
+        await rig.serve(feed)
         await fill(objects, nodes)
         for label in (USUAL, DURING):
             if label == DURING:
@@ -57,24 +47,10 @@ async def measure(cluster: Cluster, rabbitmq: RabbitMQ, nodes: int, count: int) 
             while len(samples[label]) < count:
                 before = await running_round(rig)
                 await asyncio.sleep(random.uniform(0.1, 0.2))
-                took_s = await rig.time_to_job(queue.name, partial(queues.publish, queue))
+                took_ms = await rig.time_to_job_ms(feed)
                 if label == USUAL or 0 < before == await running_round(rig):
-                    samples[label].append(took_s)
-    return samples
-
-
-@click.command()
-@click.option("--nodes", default=1000)
-@click.option("--samples", "count", default=100)
-def main(nodes: int, count: int) -> None:
-    with Cluster() as cluster, RabbitMQ() as rabbitmq:
-        samples = asyncio.run(measure(cluster, rabbitmq, nodes, count))
-    usual = statistics.median(samples[USUAL])
-    print(f"{'':16}{'median':>11}{'p95':>11}{'median / usual':>16}")
-    for label, times in samples.items():
-        median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-        print(f"{label:16}{median * 1000:8.1f} ms{p95 * 1000:8.1f} ms{median / usual:16.2f}")
-
-
-if __name__ == "__main__":
-    main()
+                    samples[label].append(took_ms)
+    for percent in (50, 95):
+        usual, during = (percentile(samples[label], percent) for label in (USUAL, DURING))
+        name = f"Publish to Job during a round on {nodes:,} nodes, p{percent}"
+        yield Figure(name, during, "ms", usual, USUAL, note=f"{count} samples")

@@ -1,0 +1,74 @@
+"""What ScaledJobs cost while their queues are empty, and whether they still react."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator
+
+from bench.feeds import KAFKA, PROBED, TAPPED, Feed, kafka_feed, rabbit_feed
+from bench.figures import Figure
+from bench.rig import Rig, running_rig, side_by_side
+from bench.stand import Stand
+from tests.servers.kafka_topics import Topics
+from tests.servers.queues import Queues
+
+SOURCES = (TAPPED, PROBED, KAFKA)
+TARGETED_COUNT = 500
+_TARGETS = {"CPU": 3, "memory": 150, "sockets": 30, "reaction": 2}
+_SETTLING_MAX_S = 600
+
+
+async def measure(stand: Stand, count: int = TARGETED_COUNT, sources=SOURCES) -> AsyncIterator[Figure]:
+    count = stand.size(count, quick=3)
+    for source in sources:
+        async with Queues(stand.rabbitmq.url) as queues, Topics(stand.kafka.address) as topics:
+            if source == KAFKA:
+                feeds = await side_by_side(lambda _: kafka_feed(stand, topics), range(count))
+            else:
+                feeds = [await rabbit_feed(stand, queues, tapped=source == TAPPED) for _ in range(count)]
+            async with running_rig(stand) as rig:
+                async for figure in _observe(stand, rig, feeds):
+                    yield figure
+
+
+async def _observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[Figure]:
+    delay_s, window_s = stand.size((8, 20), quick=(0, 0.1))
+    count, source = len(feeds), feeds[0].source
+    targets = _TARGETS if (count, source) == (TARGETED_COUNT, TAPPED) else {}
+
+    def figure(what: str, value: float, unit: str, note: str = "") -> Figure:
+        return Figure(f"{count:,} on {source}: {what}", value, unit, at_most=targets.get(what), note=note)
+
+    await side_by_side(rig.apply, feeds)
+    applied_at = time.monotonic()
+    await asyncio.sleep(delay_s)
+    cpu_percent = await _cpu_percent(rig, window_s)
+    if count > TARGETED_COUNT:  # so many are still being taken in
+        yield figure("CPU at first", cpu_percent, "% of a core")
+        await _until_all_ready(rig, count)
+        yield figure("all Ready", time.monotonic() - applied_at, "s", "at most, after the last was applied")
+        await asyncio.sleep(delay_s)
+        cpu_percent = await _cpu_percent(rig, window_s)
+    usage = rig.usage()
+    yield figure("CPU", cpu_percent, "% of a core")
+    yield figure("memory", usage.rss_mib, "MiB")
+    yield figure("sockets", usage.sockets, "")
+    times_ms = [await rig.time_to_job_ms(feed) for feed in random.sample(feeds, 3)]
+    yield figure("reaction", max(times_ms) / 1000, "s", "the slowest of 3")
+    ready = (await rig.metrics())["jobtide_scaledjob_ready"]
+    assert ready == count, f"only {ready:.0f} of {count} ScaledJobs on {source} are Ready"
+
+
+async def _cpu_percent(rig: Rig, window_s: float) -> float:
+    before, started = rig.usage(), time.monotonic()
+    await asyncio.sleep(window_s)
+    return 100 * (rig.usage().cpu_s - before.cpu_s) / (time.monotonic() - started)
+
+
+async def _until_all_ready(rig: Rig, count: int) -> None:
+    async with asyncio.timeout(_SETTLING_MAX_S):
+        while True:
+            listed = (await rig.api.get(rig.scaled_jobs.path, resourceVersion=0))["items"]
+            if sum(each.get("status", {}).get("waiting") == 0 for each in listed) == count:
+                return
+            await asyncio.sleep(5)

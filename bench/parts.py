@@ -1,0 +1,49 @@
+"""The parts, in the order in which they run: those that need no server first, while none competes."""
+
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from bench import burst, exactness, flood, idle, latency, plan, predicates, rounds, soak, throughput
+from bench.figures import Figure
+from bench.report import Result
+from bench.stand import Stand
+
+
+@dataclass(frozen=True)
+class Part:
+    measure: Callable[[Stand], Iterator[Figure] | AsyncIterator[Figure]]
+    summary: str
+    by_default: bool = False
+
+    async def run(self, stand: Stand, result: Result) -> None:
+        """Fills `result` as it goes, so that a failure keeps the figures before it."""
+        started, figures = time.monotonic(), self.measure(stand)
+        if inspect.isasyncgen(figures):
+            async for figure in figures:
+                result.figures.append(figure)
+        else:
+            result.figures.extend(figures)
+        result.error, result.seconds = None, time.monotonic() - started
+
+
+PARTS = {
+    "engine": Part(
+        throughput.measure_engine, "events a second, with few Jobs and with many", by_default=True
+    ),
+    "replay": Part(throughput.measure_replay, "events a second from a log", by_default=True),
+    "plan": Part(plan.measure, "jobtide plan on 1,000 nodes", by_default=True),
+    "plan-growth": Part(plan.measure_growth, "the same on 10,000"),
+    "predicates": Part(predicates.measure, "what each predicate costs, and what their order saves"),
+    "latency": Part(latency.measure, "from publish to Job, for each source", by_default=True),
+    "burst": Part(burst.measure, "500 messages at once", by_default=True),
+    "flood": Part(flood.measure, "100,000 messages through a tapped exchange", by_default=True),
+    "idle": Part(idle.measure, "500 idle ScaledJobs, for each source", by_default=True),
+    "exactness": Part(exactness.measure, "Jobs for messages, with slow workers"),
+    "soak": Part(soak.measure, "memory, tasks and sockets over 20 minutes"),
+    "idle-5000": Part(partial(idle.measure, count=5000), "5,000 idle ScaledJobs, for each source"),
+    # Last, since it leaves 40,000 pods behind.
+    "rounds": Part(rounds.measure, "publish to Job during a round of scale-down on 1,000 nodes"),
+}
