@@ -64,11 +64,12 @@ class Broker:
             if consumer := consumers.get(tag):
                 consumer.on_copy(size_bytes)
 
-        async with connect(self._endpoint, self._tls, Sieve(on_copy)) as connection:
+        sieve = Sieve(on_copy)
+        async with connect(self._endpoint, self._tls, sieve) as connection:
             assert connection.transport is not None
             log.info("Connected to RabbitMQ at %s", self._endpoint)
             # aio-pika's channels and queues add only a cost to each probe, so the layer below is used.
-            self._link = link = Link(connection.transport.connection, self._budget, consumers)
+            self._link = link = Link(connection.transport.connection, sieve, self._budget, consumers)
             self._problem = None
             for monitor in self.monitors:
                 monitor.connect(link)

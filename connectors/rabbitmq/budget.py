@@ -5,7 +5,7 @@ import time
 
 from connectors.rabbitmq.rates import Bucket
 
-# A probe takes 0.6 to 0.9 ms of a slow core, most of it in aiormq, so this is about a third of one.
+# A probe costs the broker about 0.2 ms, so this is under a tenth of one of its cores.
 REQUESTS_PER_S = 400
 REQUESTS_BURST = 100
 # What idle tapped queues cost together: under 2% of a core, up to the 500 that reach the longest interval.
@@ -25,6 +25,10 @@ class Budget:
     async def spend(self, requests: int) -> None:
         if wait_s := self._requests.add(requests, time.monotonic()):
             await asyncio.sleep(wait_s)
+
+    @property
+    def is_half_spent(self) -> bool:
+        return self._requests.level(time.monotonic()) > REQUESTS_BURST / 2
 
     @property
     def safety_interval_s(self) -> float:

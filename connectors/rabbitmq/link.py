@@ -10,6 +10,7 @@ from aiormq.abc import AbstractConnection
 from connectors.rabbitmq.budget import Budget
 from connectors.rabbitmq.channels import Channels, Lane
 from connectors.rabbitmq.rota import Rota
+from connectors.rabbitmq.sieve import Sieve
 
 # Failing queues and taps have lanes of their own, where they can hang without holding up a reading.
 # Together they stay below 10: with that many frames unsent, aiormq forgets to confirm a channel's close.
@@ -18,6 +19,8 @@ RETRY_LANES = 2
 TAP_LANES = 3
 
 TAP_REMOVAL_TIMEOUT_S = 5.0
+# Idle queues that outrun the budget wait this long, and then go together: waking costs more than a probe.
+IDLE_REST_S = 0.05
 
 
 class Probed(Protocol):
@@ -31,7 +34,10 @@ class Consumer(Protocol):
 
 
 class Link:
-    def __init__(self, connection: AbstractConnection, budget: Budget, consumers: dict[bytes, Consumer]):
+    def __init__(
+        self, connection: AbstractConnection, sieve: Sieve, budget: Budget, consumers: dict[bytes, Consumer]
+    ) -> None:
+        self.sieve = sieve
         self.budget = budget
         self.probes: Rota[Probed] = Rota()
         self.retries: Rota[Probed] = Rota()
@@ -90,6 +96,8 @@ class Link:
         lane = self._new_lane()
         while not self._lost.done():  # aiormq can turn a cancellation into a channel's error
             await (await rota.take()).probe(lane)
+            if self.budget.is_half_spent:  # The other half is kept, so that a bell need not wait for it.
+                await rota.rest(IDLE_REST_S)
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
         # aiormq ends the requests of a dying connection with all sorts of exceptions, cancellation too.

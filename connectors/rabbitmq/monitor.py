@@ -9,12 +9,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from aiormq.abc import AbstractChannel
 
 from connectors.queues import Reporter
 from connectors.rabbitmq import problems
 from connectors.rabbitmq.channels import Lane, RequestFailed
+from connectors.rabbitmq.counts import count
 from connectors.rabbitmq.endpoint import Endpoint
 from connectors.rabbitmq.hearing import Hearing
 from connectors.rabbitmq.link import Link
@@ -104,7 +106,7 @@ class QueueMonitor:
         self._cancel_timer()
         self._is_probing = True
         try:
-            answer = await lane.ask(self._ask)
+            answer = await lane.ask(partial(self._ask, link))
         except RequestFailed as failure:
             if self._link is link:
                 self._hearing.stop()
@@ -118,13 +120,12 @@ class QueueMonitor:
             self._is_probing = False
             self._schedule()
 
-    async def _ask(self, channel: AbstractChannel) -> _Answer:
+    async def _ask(self, link: Link, channel: AbstractChannel) -> _Answer:
         was_demanded, was_bound = self._is_demanded, self._hearing.is_bound
         self._is_demanded = self._is_woken = False
         self._probed_at = time.monotonic()
         self._asked_at = asked_at = max(self._reporter.clock(), math.nextafter(self._asked_at, math.inf))
-        reply = await channel.queue_declare(self._queue, passive=True)
-        return _Answer(asked_at, was_demanded, was_bound, reply.message_count or 0, reply.consumer_count or 0)
+        return _Answer(asked_at, was_demanded, was_bound, *await count(link.sieve, channel, self._queue))
 
     def _take_in(self, answer: _Answer, link: Link) -> None:
         now = time.monotonic()

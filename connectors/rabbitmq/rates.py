@@ -18,6 +18,9 @@ class Bucket:
         self._empty_at = max(self._empty_at, now) + amount / self.rate_per_s
         return max(0.0, self._empty_at - now - self.burst / self.rate_per_s)
 
+    def level(self, now: float) -> float:
+        return max(0.0, self._empty_at - now) * self.rate_per_s
+
 
 def doubling(first_s: float = RETRY_FIRST_S, max_s: float = RETRY_MAX_S) -> Iterator[float]:
     delay_s = first_s

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from contextlib import suppress
 from enum import IntEnum
 from itertools import cycle
 from typing import Generic, TypeVar
@@ -24,6 +25,7 @@ class Rota(Generic[T]):
         self._lines: dict[Urgency, OrderedDict[T, None]] = {urgency: OrderedDict() for urgency in Urgency}
         self._turns = cycle(_TURNS)
         self._waiting = asyncio.Semaphore(0)
+        self._pressed = asyncio.Event()
 
     def add(self, item: T, urgency: Urgency) -> None:
         """An item that already waits keeps its place, unless it has become more urgent."""
@@ -36,6 +38,16 @@ class Rota(Generic[T]):
         else:
             self._waiting.release()
         self._lines[urgency][item] = None
+        if urgency is not Urgency.IDLE:
+            self._pressed.set()
+
+    async def rest(self, seconds: float) -> None:
+        """Wait that long, unless or until an item waits that isn't idle."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not (self._lines[Urgency.NOW] or self._lines[Urgency.ACTIVE]):
+                    self._pressed.clear()
+                    await self._pressed.wait()
 
     async def take(self) -> T:
         await self._waiting.acquire()

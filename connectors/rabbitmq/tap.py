@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,7 @@ from aiormq.abc import AbstractChannel, DeliveredMessage
 
 from connectors.rabbitmq.channels import Lane, RequestFailed
 from connectors.rabbitmq.link import Link
+from connectors.rabbitmq.pace import due_at
 from connectors.rabbitmq.problems import TAP_PREFIX
 from connectors.rabbitmq.rates import doubling
 
@@ -78,7 +80,8 @@ class Tap:
                 self._settle(None)
                 retry_delays = doubling()
                 # A binding vanishes silently with its exchange, and AMQP can't ask whether it is there.
-                rest_s = self._link.budget.rebind_interval_s
+                now = time.monotonic()
+                rest_s = due_at(now, self._link.budget.rebind_interval_s) - now
             with suppress(TimeoutError):
                 async with asyncio.timeout(rest_s):
                     await self._wake.wait()

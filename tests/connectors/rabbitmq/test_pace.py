@@ -1,5 +1,6 @@
 """The rules of who is read when, without a broker or a clock."""
 
+import asyncio
 from collections import Counter
 from itertools import islice
 
@@ -76,6 +77,20 @@ async def test_a_waiting_queue_moves_up_when_it_rings_and_waits_only_once():
     rota.add("a", Urgency.IDLE)
     rota.add("d", Urgency.IDLE)
     assert [await rota.take() for _ in range(4)] == list("cabd")
+
+
+@pytest.mark.parametrize("urgency", [Urgency.ACTIVE, Urgency.NOW])
+async def test_only_idle_queues_wait_out_a_rest(urgency):
+    rota = Rota()
+    resting = asyncio.create_task(rota.rest(3600))
+    rota.add("idle", Urgency.IDLE)
+    await asyncio.sleep(0)
+    assert not resting.done()
+    rota.add("rung", urgency)
+    await resting
+    await rota.rest(3600)
+    assert await rota.take() == "rung"
+    await rota.rest(0)
 
 
 def test_a_rise_may_come_before_its_bell():

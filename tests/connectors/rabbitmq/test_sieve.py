@@ -1,3 +1,5 @@
+import asyncio
+
 import aiormq
 import pytest
 from pamqp.body import ContentBody
@@ -6,6 +8,8 @@ from pamqp.frame import marshal
 from pamqp.header import ContentHeader
 from pamqp.heartbeat import Heartbeat
 
+from connectors.rabbitmq import sieve as sieve_module
+from connectors.rabbitmq.counts import passive_declare
 from connectors.rabbitmq.sieve import Sieve
 
 REPLY = marshal(Queue.DeclareOk("work", 3, 0), 2)
@@ -37,3 +41,28 @@ async def test_what_is_not_a_frame_is_refused_rather_than_buffered(stream):
     sieve.feed_data(stream)
     with pytest.raises(aiormq.ProtocolSyntaxError):
         await sieve.read()
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 7, 10_000])
+async def test_an_awaited_count_is_taken_out_for_its_own_channel_only(chunk_bytes):
+    stream = REPLY + marshal(Queue.DeclareOk("other", 70_000, 2), 300) + HEARTBEAT
+    sieve = Sieve(lambda *copy: None)
+    reply = sieve.awaited_counts[300] = asyncio.get_running_loop().create_future()
+    for start in range(0, len(stream), chunk_bytes):
+        sieve.feed_data(stream[start : start + chunk_bytes])
+    sieve.feed_eof()
+    assert (reply.result(), await sieve.read()) == ((70_000, 2), REPLY + HEARTBEAT)
+
+
+async def test_the_library_hears_of_a_broker_that_sends_only_what_is_taken_out(monkeypatch):
+    monkeypatch.setattr(sieve_module, "SIGN_OF_LIFE_S", -1)
+    sieve = Sieve(lambda *copy: None)
+    sieve.awaited_counts[2] = asyncio.get_running_loop().create_future()
+    sieve.feed_data(delivery("a") + REPLY)
+    sieve.feed_eof()
+    assert await sieve.read() == HEARTBEAT + HEARTBEAT
+
+
+@pytest.mark.parametrize("name", ["work", "bücher/π", "x" * 255])
+def test_a_passive_declare_is_what_the_library_would_send(name):
+    assert passive_declare(300, name) == marshal(Queue.Declare(queue=name, passive=True), 300)
