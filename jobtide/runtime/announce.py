@@ -1,5 +1,6 @@
 """Telling people of decisions and of changes in readiness, in the log and as Kubernetes Events."""
 
+import asyncio
 import logging
 
 from connectors.kubernetes.recorder import EventRecorder
@@ -49,6 +50,7 @@ def summarize(decision: Decision) -> str:
 class Announcer:
     def __init__(self, recorder: EventRecorder | None) -> None:
         self._recorder = recorder
+        self._loop = asyncio.get_running_loop()
         self._uids: dict[tuple[str, bool], str] = {}  # by `_key`
         self._records: dict[str, ScaledJobRecord] = {}
         self._readiness: dict[str, str] = {}  # the reason last announced, by UID
@@ -62,7 +64,8 @@ class Announcer:
                 self._uids.pop(_key(record), None)
             self._readiness.pop(event.uid, None)
         for decision in output.decisions:
-            self._announce(decision)
+            # A create leaves two turns of the loop from now, and needn't wait for its log line.
+            self._loop.call_soon(self._loop.call_soon, self._announce, decision)
         for command in output.commands:
             if isinstance(command, WriteStatus):
                 self._note_readiness(command)
