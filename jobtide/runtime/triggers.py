@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from pipeline.specs.trigger import TriggerSettings
 RETRY_S = 2.0  # between reads of a failing trigger's Secrets
 REFRESH_S = 10.0  # and of a healthy one's, unless there are so many that
 REFRESHES_PER_S = 10  # this rate would be passed
+_BATCH_S = 0.5  # refreshes end together, since waking the process costs more than one from the cache
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +66,13 @@ def _mentioning(missing: Problem, event: Event) -> Event:
     return replace(event, warning=event.warning or missing) if isinstance(event, QueueRead) else event
 
 
+def _has_references(blueprint: TriggerBlueprint) -> bool:
+    """Whether its parameters can change without an edit."""
+    trigger = blueprint.trigger
+    references = trigger.secret_target_ref or trigger.config_map_target_ref or trigger.authentication_ref
+    return bool(references) or any(key.endswith("FromEnv") for key in trigger.keys)
+
+
 class _Keeper:
     def __init__(self, connector: QueueConnector, resolver: ParameterResolver, outlet: Reporter) -> None:
         self._connector, self._resolver, self._emit = connector, resolver, outlet.emit
@@ -107,8 +116,10 @@ class _Keeper:
             refresh_s = max(REFRESH_S, self._resolver.objects_count / REFRESHES_PER_S)
             if not self._problem:
                 self._failed.clear()
+                wait_s = refresh_s - (time.monotonic() + refresh_s) % _BATCH_S
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._failed.wait(), refresh_s)
+                    async with asyncio.timeout(wait_s if _has_references(trigger) else None):
+                        await self._failed.wait()
             if self._problem:
                 await asyncio.sleep(RETRY_S)
             max_age_s = (RETRY_S if self._problem else refresh_s) / 2
