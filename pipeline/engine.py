@@ -6,10 +6,11 @@ from pipeline.decisions import Mode
 from pipeline.events import Event
 from pipeline.events.process import Tick
 from pipeline.node_stage import NodeStage, NodeTurn
+from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.stage import OUTLIVES, Output, Stage, Turn
-from pipeline.store.reduce import reduce
+from pipeline.store.reduce import REDUCERS
 from pipeline.store.store import Store
-from pipeline.store.touch import Touch
+from pipeline.store.touch import Touch, Touched
 
 
 class Engine:
@@ -27,6 +28,8 @@ class Engine:
         self._outliving = tuple(stage for stage in stages if hasattr(stage, OUTLIVES))
         self._node_stages = tuple(node_stages)
         self._mode: Mode = mode
+        # For each ScaledJob, the stages that don't rest, and the record for which that holds.
+        self._awake: dict[str, tuple[ScaledJobRecord, tuple[Stage, ...]]] = {}
 
     @property
     def next_wake(self) -> float | None:
@@ -37,22 +40,28 @@ class Engine:
         return nodes if jobs is None else min(jobs, nodes)
 
     def step(self, event: Event) -> Output:
-        store = self.store
-        store.now = max(store.now, event.time)
-        touched = reduce(store, event)
-        output = Output()
+        store, kind = self.store, type(event)
+        if event.time > store.now:
+            store.now = event.time
+        touched = REDUCERS[kind](store, event)
+        output = Output([], [])
         if store.unlisted:
             return output  # half a picture would double Jobs
-        for time, uid in store.timers.pop_due(store.now):
-            state = store.scaled_jobs.get(uid)
-            if state and state.wake_at == time:
-                state.wake_at = None
-                touched.setdefault(uid, Touch())
-        for uid, touch in touched.items():
-            self._take_turn(uid, touch, output)
-        if type(event) is Tick:  # so that no Job's command ever waits for a slice of a round
+        timers = store.timers.heap
+        if timers and timers[0][0] <= store.now:
+            self._wake(touched)
+        for uid in touched:
+            self._take_turn(uid, touched[uid], output)
+        if kind is Tick:  # so that no Job's command ever waits for a slice of a round
             self._take_node_turn(output)
         return output
+
+    def _wake(self, touched: Touched) -> None:
+        for time, uid in self.store.timers.pop_due(self.store.now):
+            state = self.store.scaled_jobs.get(uid)
+            if state and state.wake_at == time:
+                state.wake_at = None
+                touched.setdefault(uid, ([], None))
 
     def _take_node_turn(self, output: Output) -> None:
         turn = NodeTurn(self.store, self._mode, output)
@@ -60,17 +69,21 @@ class Engine:
             stage(turn)
 
     def _take_turn(self, uid: str, touch: Touch, output: Output) -> None:
-        state = self.store.scaled_jobs.get(uid)
-        if state is None:
-            return
-        record, stages = state.record, self._stages
-        if record is None:
-            record, stages = state.dispatch.stand_in if state.dispatch else None, self._outliving
-            if record is None:
+        store = self.store
+        state = store.scaled_jobs.get(uid)
+        if state is None or (record := state.record) is None:
+            self._awake.pop(uid, None)
+            if state is None or state.dispatch is None or (record := state.dispatch.stand_in) is None:
                 return
-        turn = Turn(self.store, state, record, touch, self._mode, output)
+            stages = self._outliving
+        else:
+            awake = self._awake.get(uid)
+            stages = awake[1] if awake and awake[0] is record else self._stages
+        turn = Turn(store, state, record, touch, self._mode, output)
         for stage in stages:
             stage(turn)
-        if turn.wake is not None and (state.wake_at is None or turn.wake < state.wake_at):
-            state.wake_at = turn.wake
-            self.store.timers.add(turn.wake, uid)
+        if turn.resting and state.record:
+            self._awake[uid] = record, tuple(stage for stage in stages if stage not in turn.resting)
+        wake = turn.wake
+        if wake is not None and (state.wake_at is None or wake < state.wake_at):
+            store.wake(uid, wake)

@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from pipeline.commands import Command
 from pipeline.decisions import Decision, Mode
-from pipeline.events.process import CommandEnded
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.specs.keda import KEDA_GROUP
@@ -44,7 +43,8 @@ class Turn:
     """One ScaledJob's pass through the stages, after an event touched it or its timer came."""
 
     __slots__ = (
-        "_mode", "_output", "changes", "now", "outcome", "plan", "record", "rules", "state", "store", "wake",
+        "_mode", "_output", "changes", "now", "outcome", "plan", "record", "resting", "rules", "state",
+        "store", "wake",
     )  # fmt: skip
 
     def __init__(
@@ -61,10 +61,10 @@ class Turn:
         self.record = record
         self.rules = record.rules
         self.now = store.now
-        self.changes = touch.changes
-        self.outcome: tuple[Sent, CommandEnded] | None = touch.outcome
+        self.changes, self.outcome = touch
         self.plan: Plan | None = None  # None while there is nothing new to decide on
         self.wake: float | None = None
+        self.resting: tuple[Stage, ...] = ()
         self._mode = mode
         self._output = output
 
@@ -115,6 +115,10 @@ class Turn:
         if self.wake is None or time < self.wake:
             self.wake = time
         return False
+
+    def rest(self, stage: "Stage") -> None:
+        """The stage has nothing to do for this `record`, so it needn't be run until there is another."""
+        self.resting += (stage,)
 
     def command_id(self) -> int:
         self.store.commands += 1

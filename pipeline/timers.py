@@ -1,12 +1,13 @@
 """Wake-ups that stages have asked for."""
 
 import heapq
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
 class Timers:
-    """Nothing is ever cancelled: a stage that is woken for no reason finds nothing to do."""
+    """One that is overtaken by an earlier one stays, and wakes nobody, until the next `reset`."""
 
     heap: list[tuple[float, str]] = field(default_factory=list)
 
@@ -16,6 +17,9 @@ class Timers:
 
     def add(self, time: float, subject: str) -> None:
         heapq.heappush(self.heap, (time, subject))
+
+    def reset(self, timers: Iterable[tuple[float, str]]) -> None:
+        self.heap = sorted(timers)
 
     def pop_due(self, now: float) -> list[tuple[float, str]]:
         due = []

@@ -43,6 +43,10 @@ class Reading:
         """To the ledger it is a queue in which nothing ever arrives."""
         return cls(asked_at, ready=0, arrivals=0, gap_s=gap_s, level=level)
 
+    def repeats(self, other: "Reading | None") -> bool:
+        """The same as `==`, and quicker where they differ."""
+        return other is not None and self.asked_at == other.asked_at and self == other
+
 
 @dataclass(frozen=True, slots=True)
 class QueueRead:

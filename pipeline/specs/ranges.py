@@ -1,7 +1,7 @@
 """Sets of whole numbers as text: `3-5,9`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def format_ranges(numbers: Iterable[int]) -> str:
@@ -12,6 +12,12 @@ def format_ranges(numbers: Iterable[int]) -> str:
         else:
             ranges.append([number, number])
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in ranges)
+
+
+def format_edges(edges: Sequence[int]) -> str:
+    """From each range's first number, and the one after its last."""
+    ranges = zip(edges[::2], edges[1::2], strict=True)
+    return ",".join([str(low) if low + 1 == end else f"{low}-{end - 1}" for low, end in ranges])
 
 
 def parse_ranges(text: str) -> tuple[tuple[int, int], ...]:

@@ -27,8 +27,10 @@ class Custody(StrEnum):
     RELEASED = "released"
 
 
-PENDING = (Phase.PODLESS, Phase.UNSCHEDULED, Phase.STARTING)
-FINISHED = (Phase.COMPLETE, Phase.FAILED)
+# Python 3.11 takes several times as long to find a member on its class, and a turn needs a dozen.
+PODLESS, UNSCHEDULED, STARTING, RUNNING, ENDING, COMPLETE, FAILED = Phase
+PENDING = (PODLESS, UNSCHEDULED, STARTING)
+FINISHED = (COMPLETE, FAILED)
 
 
 @dataclass(slots=True)
@@ -39,7 +41,7 @@ class JobState:
     decision: str = ""  # the id of the decision that made it, if this process did
     record: JobRecord | None = None  # None until the watch shows it
     pods: dict[str, PodRecord] = field(default_factory=dict)
-    phase: Phase = Phase.PODLESS
+    phase: Phase = PODLESS
     started_at: float | None = None  # of the latest attempt
     lost_attempt_at: float = 0.0  # a claim from before this was an earlier worker's
     succeeded: bool = False  # one of its pods has
@@ -60,21 +62,21 @@ class JobState:
         return self.deleted or bool(record and (record.ended or record.deleting or record.failure))
 
     def observed_phase(self) -> Phase:
-        if self.phase in FINISHED:
+        if self.phase is COMPLETE or self.phase is FAILED:
             return self.phase  # a late event can't bring it back
         record = self.record
         if record and record.ended:
-            return Phase.COMPLETE if record.ended == "Complete" else Phase.FAILED
+            return COMPLETE if record.ended == "Complete" else FAILED
         if self.deleted or (record and (record.deleting or record.failure)):
-            return Phase.ENDING
-        phase = Phase.ENDING if self.succeeded else Phase.PODLESS
+            return ENDING
+        phase = ENDING if self.succeeded else PODLESS
         for pod in self.pods.values():
             if pod.deleting or pod.phase in ("Succeeded", "Failed"):
                 continue
             if pod.phase != "Pending" and not pod.crashed:
-                return Phase.RUNNING
-            if phase is not Phase.STARTING:
-                phase = Phase.STARTING if pod.node else Phase.UNSCHEDULED
+                return RUNNING
+            if phase is not STARTING:
+                phase = STARTING if pod.node else UNSCHEDULED
         return phase
 
 

@@ -22,6 +22,15 @@ class Entry:
 
 
 @dataclass(slots=True)
+class Unclaimed:
+    """See `strategies.jobs.unclaimed`."""
+
+    jobs: dict[str, None] = field(default_factory=dict)
+    edges: list[int] = field(default_factory=list)  # of their numbers: each range's first, and its last + 1
+    changed: dict[str, None] = field(default_factory=dict)  # whose room has been set since
+
+
+@dataclass(slots=True)
 class Ledger:
     capacity: int = 0  # what amounts are measured in; 0 until the books are opened
     by_seat: bool = False  # they are kept for each seat of a Job, and not for the Job
@@ -47,8 +56,11 @@ class Ledger:
     reports_seen: bool = False  # some worker has reported its claim
     claimed_when: str = ""  # the condition that running pods have been checked for
     signalling: list[str] = field(default_factory=list)  # the latest templates whose pods have shown it
+    unclaimed: Unclaimed | None = None  # once a status has needed it
 
     def set_room(self, job: str, room: int) -> None:
+        if self.unclaimed:
+            self.unclaimed.changed[job] = None
         self.room_total += room - self.room.get(job, 0)
         if room:
             self.room[job] = room
@@ -57,7 +69,8 @@ class Ledger:
             self.open.pop(job, None)
 
     def forget(self, job: str) -> None:
-        self.set_room(job, 0)
+        if job in self.room:
+            self.set_room(job, 0)
         self.guessed.pop(job, None)
         self.retrying.pop(job, None)
         if self.stopwatch and self.stopwatch[0] == job:

@@ -21,16 +21,12 @@ from pipeline.store.dispatching import Dispatching, Held
 from pipeline.store.reduce_nodes import NODE_REDUCERS
 from pipeline.store.scaled_job import ScaledJobState
 from pipeline.store.store import Store
-from pipeline.store.touch import Touch, Touched
+from pipeline.store.touch import Touched
 from pipeline.store.trigger import TriggerState
 
 
-def reduce(store: Store, event: Event) -> Touched:
-    return _REDUCERS[type(event)](store, event)
-
-
 def _everything(store: Store) -> Touched:
-    return {uid: Touch() for uid in store.scaled_jobs}
+    return {uid: ([], None) for uid in store.scaled_jobs}
 
 
 def _listed(store: Store, event: Listed) -> Touched:
@@ -60,9 +56,10 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
         trigger.key: state.triggers.get(trigger.key) or TriggerState() for trigger in record.rules.triggers
     }
     reports.listen(store, before, record)
+    state.sum_up_readings()
     if record.rules.strategy == "dispatch" and state.dispatch is None:
         state.dispatch = Dispatching()
-    return {record.uid: Touch()}
+    return {record.uid: ([], None)}
 
 
 def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
@@ -78,10 +75,9 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
                 job.seats = ()
                 blank.add_job(job)
         state.record = None
+        state.sum_up_readings()
         store.drop_if_unused(event.uid)
-        if state.dispatch:
-            return {event.uid: Touch()}
-    return {}
+    return {event.uid: ([], None)}
 
 
 def _trigger(store: Store, event: QueueRead | QueueFailed, as_of: float) -> TriggerState | None:
@@ -95,10 +91,11 @@ def _trigger(store: Store, event: QueueRead | QueueFailed, as_of: float) -> Trig
 
 def _queue_read(store: Store, event: QueueRead) -> Touched:
     trigger = _trigger(store, event, event.reading.asked_at)
-    if trigger is None or trigger.reading == event.reading:
+    if trigger is None or event.reading.repeats(trigger.reading):
         return {}
     trigger.reading, trigger.problem, trigger.warning = event.reading, None, event.warning
-    return {event.scaled_job: Touch()}
+    store.scaled_jobs[event.scaled_job].sum_up_readings()
+    return {event.scaled_job: ([], None)}
 
 
 def _queue_failed(store: Store, event: QueueFailed) -> Touched:
@@ -106,7 +103,8 @@ def _queue_failed(store: Store, event: QueueFailed) -> Touched:
     if trigger is None:
         return {}
     trigger.reading, trigger.problem, trigger.warning = None, event.problem, None
-    return {event.scaled_job: Touch()}
+    store.scaled_jobs[event.scaled_job].sum_up_readings()
+    return {event.scaled_job: ([], None)}
 
 
 def _messages_taken(store: Store, event: MessagesTaken) -> Touched:
@@ -126,7 +124,7 @@ def _command_ended(store: Store, event: CommandEnded) -> Touched:
     assert state
     if sent.kind == "create" and (job := state.jobs.get(sent.job)) and job.record:
         return {}  # the watch was quicker, and it knows best
-    return {event.scaled_job: Touch(outcome=(sent, event))}
+    return {event.scaled_job: ([], (sent, event))}
 
 
 def _scale_down(store: Store, event: Event) -> Touched:
@@ -134,7 +132,7 @@ def _scale_down(store: Store, event: Event) -> Touched:
     return {}
 
 
-_REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
+REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
     **dict.fromkeys(NODE_REDUCERS, _scale_down),
     Listed: _listed,
     ScaledJobChanged: _scaled_job_changed,

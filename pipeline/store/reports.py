@@ -10,7 +10,7 @@ from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.records.workload import PodRecord
 from pipeline.store.job import JobChange
 from pipeline.store.store import Store
-from pipeline.store.touch import Touch, Touched
+from pipeline.store.touch import Touched
 from pipeline.store.workloads import find_job, pod_changed
 
 UNMATCHED_MAX = 10_000  # of each kind, kept for a ScaledJob or Job that may yet be seen; the oldest go
@@ -47,22 +47,24 @@ def _reported_queues(record: ScaledJobRecord | None) -> list[str]:
 
 
 def _tell(store: Store, uid: str, key: str) -> None:
-    state, reading = store.scaled_jobs[uid], store.depths.get(key)
+    state = store.scaled_jobs[uid]
     assert state.record
+    reading, name = store.depths.get(key), key.partition("/")[2]
     for record in state.record.rules.triggers:
-        if record.reported and key == f"{state.record.namespace}/{record.queue}":
+        if record.reported and record.queue == name:
             trigger = state.triggers[record.key]
             trigger.problem = store.reports_problem
             if reading and reading.asked_at >= trigger.heard_at:
                 trigger.reading, trigger.heard_at = reading, reading.asked_at
+    state.sum_up_readings()
 
 
 def _tell_all(store: Store, keys: list[str]) -> Touched:
-    touched = {}
+    touched: Touched = {}
     for key in keys:
         for uid in store.listeners.get(key, ()):
             _tell(store, uid, key)
-            touched[uid] = Touch()
+            touched[uid] = ([], None)
     return touched
 
 
@@ -119,4 +121,4 @@ def claim_reported(store: Store, event: ClaimReported) -> Touched:
     if job.claim_reported or event.as_of < job.lost_attempt_at:
         return {}
     job.claim_reported = True
-    return {owner: Touch([JobChange(job, job.phase, claimed=True)])}
+    return {owner: ([JobChange(job, job.phase, claimed=True)], None)}

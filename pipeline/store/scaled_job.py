@@ -8,9 +8,12 @@ from pipeline.decisions import Decision
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.store.dispatching import Dispatching
-from pipeline.store.job import PENDING, JobChange, JobState, Phase
+from pipeline.store.history import History
+from pipeline.store.job import ENDING, FINISHED, PENDING, PODLESS, RUNNING, JobChange, JobState, Phase
 from pipeline.store.ledger import Ledger
 from pipeline.store.trigger import TriggerState
+
+_NEVER, _ALWAYS = -1.0, 1e300  # JSON has no infinity
 
 
 @dataclass(slots=True)
@@ -183,18 +186,50 @@ class ScaledJobState:
     shadow: Shadow = field(default_factory=Shadow)
     handover_at: float | None = None  # from KEDA
 
-    @property
-    def pending(self) -> int:
-        return self.unfinished - self.count(Phase.RUNNING) - self.count(Phase.ENDING)
+    # These follow from the rest, and are kept up to date so that no turn has to work them out.
+    pending: int = 0
+    staying: int = 0  # Jobs that are pending or running
+    pending_dispatched: dict[str, None] = field(default_factory=dict)
+    history: dict[Phase, History] = field(default_factory=dict)
+    waiting: int | None = None  # messages in the queues that can be read; None if none can
+    demand: int | None = None  # the room that they would fill; None on an unknown or reported depth
+    active_demands: list[int] = field(default_factory=list)  # the same, of each queue above its activation
+    read_at: float = 0.0  # each queue that can be asked for a live reading has one this new, or has failed
+    stale: bool = False  # some reading is
 
-    @property
-    def waiting(self) -> int | None:
-        """Messages in the queues that can be read; None if none can."""
-        waiting = None
-        for trigger in self.triggers.values():
-            if trigger.reading and not trigger.reading.level:
-                waiting = trigger.reading.ready + (waiting or 0)
-        return waiting
+    def __post_init__(self) -> None:
+        """An earlier release's snapshot has none of those."""
+        self._count_staying()
+        self.history = {phase: History() for phase in FINISHED}
+        for job in self.jobs.values():
+            self._file(job)
+        self.sum_up_readings()
+
+    def sum_up_readings(self) -> None:
+        """To be called when the record or a trigger's reading or problem has changed."""
+        waiting: int | None = None
+        demand, known, active, read_at, stale = 0, True, [], _ALWAYS, False
+        for record in self.record.rules.triggers if self.record else ():
+            trigger = self.triggers[record.key]
+            reading = trigger.reading
+            if reading is None:
+                known = False
+                if not (record.reported or trigger.problem):
+                    read_at = _NEVER
+                continue
+            if not reading.level:
+                waiting = reading.ready + (waiting or 0)
+            demand += reading.ready * record.weight
+            if reading.ready > record.activation:
+                active.append(reading.ready * record.weight)
+            if record.reported:
+                known = False
+            elif reading.stale:
+                stale = True
+            elif reading.asked_at < read_at:
+                read_at = reading.asked_at
+        self.waiting, self.demand, self.active_demands = waiting, demand if known else None, active
+        self.read_at, self.stale = read_at, stale
 
     @property
     def problem(self) -> Problem | None:
@@ -226,12 +261,12 @@ class ScaledJobState:
     def staying_workers(self) -> int:
         """Those that are pending or running."""
         if self.ledger.by_seat:
-            return sum(self.seats[phase] for phase in (*PENDING, Phase.RUNNING))
-        return self.unfinished - self.count(Phase.ENDING)
+            return sum(self.seats[phase] for phase in (*PENDING, RUNNING))
+        return self.staying
 
     def add_seats(self, job: JobState, count: int) -> None:
         job.seats = tuple(JobState(f"{job.name}/{i}", job.known_since, job.template) for i in range(count))
-        self.seats[Phase.PODLESS] += len(job.seats)
+        self.seats[PODLESS] += len(job.seats)
 
     def remove_seats(self, job: JobState) -> None:
         for seat in job.seats:
@@ -241,36 +276,66 @@ class ScaledJobState:
 
     def add_job(self, job: JobState) -> None:
         self.jobs[job.name] = job
-        self._index(job, 1)
+        self.by_phase[job.phase][job.name] = None
+        if job.phase not in FINISHED:
+            self._count_unfinished(job.template, 1)
+            self._count_staying()
+        if job.record:
+            self._file(job)
 
     def remove_job(self, job: JobState) -> None:
         del self.jobs[job.name]
-        self._index(job, -1)
+        del self.by_phase[job.phase][job.name]
+        if job.phase in FINISHED:
+            self.history[job.phase].remove(job.name)
+        else:
+            self._count_unfinished(job.template, -1)
+            self._count_staying()
+            self.pending_dispatched.pop(job.name, None)
         self.ledger.forget(job.name)
         if job.seats:
             self.remove_seats(job)
         self.creation.unsettled.pop(job.name, None)
         self.creation.resend.pop(job.name, None)
+        self.shadow.unmatched.pop(job.name, None)
 
-    def refresh_job(self, job: JobState, now: float, *, restarted: bool = False) -> JobChange:
+    def refresh_job(self, job: JobState, now: float, restarted: bool = False) -> JobChange:
         """Bring the counters in line with the Job's record and pods."""
         before, phase = job.phase, job.observed_phase()
         template = job.record.template if job.record else job.template
         if phase is not before or template != job.template:
-            self._index(job, -1)
+            del self.by_phase[before][job.name]
+            self.by_phase[phase][job.name] = None
+            if before not in FINISHED and (phase in FINISHED or template != job.template):
+                self._count_unfinished(job.template, -1)
+                if phase not in FINISHED:
+                    self._count_unfinished(template, 1)
             job.phase, job.template = phase, template
-            self._index(job, 1)
-        if phase is Phase.RUNNING and (restarted or before is not Phase.RUNNING):
+            self._count_staying()
+        if self.dispatch or phase in FINISHED:
+            self._file(job)
+        if phase is RUNNING and (restarted or before is not RUNNING):
             job.started_at = now
         return JobChange(job, before, restarted)
 
-    def _index(self, job: JobState, step: int) -> None:
-        if step > 0:
-            self.by_phase[job.phase][job.name] = None
-        else:
-            del self.by_phase[job.phase][job.name]
-        if job.phase is not Phase.COMPLETE and job.phase is not Phase.FAILED:
-            self.unfinished += step
-            count = self.unfinished_by_template.pop(job.template, 0) + step
-            if count:
-                self.unfinished_by_template[job.template] = count
+    def dismiss(self, job: JobState, dismissed: bool = True) -> None:
+        job.dismissed = dismissed
+        self._file(job)
+
+    def _file(self, job: JobState) -> None:
+        if job.phase in FINISHED:
+            self.history[job.phase].file(job)
+        if self.dispatch:
+            if job.phase in PENDING and job.record and job.record.dispatched_by:
+                self.pending_dispatched[job.name] = None
+            else:
+                self.pending_dispatched.pop(job.name, None)
+
+    def _count_unfinished(self, template: str, step: int) -> None:
+        self.unfinished += step
+        if count := self.unfinished_by_template.pop(template, 0) + step:
+            self.unfinished_by_template[template] = count
+
+    def _count_staying(self) -> None:
+        self.staying = self.unfinished - len(self.by_phase[ENDING])
+        self.pending = self.staying - len(self.by_phase[RUNNING])

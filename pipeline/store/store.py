@@ -11,6 +11,8 @@ from pipeline.store.scale_down import ScaleDown
 from pipeline.store.scaled_job import ScaledJobState
 from pipeline.timers import Timers
 
+_SPARE_TIMERS = 100
+
 
 @dataclass(slots=True)
 class Store:
@@ -36,6 +38,15 @@ class Store:
 
     def state_of(self, uid: str) -> ScaledJobState:
         return self.scaled_jobs.get(uid) or self.scaled_jobs.setdefault(uid, ScaledJobState())
+
+    def wake(self, uid: str, time: float) -> None:
+        """Give the ScaledJob a turn at that time, instead of a later one."""
+        self.scaled_jobs[uid].wake_at = time
+        self.timers.add(time, uid)
+        # A long `claimTimeout` would leave an overtaken timer behind every second, for all that time.
+        if len(self.timers.heap) > 2 * len(self.scaled_jobs) + _SPARE_TIMERS:
+            states = self.scaled_jobs.items()
+            self.timers.reset((each.wake_at, uid) for uid, each in states if each.wake_at is not None)
 
     def add_job(self, owner: str, namespace: str, job: JobState) -> None:
         self.owners[f"{namespace}/{job.name}"] = owner

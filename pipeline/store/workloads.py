@@ -6,7 +6,7 @@ from pipeline.records.workload import PodRecord
 from pipeline.store.dispatching import Dispatching
 from pipeline.store.job import FINISHED, JobState
 from pipeline.store.store import Store
-from pipeline.store.touch import Touch, Touched
+from pipeline.store.touch import Touched
 
 _ENDED = ("Succeeded", "Failed")
 
@@ -34,10 +34,11 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
             books.stand_in = ScaledJobRecord(record.namespace, record.dispatched_by, record.scaled_job)
     job.record = record
     store.job_names[record.uid] = record.name
-    state.settle_create(job.name)
+    if job.name in state.creation.unsettled:
+        state.settle_create(job.name)
     state.creation.resend.pop(job.name, None)
-    strays = store.strays.pop(f"{record.namespace}/{record.name}", {})
-    for pod in strays.values():
+    strays = store.strays.pop(f"{record.namespace}/{record.name}", None) if store.strays else None
+    for pod in strays.values() if strays else ():
         if pod.job_uid in ("", record.uid):
             _attach(job, pod)
     change = state.refresh_job(job, store.now)
@@ -45,7 +46,7 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if store.early_claims and store.early_claims.pop(f"{record.namespace}/{record.uid}", False):
         change.claimed = job.claim_reported = True
     if matters or change.claimed or job.phase is not change.before or record.failure or strays:
-        return {record.scaled_job: Touch([change])}
+        return {record.scaled_job: ([change], None)}
     return {}
 
 
@@ -59,7 +60,7 @@ def job_deleted(store: Store, event: JobDeleted) -> Touched:
     job.record, job.deleted = record, True
     change = state.refresh_job(job, store.now)
     store.remove_job(record.scaled_job, record.namespace, job)
-    return {} if change.before in FINISHED and not state.dispatch else {record.scaled_job: Touch([change])}
+    return {} if change.before in FINISHED and not state.dispatch else {record.scaled_job: ([change], None)}
 
 
 def find_job(store: Store, pod: PodRecord) -> tuple[str, JobState] | None:
@@ -108,7 +109,7 @@ def pod_changed(store: Store, event: PodChanged) -> Touched:
         return {}
     owner, job = found
     restarted = _attach(job, pod)
-    return {owner: Touch([store.scaled_jobs[owner].refresh_job(job, store.now, restarted=restarted)])}
+    return {owner: ([store.scaled_jobs[owner].refresh_job(job, store.now, restarted)], None)}
 
 
 def pod_deleted(store: Store, event: PodDeleted) -> Touched:
@@ -125,4 +126,4 @@ def pod_deleted(store: Store, event: PodDeleted) -> Touched:
     _attach(job, pod)
     if job.pods.pop(pod.uid).phase not in _ENDED and _was_healthy(pod):
         job.disrupted = True
-    return {owner: Touch([store.scaled_jobs[owner].refresh_job(job, store.now)])}
+    return {owner: ([store.scaled_jobs[owner].refresh_job(job, store.now)], None)}

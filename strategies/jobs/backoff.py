@@ -6,7 +6,7 @@ holds every place there is. A Job that found no work keeps only its place in the
 """
 
 from pipeline.stage import Turn
-from pipeline.store.job import Phase
+from pipeline.store.job import RUNNING
 from pipeline.store.scaled_job import Backoff, Round
 
 FIRST_DELAY_S = 1.0
@@ -44,10 +44,13 @@ def _join(round: Round, now: float, since: float) -> None:
 
 
 def back_off(turn: Turn) -> None:
+    backoff = turn.state.backoff
+    if not (backoff.failures.number or backoff.idle_exits.number):
+        return
     state, rules, plan = turn.state, turn.rules, turn.plan
-    backoff = state.backoff
     failures, idle_exits = backoff.failures, backoff.idle_exits
-    if not (failures.number or idle_exits.number) or rules.strategy != "exact":
+    if rules.strategy != "exact":
+        turn.rest(back_off)
         return
     if state.template_since == turn.now:
         state.backoff = Backoff()  # the edit may be the cure
@@ -78,7 +81,7 @@ def _messages_are_gone(turn: Turn) -> bool:
 def _maybe_failing(turn: Turn, needed: int) -> int:
     """While retries are at work, a message that turns up may be one that they have just dropped."""
     backoff = turn.state.backoff
-    working = min(backoff.retrying, turn.state.count_workers(Phase.RUNNING) - len(turn.state.ledger.open))
+    working = min(backoff.retrying, turn.state.count_workers(RUNNING) - len(turn.state.ledger.open))
     if not needed or working <= 0 or turn.now > backoff.released_at + backoff.retry_s:
         backoff.unmet_since = None
         return 0

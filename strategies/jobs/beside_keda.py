@@ -15,6 +15,7 @@ IMAGINED_MAX = 10_000  # for one ScaledJob; no quota or API server holds these b
 
 def follow_keda(turn: Turn) -> None:
     if turn.record.keda != "shadow":
+        turn.rest(follow_keda)
         return
     state = turn.state
     shadow = state.shadow
@@ -38,13 +39,17 @@ def _forget_oldest(turn: Turn) -> JobState:
 
 
 def bound_shadow(turn: Turn) -> None:
-    if turn.record.keda == "shadow" and turn.plan:
+    if turn.record.keda != "shadow":
+        turn.rest(bound_shadow)
+        return
+    if turn.plan:
         most = IMAGINED_MAX - len(turn.state.shadow.unmatched)
         turn.plan.limit(most, "AheadOfKeda", f"a shadow stays within {IMAGINED_MAX} Jobs of KEDA")
 
 
 def await_handover(turn: Turn) -> None:
     if turn.record.keda != "takeover":
+        turn.rest(await_handover)
         return
     state = turn.state
     if state.handover_at is None:

@@ -20,13 +20,17 @@ _UNBOUNDED = 2**53
 
 def propose_between_polls(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
-    if rules.strategy in ("exact", "dispatch") or turn.record.problem or not state.measuring.poll_at:
+    if rules.strategy in ("exact", "dispatch") or turn.record.problem:
+        turn.rest(propose_between_polls)
+        return
+    if not state.measuring.poll_at:
         return
     polling, backoff = state.polling, state.backoff
-    polling.freed += sum(
-        change.before not in FINISHED and (change.job.phase in FINISHED or change.job.name not in state.jobs)
-        for change in turn.changes
-    )
+    for change in turn.changes:
+        job = change.job
+        polling.freed += change.before not in FINISHED and (
+            job.phase in FINISHED or job.name not in state.jobs
+        )
     if not readings_are_fresh(turn):
         return
     _count_owed(turn)

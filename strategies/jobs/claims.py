@@ -15,7 +15,18 @@ Under `parallelismMode: fit`, read "seat" for "Job" (see `seats`).
 import math
 
 from pipeline.stage import Turn
-from pipeline.store.job import FINISHED, PENDING, JobChange, JobState, Phase
+from pipeline.store.job import (
+    COMPLETE,
+    ENDING,
+    FAILED,
+    FINISHED,
+    PENDING,
+    RUNNING,
+    STARTING,
+    JobChange,
+    JobState,
+    Phase,
+)
 from pipeline.store.ledger import Entry, Ledger, Opening
 from strategies.jobs import backoff, sampled
 from strategies.jobs.evidence import PAIRING_S, count_takes
@@ -29,10 +40,17 @@ _TEMPLATES_MAX = 8
 
 
 def keep_ledger(turn: Turn) -> None:
-    ledger = turn.state.ledger
-    for change in seat_changes(turn) if ledger.by_seat else turn.changes:
-        _follow_job(turn, change)
-    _take_in_readings(turn)
+    state = turn.state
+    ledger = state.ledger
+    if turn.changes:
+        for change in seat_changes(turn) if ledger.by_seat else turn.changes:
+            _follow_job(turn, change)
+    for trigger in state.triggers.values():
+        if trigger.reading is not trigger.counted or trigger.subscribed:
+            _take_in_readings(turn)
+            break
+    if not state.triggers:
+        _run_waiting_clock(turn, resumed=False)
     if ledger.held or ledger.owed:
         _expire(turn)
     if ledger.open and ledger.waiting_since is not None:
@@ -51,12 +69,12 @@ def _follow_job(turn: Turn, change: JobChange) -> None:
     job, before, ledger = change.job, change.before, turn.state.ledger
     if before in FINISHED:
         return
-    if job.phase is not before and job.phase not in PENDING and job.phase is not Phase.RUNNING:
+    if job.phase is not before and job.phase not in PENDING and job.phase is not RUNNING:
         _job_ended(turn, job, before)
         return
-    if job.succeeded or job.phase is Phase.ENDING:
+    if job.succeeded or job.phase is ENDING:
         return
-    if before is Phase.RUNNING and (change.restarted or job.phase is not before):
+    if before is RUNNING and (change.restarted or job.phase is not before):
         ledger.forget(job.name)
         sampled.note_end(turn)
         job.claim_reported, job.lost_attempt_at = False, turn.now
@@ -66,10 +84,10 @@ def _follow_job(turn: Turn, change: JobChange) -> None:
             ledger.set_room(job.name, ledger.capacity)
             ledger.retrying[job.name] = turn.now
         turn.state.measuring.fresh_after = turn.now
-    if job.phase is Phase.RUNNING and job.benched:
+    if job.phase is RUNNING and job.benched:
         job.benched = False
         ledger.set_room(job.name, ledger.capacity)
-    if job.phase is Phase.RUNNING and job.name in ledger.room and job.name not in ledger.open:
+    if job.phase is RUNNING and job.name in ledger.room and job.name not in ledger.open:
         _job_started(turn, job)
     if change.claimed or (turn.rules.claimed_when and not job.claim_reported and has_reported(turn, job)):
         job.claim_reported = ledger.reports_seen = True
@@ -93,14 +111,14 @@ def _job_started(turn: Turn, job: JobState) -> None:
 def _job_ended(turn: Turn, job: JobState, before: Phase) -> None:
     ledger = turn.state.ledger
     turn.state.measuring.fresh_after = turn.now
-    if before is not Phase.ENDING and (job.succeeded or before is Phase.RUNNING):
+    if before is not ENDING and (job.succeeded or before is RUNNING):
         sampled.note_end(turn)
     failure = job.record.failure if job.record else ""
-    if failure or job.phase is Phase.FAILED:
+    if failure or job.phase is FAILED:
         if not (job.blamed or job.dismissed) and (failure == "DeadlineExceeded" or not job.disrupted):
             backoff.note_failure(turn, turn.now - job.known_since)
         job.blamed = True
-    elif before is not Phase.ENDING and (job.succeeded or job.phase is Phase.COMPLETE):
+    elif before is not ENDING and (job.succeeded or job.phase is COMPLETE):
         started_at = job.known_since if job.started_at is None else job.started_at
         unclaimed = job.name in ledger.open or job.name in ledger.room
         found_none = ledger.waiting_since is None or ledger.waiting_since > started_at
@@ -115,7 +133,7 @@ def _job_ended(turn: Turn, job: JobState, before: Phase) -> None:
 def _hold_back(turn: Turn, job: JobState) -> None:
     """A stale reading may still show the messages that the Job took with the room it seems to have left."""
     ledger = turn.state.ledger
-    if job.name in ledger.room and (job.succeeded or job.started_at is not None) and sampled.is_stale(turn):
+    if job.name in ledger.room and (job.succeeded or job.started_at is not None) and turn.state.stale:
         ledger.owed.append(Entry(ledger.room[job.name], turn.now + _OWED_S))
 
 
@@ -139,7 +157,7 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
         ledger.open.move_to_end(youngest, last=False)
         return True
     # Stale readings miss too many takes for a Job to be blamed for one.
-    trusted = sampled.is_stale(turn)
+    trusted = turn.state.stale
     ledger.owed.append(Entry(ledger.capacity, turn.now + _OWED_S, ended and not trusted))
     return trusted
 
@@ -153,9 +171,9 @@ def _take_in_readings(turn: Turn) -> None:
         before, reading = trigger.counted, trigger.reading
         # Only a Job that is up, or may be without our knowing, can be an idle consumer.
         if trigger.subscribed:
-            may_be_up = len(ledger.open) + state.count_workers(Phase.STARTING)
+            may_be_up = len(ledger.open) + state.count_workers(STARTING)
             trigger.subscribed = min(trigger.subscribed, may_be_up)
-        if reading is before or reading == before:
+        if reading is before or (reading and reading.repeats(before)):
             continue
         if before is None and reading and reading.stale and sampled.predates_books(turn, trigger, reading):
             continue
@@ -165,7 +183,7 @@ def _take_in_readings(turn: Turn) -> None:
         if before is None or reading.gap_s is None:
             resumed = True
             trigger.unpaired.clear()
-            busy = state.count_workers(Phase.RUNNING) - len(ledger.open)
+            busy = state.count_workers(RUNNING) - len(ledger.open)
             trigger.subscribed = max(min(reading.consumers - busy, len(ledger.open)), 0)
             continue
         takes = count_takes(trigger, before, reading, turn.now)
@@ -179,7 +197,6 @@ def _take_in_readings(turn: Turn) -> None:
         _recount(turn)
     if changed:
         _check_unacked(turn, resumed)
-    if changed or not state.triggers:
         _run_waiting_clock(turn, resumed)
 
 

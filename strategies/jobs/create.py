@@ -22,9 +22,10 @@ _OVERTAKEN = ("Gone", "Paused", "NameTaken")  # refusals that say nothing about 
 
 
 def create_jobs(turn: Turn) -> None:
-    plan, creation = turn.plan, turn.state.creation
+    plan = turn.plan
     if plan is None or turn.store.stopping:
         return
+    creation = turn.state.creation
     creation.needed, creation.limit, creation.inputs = plan.needed, plan.held, plan.inputs
     if turn.rules.strategy == "dispatch":
         take(turn, plan)
@@ -107,6 +108,8 @@ def settle_creates(turn: Turn) -> None:
             _send(turn, turn.state.jobs[name], retry=True)
         creation.resend_at = min(creation.resend.values(), default=None)
         if creation.resend_at is not None:
+            if len(creation.resend) > UNSETTLED_MAX:  # too many to go through for each one's own time
+                creation.resend_at = max(creation.resend_at, turn.now + _RETRY_S)
             turn.reached(creation.resend_at)
 
 

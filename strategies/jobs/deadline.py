@@ -22,6 +22,7 @@ def set_deadlines(turn: Turn) -> None:
     if turn.rules.work_deadline_s is None:
         if deadlines.unset and not turn.record.problem:
             deadlines.unset.clear()
+        turn.rest(set_deadlines)
         return
     if turn.outcome and turn.outcome[0].kind == "deadline":
         _settle(turn)

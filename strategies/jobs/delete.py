@@ -35,12 +35,12 @@ def delete_jobs(
             turn.command_id(), turn.record.uid, turn.record.namespace, guard, pods, foreground
         )
         turn.send(command, Sent("delete", job.name, decision))
-        job.dismissed = True
+        turn.state.dismiss(job)
         turn.state.sweep.deletes += 1
 
 
 def settle_deletes(turn: Turn) -> None:
-    if not turn.outcome or turn.outcome[0].kind != "delete":
+    if turn.outcome is None or turn.outcome[0].kind != "delete":
         return
     sent, outcome = turn.outcome
     state = turn.state

@@ -24,7 +24,7 @@ _RATE_MEMORY_S = 2.0
 _BURST = 3  # more than this in one gap is one batch, not a rate
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Takes:
     seen: int
     unannounced: int  # arrivals that no bell told of
@@ -32,27 +32,30 @@ class Takes:
 
 
 def count_takes(trigger: TriggerState, before: Reading, reading: Reading, now: float) -> Takes:
-    rise = max(reading.ready - before.ready, 0)
-    seen = max(before.ready - reading.ready, 0)
+    change, joined = reading.ready - before.ready, reading.consumers - before.consumers
+    rise, seen = (change, 0) if change > 0 else (0, -change)
     if reading.unacked is not None and before.unacked is not None:
         seen = max(seen, reading.unacked - before.unacked)
     if reading.arrivals is None or before.arrivals is None:
         trigger.unpaired.clear()
         unannounced = rise
     else:
-        _pair(trigger.unpaired, reading.arrivals - before.arrivals - rise, now + PAIRING_S)
+        if unmatched := reading.arrivals - before.arrivals - rise:
+            _pair(trigger.unpaired, unmatched, now + PAIRING_S)
         unannounced = 0
         while trigger.unpaired and trigger.unpaired[0].expires_at <= reading.asked_at:
             amount = trigger.unpaired.pop(0).amount
             seen += max(amount, 0)
             unannounced += max(-amount, 0)
 
-    trigger.takes_per_s *= max(1 - (reading.asked_at - before.asked_at) / _RATE_MEMORY_S, 0.0)
-    hidden = trigger.takes_per_s * (reading.gap_s or 0.0) * min(unannounced, _BURST)
-    trigger.takes_per_s += min(seen, _BURST) / _RATE_MEMORY_S
+    age_s = reading.asked_at - before.asked_at
+    trigger.takes_per_s *= 1 - age_s / _RATE_MEMORY_S if age_s < _RATE_MEMORY_S else 0.0
+    hidden = trigger.takes_per_s * (reading.gap_s or 0.0) * min(unannounced, _BURST) if unannounced else 0.0
+    if seen:
+        trigger.takes_per_s += min(seen, _BURST) / _RATE_MEMORY_S
 
-    joined = max(reading.consumers - before.consumers, 0)
-    trigger.subscribed = max(trigger.subscribed + joined - seen, 0)
+    if joined > 0 or trigger.subscribed:
+        trigger.subscribed = max(trigger.subscribed + max(joined, 0) - seen, 0)
     if joined > seen:
         trigger.offered_since = None
     return Takes(seen + _full_consumers(trigger, reading), unannounced, hidden)

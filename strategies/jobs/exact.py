@@ -7,33 +7,35 @@ from strategies.jobs.measure import readings_are_fresh
 
 def propose_exact(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
-    if rules.strategy != "exact" or turn.record.problem or not readings_are_fresh(turn):
+    if rules.strategy != "exact" or turn.record.problem:
+        turn.rest(propose_exact)
         return
-    ledger = state.ledger
-    demands = []
-    for trigger in rules.triggers:
-        reading = state.triggers[trigger.key].reading
-        if reading and reading.ready > trigger.activation:
-            demands.append(reading.ready * trigger.weight)
-    room = ledger.room_total + (sum(entry.amount for entry in ledger.owed) if ledger.owed else 0)
-    spare = (room - _combine(demands, rules.combination)) // rules.capacity
-    needed = max(-spare, 0)
+    if not readings_are_fresh(turn):
+        return
+    ledger, demands = state.ledger, state.active_demands
+    room = ledger.room_total
+    for entry in ledger.owed:
+        room += entry.amount
+    demand = demands[0] if len(demands) == 1 else _combine(demands, rules.combination)
+    spare = (room - demand) // rules.capacity
+    count = needed = -spare if spare < 0 else 0
+    below_minimum, reason = 0, "MessagesWaiting"
     # An idle Job of an old template is replaced before it is retired.
     minimum = rules.jobs_min + state.sweep.idle_outdated
-    below_minimum = max(minimum - (len(ledger.room) if rules.buffer else state.unfinished), 0)
-    refill = rules.buffer and not _consumers_in_doubt(turn)
-    turn.plan = Plan(
-        needed=needed,
-        count=max(minimum - spare, 0) if refill else max(needed, below_minimum),
-        reason="MessagesWaiting" if needed >= (1 if rules.buffer else below_minimum) else "BelowMinimum",
-        inputs={
-            "ready": state.waiting,
-            "capacity": rules.capacity,
-            "unusedCapacity": room,
-            "needed": needed,
-            "belowMinimum": below_minimum,
-        },
-    )
+    if minimum or rules.buffer:
+        below_minimum = max(minimum - (len(ledger.room) if rules.buffer else state.unfinished), 0)
+        refill = rules.buffer and not _consumers_in_doubt(turn)
+        count = max(minimum - spare, 0) if refill else max(needed, below_minimum)
+        if needed < (1 if rules.buffer else below_minimum):
+            reason = "BelowMinimum"
+    inputs = {
+        "ready": state.waiting,
+        "capacity": rules.capacity,
+        "unusedCapacity": room,
+        "needed": needed,
+        "belowMinimum": below_minimum,
+    }
+    turn.plan = Plan(needed, count, reason, inputs)
 
 
 def _consumers_in_doubt(turn: Turn) -> bool:
@@ -45,8 +47,8 @@ def _consumers_in_doubt(turn: Turn) -> bool:
 
 
 def _combine(demands: list[int], combination: Combination) -> int:
-    if len(demands) <= 1:
-        return sum(demands)
+    if not demands:
+        return 0
     match combination:
         case "max":
             return max(demands)

@@ -24,6 +24,9 @@ def level_of(turn: Turn) -> int:
 
 def keep_level(turn: Turn) -> None:
     state, plan = turn.state, turn.plan
+    if not turn.rules.has_levels:
+        turn.rest(keep_level)
+        return
     if plan is None or not (level := level_of(turn)):
         return
     plan.inputs["level"] = level

@@ -16,10 +16,9 @@ def note_refusal(turn: Turn, problem: Problem) -> None:
 
 
 def apply_limits(turn: Turn) -> None:
-    plan, state = turn.plan, turn.state
+    plan, creation = turn.plan, turn.state.creation
     if plan is None:
         return
-    creation = state.creation
     if not plan.count:
         # With nothing left to create there is nothing to try again, so the refusal is history.
         if creation.refusal and not plan.held and not creation.unsettled:
@@ -27,8 +26,9 @@ def apply_limits(turn: Turn) -> None:
         return
     if turn.record.paused:
         plan.limit(0, "Paused", "the ScaledJob is paused by its annotation")
-    maximum = turn.rules.jobs_max
-    plan.limit(maximum - state.unfinished, "AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")
+    state, maximum = turn.state, turn.rules.jobs_max
+    if plan.count > (room := maximum - state.unfinished):
+        plan.limit(room, "AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")
     if creation.refusal:
         # One Job at a time finds out whether the API server has changed its mind.
         edited = state.template_since == turn.now

@@ -2,26 +2,24 @@
 
 from pipeline.commands import MeasureQueues
 from pipeline.stage import Turn
-from pipeline.store.job import Phase
+from pipeline.store.job import STARTING
 from pipeline.store.scaled_job import Sent
 from strategies.jobs.evidence import next_verdict_at
 
 
 def readings_are_fresh(turn: Turn) -> bool:
     """Whether every queue has been read, or has failed, since the last change among the Jobs."""
-    return queues_read_since(turn, turn.state.measuring.fresh_after)
+    state = turn.state
+    return state.measuring.fresh_after <= state.read_at and (not state.stale or _stale_are_counted(turn))
 
 
 def queues_read_since(turn: Turn, time: float) -> bool:
     """A reported queue can't be asked, so it isn't waited for. Nor is a stale one: see `sampled`."""
-    for record in turn.rules.triggers:
-        trigger = turn.state.triggers[record.key]
-        reading = trigger.reading
-        if record.reported or trigger.problem:
-            continue
-        if reading is None or (trigger.counted is None if reading.stale else reading.asked_at < time):
-            return False
-    return True
+    return time <= turn.state.read_at and _stale_are_counted(turn)
+
+
+def _stale_are_counted(turn: Turn) -> bool:
+    return all(each.counted for each in turn.state.triggers.values() if each.reading and each.reading.stale)
 
 
 def reports_reach(turn: Turn, time: float) -> bool:
@@ -38,17 +36,15 @@ def ask_for_readings(turn: Turn) -> None:
     measuring, ledger = state.measuring, state.ledger
     if not state.triggers or turn.store.stopping:
         return
-    needed_after = measuring.fresh_after
+    needed_after, closely = measuring.fresh_after, False
     if turn.rules.strategy == "exact":
         for trigger in state.triggers.values():
-            verdict_at = next_verdict_at(trigger)
-            if verdict_at is not None and turn.reached(verdict_at):
-                needed_after = max(needed_after, verdict_at)
-    closely = (
-        turn.rules.strategy == "exact"
-        and ledger.waiting_since is not None
-        and bool(ledger.open or state.count_workers(Phase.STARTING))
-    )
+            if trigger.unpaired or trigger.subscribed:
+                verdict_at = next_verdict_at(trigger)
+                if verdict_at is not None and turn.reached(verdict_at):
+                    needed_after = max(needed_after, verdict_at)
+        if ledger.waiting_since is not None and (ledger.open or state.count_workers(STARTING)):
+            closely = True
     if needed_after > measuring.asked_after or closely != measuring.closely:
         measuring.asked_after, measuring.closely = turn.now, closely
         turn.send(MeasureQueues(turn.command_id(), turn.record.uid, closely), Sent("measure"))

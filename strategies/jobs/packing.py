@@ -9,7 +9,10 @@ _GATHERING_MAX_S = 1.0
 
 def pack_pods(turn: Turn) -> None:
     plan, most = turn.plan, turn.rules.fit_pods_max
-    if not most or plan is None:
+    if not most:
+        turn.rest(pack_pods)
+        return
+    if plan is None:
         return
     for_work = min(plan.needed, plan.count)
     if _more_may_come(turn, plan.count):

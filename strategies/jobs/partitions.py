@@ -7,6 +7,8 @@ emptied its partition may still be at work on what it took, and must not stand i
 from pipeline.events.queues import Partitions
 from pipeline.stage import Turn
 
+_UNPARTITIONED = ("rabbitmq", "cron")
+
 
 def even_share(jobs: int, partitions: Partitions) -> int:
     """The fewest Jobs, no fewer than `jobs`, among which the partitions divide evenly."""
@@ -20,6 +22,8 @@ def fit_partitions(turn: Turn) -> None:
         if trigger.reading and trigger.reading.partitions:
             break
     else:
+        if all(each.reported or each.type in _UNPARTITIONED for each in rules.triggers):
+            turn.rest(fit_partitions)
         return
     staying = state.staying_workers
     useful = 0

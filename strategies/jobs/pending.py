@@ -14,6 +14,8 @@ def follow_pending(turn: Turn) -> None:
         _look_at(turn, state.jobs.values() if conditions else ())
     elif conditions:
         _look_at(turn, (change.job for change in turn.changes))
+    else:
+        turn.rest(follow_pending)
 
 
 def _look_at(turn: Turn, jobs: Iterable[JobState]) -> None:

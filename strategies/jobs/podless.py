@@ -7,7 +7,7 @@ hears why, and tells of it in an Event.
 from pipeline.commands import ExplainJob
 from pipeline.records.problem import Problem
 from pipeline.stage import Turn
-from pipeline.store.job import Phase
+from pipeline.store.job import PODLESS
 from pipeline.store.scaled_job import Sent
 
 _PATIENCE_S = 2.0
@@ -17,7 +17,7 @@ _INTERVAL_S = 5.0
 def explain_podless(turn: Turn) -> None:
     state = turn.state
     reporting = state.reporting
-    if not state.by_phase[Phase.PODLESS] or turn.store.stopping:
+    if not state.by_phase[PODLESS] or turn.store.stopping:
         reporting.pod_refusal = reporting.explain_at = None
         return
     if turn.outcome and turn.outcome[0].kind == "explain" and turn.outcome[1].result == "done":
@@ -29,7 +29,7 @@ def explain_podless(turn: Turn) -> None:
         return
     reporting.explain_at = turn.now + _INTERVAL_S
     turn.reached(reporting.explain_at)
-    for name in state.by_phase[Phase.PODLESS]:
+    for name in state.by_phase[PODLESS]:
         job = state.jobs[name]
         if job.record and not job.record.suspended and not job.record.active_pods and not job.pods:
             command = ExplainJob(turn.command_id(), turn.record.uid, turn.record.namespace, job.record.uid)

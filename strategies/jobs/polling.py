@@ -17,6 +17,7 @@ def propose_by_formula(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
     measuring = state.measuring
     if rules.strategy in ("exact", "dispatch") or turn.record.problem:
+        turn.rest(propose_by_formula)
         return
     if state.polling.generation != turn.record.generation:  # as in KEDA, an edit brings a poll
         state.polling.generation, measuring.poll_at = turn.record.generation, min(measuring.poll_at, turn.now)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pipeline.records.scaled_job import SavedStatus
 from pipeline.stage import Turn
-from pipeline.store.job import PENDING, JobChange, JobState, Phase
+from pipeline.store.job import PENDING, RUNNING, JobChange, JobState
 from pipeline.store.ledger import Opening
 from strategies.jobs.claims import has_reported
 from strategies.jobs.naming import job_number, name_prefix
@@ -14,6 +14,7 @@ from strategies.jobs.seats import move_seats, seats_needed
 
 def open_books(turn: Turn) -> None:
     ledger, rules = turn.state.ledger, turn.rules
+    turn.rest(open_books)  # once for each record is enough
     if turn.record.problem and ledger.capacity:
         return  # an invalid spec says nothing of capacity or template
     if not ledger.capacity:
@@ -26,8 +27,8 @@ def open_books(turn: Turn) -> None:
         _change_parallelism_mode(turn)
     if ledger.claimed_when != rules.claimed_when:
         ledger.claimed_when, ledger.signalling = rules.claimed_when, []
-        running = turn.state.by_phase[Phase.RUNNING]
-        turn.changes += [JobChange(turn.state.jobs[name], Phase.RUNNING) for name in running]
+        running = turn.state.by_phase[RUNNING]
+        turn.changes += [JobChange(turn.state.jobs[name], RUNNING) for name in running]
     if ledger.boot_template != rules.template:
         ledger.boot_template, ledger.boot_s, ledger.stopwatch = rules.template, None, None
 
@@ -75,7 +76,7 @@ def _open_room(turn: Turn, job: JobState, had_claimed: bool) -> None:
             ledger.set_room(job.name, ledger.capacity)
             if any(pod.phase != "Pending" or pod.deleting for pod in job.pods.values()):
                 ledger.retrying[job.name] = turn.now
-    elif job.phase is not Phase.RUNNING or job.succeeded:
+    elif job.phase is not RUNNING or job.succeeded:
         return
     elif has_reported(turn, job):
         job.claim_reported = ledger.reports_seen = True

@@ -8,12 +8,11 @@ from collections import Counter
 from itertools import chain
 
 from pipeline.stage import Turn
-from pipeline.store.job import FINISHED, PENDING, JobState, Phase
+from pipeline.store.job import COMPLETE, ENDING, FAILED, FINISHED, PENDING, RUNNING, JobState
 from strategies.jobs.delete import delete_jobs
-from strategies.jobs.history import history_is_over_limit, trim_history
+from strategies.jobs.history import trim_history
 from strategies.jobs.levels import level_of
 from strategies.jobs.measure import readings_are_fresh
-from strategies.jobs.sampled import is_stale
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
@@ -22,26 +21,28 @@ _KUBELET_CONDITIONS = ("Ready", "ContainersReady")
 
 
 def sweep(turn: Turn) -> None:
-    state, rules = turn.state, turn.rules
-    if turn.halted or turn.record.keda == "shadow":
-        state.sweep.surplus_since, state.sweep.idle_outdated = None, 0
+    state, rules, record = turn.state, turn.rules, turn.record
+    search = state.sweep
+    if record.paused or record.problem or record.keda == "shadow" or turn.store.stopping:
+        search.surplus_since, search.idle_outdated = None, 0
+        turn.rest(sweep)
         return
     outdated = state.unfinished > state.unfinished_by_template.get(rules.template, 0)
     rollout = outdated and rules.rollout_immediate
     withdrawal = rules.strategy == "exact" and _withdrawal_is_due(turn, outdated)
-    history = history_is_over_limit(turn)
+    history = (
+        len(state.by_phase[COMPLETE]) > rules.successful_kept
+        or len(state.by_phase[FAILED]) > rules.failed_kept
+    )
     if not withdrawal:
-        state.sweep.idle_outdated = 0
-    if not (rollout or withdrawal or history):
-        state.sweep.stirred = True
-        return
-    if (
-        turn.changes
-        or turn.outcome
-        or state.sweep.due_at <= state.template_since + GRACE_S + _SWEEP_INTERVAL_S
-    ):
-        state.sweep.stirred = True
-    if state.sweep.deletes or not turn.reached(state.sweep.due_at + (0 if state.sweep.stirred else _REST_S)):
+        search.idle_outdated = 0
+        if not (rollout or history):
+            search.stirred = True
+            return
+    if not search.stirred:
+        lately_edited = search.due_at <= state.template_since + GRACE_S + _SWEEP_INTERVAL_S
+        search.stirred = bool(turn.changes or turn.outcome or lately_edited)
+    if search.deletes or not turn.reached(search.due_at if search.stirred else search.due_at + _REST_S):
         return
     if rollout:
         _roll_out(turn)
@@ -49,15 +50,15 @@ def sweep(turn: Turn) -> None:
         _withdraw(turn)
     if history:
         trim_history(turn)
-    state.sweep.due_at, state.sweep.stirred = turn.now + _SWEEP_INTERVAL_S, bool(state.sweep.idle_outdated)
-    turn.reached(state.sweep.due_at + (0 if state.sweep.stirred else _REST_S))
+    search.due_at, search.stirred = turn.now + _SWEEP_INTERVAL_S, bool(search.idle_outdated)
+    turn.reached(search.due_at if search.stirred else search.due_at + _REST_S)
 
 
 def _roll_out(turn: Turn) -> None:
     jobs = [
         job
         for job in turn.state.jobs.values()
-        if job.phase not in FINISHED and job.phase is not Phase.ENDING and _is_outdated(turn, job)
+        if job.phase not in FINISHED and job.phase is not ENDING and _is_outdated(turn, job)
     ]
     message = "the template has changed, and rollout.strategy is immediate"
     inputs: dict[str, object] = {"template": turn.rules.template}
@@ -66,12 +67,17 @@ def _roll_out(turn: Turn) -> None:
 
 def _withdrawal_is_due(turn: Turn, outdated: bool) -> bool:
     state = turn.state
-    candidates = _pending_workers(turn) + (len(state.ledger.open) if turn.rules.claimed_when else 0)
-    if not candidates or not _may_go(turn, 1, _surplus(turn, candidates), _staying(turn)):
+    candidates = _pending_workers(turn)
+    if turn.rules.claimed_when:
+        candidates += len(state.ledger.open)
+    if not candidates or not _may_go(turn, 1, candidates, state.staying):
         state.sweep.surplus_since = None
-    elif state.sweep.surplus_since is None:
-        state.sweep.surplus_since = turn.now
-    return _surplus_is_due(turn) or (bool(candidates) and outdated and _edit_is_due(turn))
+    else:
+        if state.sweep.surplus_since is None:
+            state.sweep.surplus_since = turn.now
+        if _surplus_is_due(turn):
+            return True
+    return outdated and candidates != 0 and _edit_is_due(turn)
 
 
 def _surplus_is_due(turn: Turn) -> bool:
@@ -85,45 +91,29 @@ def _edit_is_due(turn: Turn) -> bool:
 
 def _pending_workers(turn: Turn) -> int:
     state = turn.state
-    pending = state.staying_workers - state.count_workers(Phase.RUNNING)
-    if state.dispatch:  # Jobs from before an edit have their work already
-        jobs = (state.jobs[name] for phase in PENDING for name in state.by_phase[phase])
-        pending -= sum(len(job.seats) or 1 for job in jobs if job.record and job.record.dispatched_by)
+    pending = state.staying_workers - state.seats[RUNNING] if state.ledger.by_seat else state.pending
+    if state.pending_dispatched:  # Jobs from before an edit have their work already
+        jobs = (state.jobs[name] for name in state.pending_dispatched)
+        pending -= sum(len(job.seats) or 1 for job in jobs)
     return pending
 
 
-def _staying(turn: Turn) -> int:
-    return turn.state.unfinished - turn.state.count(Phase.ENDING)
-
-
-def _surplus(turn: Turn, without_work: int) -> int | None:
-    """How many of the workers without work aren't needed; None, on an unknown or reported depth."""
-    state, rules = turn.state, turn.rules
-    demand = 0
-    for trigger in rules.triggers:
-        reading = state.triggers[trigger.key].reading
-        if reading is None or trigger.reported:
-            return None
-        demand += reading.ready * trigger.weight
-    return without_work + demand // -rules.capacity - (rules.jobs_min if rules.buffer else 0)
-
-
-def _may_go(turn: Turn, workers: int, surplus: int | None, staying: int) -> bool:
-    """Whether a Job with so many workers can be spared."""
-    if surplus is None:
+def _may_go(turn: Turn, workers: int, without_work: int, staying: int) -> bool:
+    """Whether a Job with so many workers can be spared. None can on an unknown or reported depth."""
+    demand, rules = turn.state.demand, turn.rules
+    if demand is None:
         return False
-    return staying > turn.rules.jobs_max or (
-        workers <= surplus and staying > max(turn.rules.jobs_min, level_of(turn))
-    )
+    surplus = without_work + demand // -rules.capacity - (rules.jobs_min if rules.buffer else 0)
+    return staying > rules.jobs_max or (workers <= surplus and staying > max(rules.jobs_min, level_of(turn)))
 
 
-def _unneeded(turn: Turn, candidates: list[JobState], surplus: int | None) -> list[JobState]:
+def _unneeded(turn: Turn, candidates: list[JobState], without_work: int) -> list[JobState]:
     gone: list[JobState] = []
     for job in candidates:
         workers = len(job.seats) or 1
-        if surplus is not None and _may_go(turn, workers, surplus, _staying(turn) - len(gone)):
+        if _may_go(turn, workers, without_work, turn.state.staying - len(gone)):
             gone.append(job)
-            surplus -= workers
+            without_work -= workers
     return gone
 
 
@@ -132,7 +122,7 @@ def _withdraw(turn: Turn) -> None:
     pending = (state.jobs[name] for name in chain.from_iterable(state.by_phase[phase] for phase in PENDING))
     unstarted = [job for job in pending if _never_started(job)]
     idle = _known_idle(turn)
-    above_minimum = (len(state.ledger.room) if rules.buffer else _staying(turn)) - rules.jobs_min
+    above_minimum = (len(state.ledger.room) if rules.buffer else state.staying) - rules.jobs_min
     inputs: dict[str, object] = {
         "ready": state.waiting,
         "unfinished": state.unfinished,
@@ -154,8 +144,8 @@ def _withdraw(turn: Turn) -> None:
         # Those that are furthest from starting go first, and of those the youngest.
         unstarted.reverse()
         unstarted.sort(key=lambda job: (PENDING.index(job.phase), -job.known_since))
-        surplus = _surplus(turn, _pending_workers(turn) + sum(len(job.seats) or 1 for job in idle))
-        gone = _unneeded(turn, [*unstarted, *idle], surplus)
+        without_work = _pending_workers(turn) + sum(len(job.seats) or 1 for job in idle)
+        gone = _unneeded(turn, [*unstarted, *idle], without_work)
         message = "no message is left for them"
         delete_jobs(turn, gone, "WorkGone", message, inputs, if_unchanged=True)
 
@@ -190,7 +180,7 @@ def _known_idle(turn: Turn) -> list[JobState]:
         not rules.claimed_when
         or not turn.store.pod_watch
         or any(trigger.reported for trigger in rules.triggers)
-        or is_stale(turn)
+        or state.stale
         or state.waiting
         or turn.now < ledger.emptied_at + GRACE_S
         or (last_guess is not None and turn.now < last_guess + rules.claim_timeout_s)

@@ -12,12 +12,8 @@ from bisect import bisect_right
 
 from pipeline.events.queues import Reading
 from pipeline.stage import Turn
-from pipeline.store.job import Phase
+from pipeline.store.job import ENDING, RUNNING
 from pipeline.store.trigger import TriggerState
-
-
-def is_stale(turn: Turn) -> bool:
-    return any(each.reading and each.reading.stale for each in turn.state.triggers.values())
 
 
 def predates_books(turn: Turn, trigger: TriggerState, reading: Reading) -> bool:
@@ -46,7 +42,7 @@ def unexplained_unacked(turn: Turn, trigger: TriggerState, weight: int) -> int:
     state, reading = turn.state, trigger.reading
     assert reading and reading.unacked is not None
     ledger = state.ledger
-    busy = state.count_workers(Phase.RUNNING) - len(ledger.open) + state.count_workers(Phase.ENDING)
+    busy = state.count_workers(RUNNING) - len(ledger.open) + state.count_workers(ENDING)
     explained = (busy + ends_since(trigger, reading)) * ledger.capacity
     explained += sum(entry.amount for entry in ledger.held)
     if ledger.partial in ledger.open:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pipeline.records.workload import PodRecord
 from pipeline.stage import Turn
-from pipeline.store.job import JobChange, JobState, Phase
+from pipeline.store.job import RUNNING, JobChange, JobState
 from pipeline.store.scaled_job import ScaledJobState
 
 
@@ -77,7 +77,7 @@ def _move(turn: Turn, job: JobState, seat: JobState, pod: PodRecord | None, rest
     before, seat.phase = seat.phase, seat.observed_phase()
     turn.state.seats[before] -= 1
     turn.state.seats[seat.phase] += 1
-    if seat.phase is Phase.RUNNING and (restarted or before is not Phase.RUNNING):
+    if seat.phase is RUNNING and (restarted or before is not RUNNING):
         seat.started_at = turn.now
     return JobChange(seat, before, restarted)
 

@@ -10,14 +10,14 @@ from pipeline.store.job import PENDING
 
 
 def bench_stalled(turn: Turn) -> None:
-    state, rules = turn.state, turn.rules
-    ledger = state.ledger
+    ledger, rules = turn.state.ledger, turn.rules
     while ledger.retrying:
         name, since = next(iter(ledger.retrying.items()))
         if not turn.reached(since + rules.claim_timeout_s):
             break
         _bench(turn, name)
     if ledger.benched_for != rules.template and not turn.record.problem:
+        state = turn.state
         if state.unfinished == state.unfinished_by_template.get(rules.template, 0):
             ledger.benched_for = rules.template
         elif turn.reached(state.template_since + rules.claim_timeout_s):

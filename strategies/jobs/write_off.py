@@ -49,15 +49,18 @@ def write_off(turn: Turn) -> None:
     ledger = turn.state.ledger
     assert ledger.waiting_since is not None
     while ledger.open:
-        name, opening = next(iter(ledger.open.items()))
+        name = next(iter(ledger.open))
+        opening = ledger.open[name]
         timeout_at = ledger.waiting_since + turn.rules.claim_timeout_s - (ledger.waited_s - opening.waited_s)
-        patience_s, cost = _patience(turn, opening)
-        early_at = max(opening.time, ledger.waiting_since) + (patience_s or 0.0)
         if turn.reached(timeout_at):
             ledger.stopwatch = None
-        elif patience_s is None or not turn.reached(early_at) or not reports_reach(turn, early_at):
+        elif ledger.doubt < _HUNCH or turn.rules.claimed_when or ledger.reports_seen:
             return
         else:
+            patience_s, cost = _patience(turn, opening)
+            early_at = max(opening.time, ledger.waiting_since) + (patience_s or 0.0)
+            if patience_s is None or not turn.reached(early_at) or not reports_reach(turn, early_at):
+                return
             ledger.doubt -= cost
         ledger.set_room(name, 0)
 
@@ -65,8 +68,6 @@ def write_off(turn: Turn) -> None:
 def _patience(turn: Turn, opening: Opening) -> tuple[float | None, float]:
     """How long messages must wait before an early write-off, and the doubt that it uses up."""
     ledger = turn.state.ledger
-    if turn.rules.claimed_when or ledger.reports_seen or ledger.doubt < _HUNCH:
-        return None, 0.0
     if ledger.boot_s is None:
         return _warm_patience(ledger, opening) if turn.rules.jobs_min else None, 1.0
     if ledger.doubt >= 1 + _HUNCH:

@@ -139,3 +139,32 @@ def test_an_event_runs_as_many_lines_with_many_jobs_as_with_few():
         return len(lines)
 
     assert lines_run(10) == lines_run(3000)
+
+
+def test_timers_that_are_overtaken_do_not_pile_up():
+    woken = []
+
+    def every_second_and_in_a_day(turn):
+        if turn.reached(86400.0):
+            woken.append(turn.now)
+        elif turn.now % 1:
+            turn.reached(turn.now + 0.5)
+
+    engine = Engine([every_second_and_in_a_day])
+    for event in (*LISTED, ScaledJobChanged(0.0, SCALED_JOB)):
+        engine.step(event)
+    for second in range(1, 1000):
+        engine.step(depth(second - 0.5, 0))
+        engine.step(Tick(float(second)))
+    assert len(engine.store.timers.heap) < 110
+    engine.step(Tick(engine.next_wake))
+    assert woken == [86400.0]
+
+
+def test_a_shadow_forgets_a_job_that_was_refused():
+    engine = engine_after(*LISTED, ScaledJobChanged(0.0, replace(SCALED_JOB, keda="shadow")))
+    (create,) = creates(engine.step(depth(1.0, 1)))
+    engine.step(CommandEnded(1.0, "uid", create.id, "refused", "Forbidden"))
+    engine.step(depth(1.1, 0))
+    state = engine.store.scaled_jobs["uid"]
+    assert (state.jobs, state.shadow.unmatched) == ({}, {})

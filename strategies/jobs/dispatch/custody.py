@@ -80,7 +80,7 @@ def _attend(turn: Turn, books: Dispatching, job: JobState) -> None:
         turn.reached(turn.now + RETRY_S)
     else:
         if parting != "Complete" and not job.dismissed:
-            job.dismissed = True
+            turn.state.dismiss(job)
             job.decision = turn.decide(
                 "jobs.delete", parting, _EXPLANATIONS[parting], jobs=[job.name], inputs={}
             )
@@ -124,7 +124,8 @@ def settle(turn: Turn, books: Dispatching, sent: Sent, outcome: CommandEnded) ->
     elif outcome.result == "done":
         job.custody = Custody.SEALED if sent.kind == "check" else Custody.RELEASED
     elif outcome.reason == "Changed":  # it has its payload after all
-        job.custody, job.dismissed = Custody.SEALED, False
+        job.custody = Custody.SEALED
+        turn.state.dismiss(job, False)
         books.vacant.pop(job.name, None)
         turn.decide(
             "command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[job.name]

@@ -8,7 +8,7 @@ from pipeline.records.problem import Problem
 from pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
 from pipeline.stage import Turn
 from pipeline.store.dispatching import Dispatching, Held
-from pipeline.store.job import Custody, JobState, Phase
+from pipeline.store.job import COMPLETE, ENDING, Custody, JobState
 from pipeline.store.scaled_job import Sent
 from strategies.jobs.dispatch import custody, intake
 from strategies.jobs.naming import name_prefix
@@ -33,7 +33,7 @@ def place(turn: Turn, books: Dispatching) -> None:
             job = state.jobs.get(name)
             if held.message.too_large:
                 _reject(turn, held, "PayloadTooLarge", f"a payload is limited to {PAYLOAD_BYTES_MAX} bytes")
-            elif job and job.phase is Phase.COMPLETE:
+            elif job and job.phase is COMPLETE:
                 _send_settle(turn, held, "ack")
             elif job and not _is_leaving(job, held):
                 _send_dispatch(turn, held, job)
@@ -70,7 +70,7 @@ def _wait_for_name(turn: Turn, books: Dispatching, held: Held, job: JobState) ->
 def _wait_for_room(turn: Turn, books: Dispatching, held: Held) -> None:
     """A message without an id can't find the Job that a crash left for it, so that one has to go."""
     books.recovering_until = 0.0
-    room_is_coming = books.vacant or books.chores or turn.state.count(Phase.ENDING)
+    room_is_coming = books.vacant or books.chores or turn.state.count(ENDING)
     if not room_is_coming or turn.reached(held.since + PATIENCE_S):
         held.fate = "requeue"
 
