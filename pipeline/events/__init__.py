@@ -8,6 +8,7 @@ from pipeline.events.cluster import (
     Listed,
     PodChanged,
     PodDeleted,
+    PodWatchChanged,
     ScaledJobChanged,
     ScaledJobDeleted,
 )
@@ -24,6 +25,7 @@ Event = (
     | JobDeleted
     | PodChanged
     | PodDeleted
+    | PodWatchChanged
     | QueueRead
     | QueueFailed
     | MessagesTaken

@@ -18,6 +18,12 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True)
+class PodWatchChanged:
+    time: float
+    broken: bool  # pods may be starting unseen
+
+
+@dataclass(frozen=True, slots=True)
 class ScaledJobChanged:
     time: float
     record: ScaledJobRecord

@@ -10,6 +10,7 @@ from pipeline.events.cluster import (
     Listed,
     PodChanged,
     PodDeleted,
+    PodWatchChanged,
     ScaledJobChanged,
     ScaledJobDeleted,
 )
@@ -34,6 +35,11 @@ def _listed(store: Store, event: Listed) -> Touched:
         return {}
     store.unlisted.remove(event.kind)
     return _everything(store)
+
+
+def _pod_watch_changed(store: Store, event: PodWatchChanged) -> Touched:
+    store.pods_seen_since = None if event.broken else store.now
+    return {}
 
 
 def _stopping(store: Store, event: Stopping) -> Touched:
@@ -135,6 +141,7 @@ def _scale_down(store: Store, event: Event) -> Touched:
 REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
     **dict.fromkeys(NODE_REDUCERS, _scale_down),
     Listed: _listed,
+    PodWatchChanged: _pod_watch_changed,
     ScaledJobChanged: _scaled_job_changed,
     ScaledJobDeleted: _scaled_job_deleted,
     JobChanged: workloads.job_changed,

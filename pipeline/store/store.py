@@ -31,6 +31,7 @@ class Store:
     scale_down: ScaleDown = field(default_factory=ScaleDown)
 
     pod_watch: bool = True  # or pods are known from reports alone
+    pods_seen_since: float | None = 0.0  # None while the Pod watch is broken
     reports_problem: Problem | None = None
     depths: OrderedDict[str, Reading] = field(default_factory=OrderedDict)  # reported, by namespace/queue
     listeners: dict[str, list[str]] = field(default_factory=dict)  # the ScaledJobs on each of those queues

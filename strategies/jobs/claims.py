@@ -293,9 +293,13 @@ def _draw(entries: list[Entry], most: int) -> int:
 
 def _expire(turn: Turn) -> None:
     ledger = turn.state.ledger
+    seen_since = turn.store.pods_seen_since
     while ledger.held and turn.reached(ledger.held[0].expires_at):
-        # Somebody else consumes too, unless the Pod watch is even further behind.
-        ledger.doubt += ledger.held.pop(0).amount / ledger.capacity
+        if seen_since is None or turn.now < seen_since + HOLD_S:
+            ledger.held[0].expires_at = turn.now + HOLD_S  # its taker may have started unseen
+        else:
+            # Somebody else consumes too, unless the Pod watch is even further behind.
+            ledger.doubt += ledger.held.pop(0).amount / ledger.capacity
     while ledger.owed and turn.reached(ledger.owed[0].expires_at):
         since = ledger.owed[0].expires_at - _OWED_S
         if not reports_reach(turn, since) and not turn.reached(since + turn.rules.claim_timeout_s):
