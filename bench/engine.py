@@ -21,7 +21,7 @@ import orjson
 
 from jobtide.recording.replayer import replay
 from jobtide.simulator.agenda import START
-from jobtide.simulator.cluster import Job
+from jobtide.simulator.cluster import Job, Seat
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World, scaled_job
 from pipeline.codec.log import LogEncoder
@@ -29,6 +29,7 @@ from pipeline.decisions import Decision
 from pipeline.engine import Engine
 from pipeline.events import Event
 from pipeline.events.cluster import Listed, ScaledJobChanged
+from pipeline.events.process import CommandEnded
 from pipeline.events.reports import DepthReported
 from pipeline.records.workload import JobRecord, PodRecord
 from pipeline.specs.reading import read_scaled_job
@@ -54,15 +55,12 @@ class Recording:
     decisions: list[list[Decision]]  # that each of `events` brought
     jobs: int  # in the store at the end
 
-    def engine(self) -> Engine:
-        engine = _engine()
-        for event in self.lead:
-            engine.step(event)
-        return engine
 
-
-def _engine() -> Engine:
-    return Engine(job_stages(), Store(run="simulated2"), node_stages=node_stages())
+def engine_after(events: Sequence[Event]) -> Engine:
+    engine = Engine(job_stages(), Store(run="simulated2"), node_stages=node_stages())
+    for event in events:
+        engine.step(event)
+    return engine
 
 
 def record(jobs: int, messages: int, strategy: str = "exact") -> Recording:
@@ -102,7 +100,8 @@ def _add_standing_jobs(world: World, each: int) -> None:
             job = replace(job, ended="Complete", ended_at=START - number, active_pods=0, ended_pods=1)
         node = "" if phase == "Pending" else "node"
         pod = PodRecord(namespace, f"{name}-pod", f"{name}-pod", name, phase, job.uid, "1", node)
-        world.cluster.jobs[name] = Job(job, 0, pod)
+        standing = world.cluster.jobs[name] = Job(job, 0)
+        standing.seats.append(Seat(standing, name, pod))
     for _ in range(each):
         world.publish()
     ledger = {"sequence": 3 * each, "unclaimed": f"{2 * each + 1}-{3 * each}"}
@@ -141,7 +140,7 @@ def measure(messages: int = 5000, many: int = MANY) -> dict[str, float]:
     small, large = record(FEW, messages), record(many, messages)
     lines = _lines(small.events)
     with _unseen_by_collector():
-        engines = small.engine(), large.engine()
+        engines = engine_after(small.lead), engine_after(large.lead)
         few_per_s, many_per_s, floor_per_s = _per_second(
             (engines[0].step, small.events), (engines[1].step, large.events), (orjson.loads, lines)
         )
@@ -164,7 +163,7 @@ def measure_kinds(messages: int = 2000, strategy: str = "exact") -> dict[str, di
     recording = record(FEW, messages, strategy)
     counts, spent_s = Counter[str](), dict[str, float]()
     with _unseen_by_collector():
-        engine = recording.engine()
+        engine = engine_after(recording.lead)
         for event in recording.events:
             kind, began_s = type(event).__name__, time.process_time()
             engine.step(event)
@@ -177,29 +176,37 @@ def measure_kinds(messages: int = 2000, strategy: str = "exact") -> dict[str, di
 
 
 def measure_depths(events: int = 50_000, scaled_jobs: int = 100) -> dict[str, float]:
-    """Inbound `queue.depth` events, a thousand a second, for ScaledJobs that are at their maximum."""
-    engine, random = _engine(), Random(0)
+    """Inbound `queue.depth` events, a thousand a second, for ScaledJobs that are at their maximum.
+
+    The status writes that they bring, and the outcomes of those, are a part of their cost.
+    """
+    lead: list[Event] = []
     for number in range(scaled_jobs):
         trigger = {"type": "event", "metadata": {"queue": f"queue-{number}"}}
         manifest = scaled_job(f"worker-{number}", triggers=[trigger], maxReplicaCount=10)
         manifest["metadata"] |= {"namespace": "default", "uid": f"uid-{number}"}
-        engine.step(ScaledJobChanged(START, read_scaled_job(manifest)[0]))
-    for kind in ("scaledjobs", "jobs", "pods"):
-        engine.step(Listed(START, kind))
+        lead.append(ScaledJobChanged(START, read_scaled_job(manifest)[0]))
+    lead += [Listed(START, kind) for kind in ("scaledjobs", "jobs", "pods")]
+    engine, random = engine_after(lead), Random(0)
     depths = [
         DepthReported(at, at, "default", f"queue-{random.randrange(scaled_jobs)}", random.randrange(50, 60))
         for at in (START + number / 1000 for number in range(events))
     ]
+
+    def step(event: Event) -> None:
+        for command in engine.step(event).commands:
+            step(CommandEnded(event.time, command.scaled_job, command.id, "done"))
+
     lines = _lines(depths)
     with _unseen_by_collector():
-        per_s, floor_per_s = _per_second((engine.step, depths), (orjson.loads, lines))
+        per_s, floor_per_s = _per_second((step, depths), (orjson.loads, lines))
     return {"per_s": per_s, "floor_per_s": floor_per_s}
 
 
 def measure_replay(messages: int = 5000) -> dict[str, float]:
     """From a log's file to decisions that are checked against the recorded ones."""
     recording = record(FEW, messages)
-    encoder = LogEncoder(recording.engine().store, version("jobtide"), ())
+    encoder = LogEncoder(engine_after(recording.lead).store, version("jobtide"), ())
     lines = encoder.start(START)
     for event, decisions in zip(recording.events, recording.decisions, strict=True):
         lines += encoder.step(event, decisions)
