@@ -8,7 +8,6 @@ from pipeline.decisions import Decision
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import TriggerRecord
 from pipeline.specs.base import INT32_MAX
-from pipeline.specs.ranges import format_ranges
 from pipeline.stage import Turn
 from pipeline.store.job import Phase
 from pipeline.store.scaled_job import Sent
@@ -17,7 +16,8 @@ from strategies.conditions import condition, timestamp
 from strategies.jobs.activity import activity_of
 from strategies.jobs.levels import level_of
 from strategies.jobs.measure import queues_read_since
-from strategies.jobs.naming import job_number, name_prefix
+from strategies.jobs.naming import name_prefix
+from strategies.jobs.unclaimed import unclaimed_jobs
 
 _DELAY_S = 0.1  # lets the create that caused the change go first
 _INTERVAL_S = 1.0
@@ -57,19 +57,18 @@ def _status(turn: Turn) -> dict[str, Any]:
     # Jobs that the last process made after its last status have numbers beyond ours.
     while f"{prefix}{creation.sequence + 1}" in state.jobs:
         creation.sequence += 1
-    unclaimed = {name.partition("/")[0]: None for name in ledger.room if name not in ledger.guessed}
-    numbers = (job_number(prefix, name) for name in unclaimed)
+    unclaimed, numbers = unclaimed_jobs(turn)
     return {
         "observedGeneration": turn.record.generation,
         "waiting": state.waiting,
         "pending": state.pending,
         "running": state.unfinished - state.pending,
-        "unclaimed": len(unclaimed),
+        "unclaimed": unclaimed,
         "counting": _counting(turn),
         "conditions": _conditions(turn),
         "ledger": {
             "sequence": min(creation.unsettled.values(), default=creation.sequence + 1) - 1,
-            "unclaimed": format_ranges(number for number in numbers if number is not None),
+            "unclaimed": numbers,
             "bootSeconds": ledger.boot_s,
             "template": ledger.boot_template,
         },
