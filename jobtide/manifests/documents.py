@@ -1,6 +1,7 @@
 """The objects in a file of YAML or JSON, and the line that each part of them is on."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,15 +80,36 @@ def load_documents(path: str) -> list[Document]:
             data = file.read(FILE_BYTES_MAX + 1)
         if len(data) > FILE_BYTES_MAX:
             raise InputError(f"{name}: larger than {FILE_BYTES_MAX // 2**20} MiB")
-        data = join_surrogates(data)
-        _check_size(name, data)
-        return list(_documents(name, Loader(data)))
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
+    data = join_surrogates(data)
+    with _in_one_line(name, "YAML"):
+        _check_size(name, data)
+        return list(_documents(name, Loader(data)))
+
+
+def load_dump(name: str, data: bytes) -> list[Any]:
+    """Each document as it is. There is no limit on size, since a cluster's dump is large."""
+    loader, values = Loader(data), []
+    with _in_one_line(name, "JSON or YAML"):
+        while loader.check_node() and (root := loader.get_node()):
+            loader.repeated_keys = {}
+            values.append(loader.construct_document(root))
+            # Two dumps appended without `---` would be one, with only the second's items.
+            if isinstance(root, yaml.MappingNode) and "kind" in loader.repeated_keys[root]:
+                problem = "a second kind; put a line with --- between two documents"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=_entries(root)["kind"][0].start_mark)
+    return values
+
+
+@contextmanager
+def _in_one_line(name: str, expected: str) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         fix = _FIXES.get(str(error.problem), "")
-        raise InputError(f"{name}: {line}not valid YAML: {error.problem}{fix}") from None
+        raise InputError(f"{name}: {line}not valid {expected}: {error.problem}{fix}") from None
     except (yaml.YAMLError, ValueError):
         raise InputError(f"{name}: not YAML or JSON in UTF-8 or UTF-16") from None
 

@@ -26,9 +26,9 @@ def read_objects(path: str) -> Iterator[tuple[str, Object]]:
     try:
         documents = _json_documents(text)
     except orjson.JSONDecodeError:
-        from jobtide.plan.yaml_documents import yaml_documents
+        from jobtide.manifests.documents import load_dump
 
-        documents = yaml_documents(path, text)
+        documents = load_dump(path, text.encode())
     return _flatten(path, documents, "")
 
 
