@@ -7,6 +7,7 @@ import click
 
 from jobtide.cli.crds import crds
 from jobtide.cli.demo import demo
+from jobtide.cli.inspection import explain, status
 from jobtide.cli.manifests import migrate, validate
 from jobtide.cli.plan import plan
 from jobtide.cli.relay import relay
@@ -15,10 +16,11 @@ from jobtide.cli.run import run
 from jobtide.cli.simulate import simulate
 from jobtide.cli.tail import tail
 from jobtide.errors import RunError
+from jobtide.reports.text import printable
 
 
 @click.group(
-    commands=[demo, crds, validate, migrate, run, tail, relay, replay, simulate, plan],
+    commands=[demo, crds, validate, migrate, run, status, explain, tail, relay, replay, simulate, plan],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="jobtide", message="%(prog)s %(version)s")
@@ -41,5 +43,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:
-    click.echo(f"jobtide: {' '.join(message.split())}", err=True)
+    click.echo(f"jobtide: {printable(' '.join(message.split()))}", err=True)
     sys.exit(exit_code)

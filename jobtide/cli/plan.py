@@ -23,12 +23,13 @@ def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     gc.disable()
     from jobtide.plan.sources import load_cluster
     from jobtide.reports.plan import plan_json, plan_table
+    from jobtide.reports.text import printable
     from strategies.nodes.planner import plan_now
 
     now = time.time()
     cluster, warnings = load_cluster(dumps, policy, now)
     for warning in warnings:
-        click.echo(f"jobtide: warning: {warning}", err=True)
+        click.echo(f"jobtide: warning: {printable(warning)}", err=True)
     verdicts = plan_now(cluster, now).verdicts
     click.echo(plan_json(verdicts) if output == "json" else plan_table(verdicts))
     gc.freeze()

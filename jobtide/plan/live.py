@@ -1,6 +1,8 @@
 """Reading the cluster from its API server."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from http import HTTPStatus
 
 from connectors.kubernetes.client import KubernetesClient
@@ -11,23 +13,33 @@ from jobtide.plan.assembly import KINDS, Assembly
 from pipeline.records.problem import ProblemError
 
 
-def read_live(assembly: Assembly) -> None:
-    asyncio.run(_read(assembly))
-
-
-async def _read(assembly: Assembly) -> None:
+@asynccontextmanager
+async def connected() -> AsyncIterator[KubernetesClient]:
     try:
         client = await KubernetesClient.connect()
     except ProblemError as error:
         raise InputError(error.problem.message) from None
-    try:
-        for name, kind in KINDS.items():
-            try:
-                async for page in pages(client, kind.resource.path(), {}):
-                    for manifest in page.get("items") or ():
-                        assembly.add(name, manifest)
-            except ApiError as error:
-                if not (kind.custom and error.status == HTTPStatus.NOT_FOUND):
-                    raise RunError(f"can't list {kind.resource.plural}: {error.message}") from None
-    finally:
-        await client.aclose()
+    async with aclosing(client):
+        try:
+            yield client
+        except ApiError as error:
+            raise RunError(error.message) from None
+
+
+def read_live(assembly: Assembly) -> None:
+    async def read() -> None:
+        async with connected() as client:
+            await read_cluster(client, assembly)
+
+    asyncio.run(read())
+
+
+async def read_cluster(client: KubernetesClient, assembly: Assembly) -> None:
+    for name, kind in KINDS.items():
+        try:
+            async for page in pages(client, kind.resource.path(), {}):
+                for manifest in page.get("items") or ():
+                    assembly.add(name, manifest)
+        except ApiError as error:
+            if not (kind.custom and error.status == HTTPStatus.NOT_FOUND):
+                raise RunError(f"can't list {kind.resource.plural}: {error.message}") from None

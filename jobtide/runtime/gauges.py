@@ -13,7 +13,7 @@ from pipeline.store.scaled_job import ScaledJobState
 from pipeline.store.store import Store
 from strategies.jobs.activity import activity_of
 
-PIECE_SIZE = 100  # ScaledJobs; see `exposition.render`
+PIECE_SIZE = 50  # ScaledJobs; see `exposition.render`
 _SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
 _NODE_STATES = ("needed", "unneeded", "waiting", "settling", "evicting", "removing", "released")
 

@@ -1,0 +1,71 @@
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from jobtide.cli.values import Parsed, note, output_option, parse_name, parse_namespace
+
+_NODE_KINDS = ("node", "nodes", "no")
+_SCALED_JOB_KINDS = ("scaledjob", "scaledjobs", "jsj")
+
+_namespace_option = click.option(
+    "--namespace",
+    "-n",
+    type=Parsed("name", parse_namespace),
+    help="Look in this namespace only. By default in all that you may read.",
+)
+
+
+def _parse_target(text: str) -> tuple[str, str]:
+    prefix, slash, name = text.rpartition("/")
+    return parse_namespace(prefix) if slash else "", parse_name(name)
+
+
+@click.command()
+@_namespace_option
+@click.option("--all-namespaces", "-A", "everywhere", is_flag=True, help="The default; overrides -n.")
+@output_option("table", "json")
+def status(namespace: str | None, everywhere: bool, output: str) -> None:
+    """Show what each ScaledJob and ScaleDownPolicy is doing, and why."""
+    import asyncio
+
+    from jobtide.inspection.queries import read_status
+    from jobtide.reports.status import status_text
+
+    _print(asyncio.run(read_status("" if everywhere else namespace or "")), output, status_text)
+
+
+@click.command()
+@click.argument("name", type=Parsed("name", _parse_target))
+@_namespace_option
+@output_option("text", "json")
+def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
+    """Say why a ScaledJob creates no Job now, or why a node stays.
+
+    NAME is a ScaledJob in any namespace or a node; or NAMESPACE/NAME, or node/NAME.
+    """
+    import asyncio
+
+    from jobtide.inspection.finding import Target
+    from jobtide.inspection.queries import read_explanation
+    from jobtide.reports.explanation import explanation_text
+
+    prefix, bare = name
+    if prefix in _NODE_KINDS:
+        target = Target(bare, is_node=True)
+    elif prefix in ("", *_SCALED_JOB_KINDS):
+        target = Target(bare, namespace or "", is_scaled_job=bool(prefix or namespace))
+    elif namespace in (None, prefix):
+        target = Target(bare, prefix, is_scaled_job=True)
+    else:
+        raise click.UsageError(f"{prefix}/{bare} isn't in namespace {namespace}; leave out -n")
+    _print(asyncio.run(read_explanation(target)), output, explanation_text)
+
+
+def _print(answer: dict[str, Any], output: str, as_text: Callable[[dict[str, Any], float], str]) -> None:
+    from jobtide.reports.text import as_json, printable
+
+    click.echo(as_json(answer) if output == "json" else as_text(answer, time.time()))
+    for warning in answer["warnings"]:
+        note(f"warning: {printable(warning)}")

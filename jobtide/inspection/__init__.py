@@ -1,0 +1,1 @@
+"""`jobtide status` and `jobtide explain`: what the cluster shows of a controller."""
