@@ -1,4 +1,5 @@
 # jobtide takes each message of the queue `videos`, and gives it to a Job as a file. Put in your own broker.
+# Under the chart it needs dispatch.enabled=true.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -21,8 +22,8 @@ spec:
         restartPolicy: Never
         containers:
           - name: worker
-            image: busybox:1.37
-            command: [cat, /jobtide/payload]
+            image: jobtide-examples:1  # built from workers/
+            command: [python, dispatch_worker.py, /jobtide/payload]
   triggers:
     - type: rabbitmq
       metadata:

@@ -1,4 +1,4 @@
-# One Job for each message in the queue `thumbnails`. Put in your own broker and image.
+# One Job for each message in the queue `thumbnails`. Put in your own broker.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -13,14 +13,16 @@ metadata:
 spec:
   maxReplicaCount: 40
   jobTargetRef:
-    backoffLimit: 0
+    backoffLimit: 0  # A failed worker's message goes back to the queue, and gets a new Job.
     template:
       spec:
         restartPolicy: Never
         containers:
           - name: worker
-            image: registry.example/thumbnails:1  # takes one message, works, exits
+            image: jobtide-examples:1  # built from workers/
+            command: [python, rabbitmq_worker.py]
             env:
+              - {name: QUEUE, value: thumbnails}
               - name: RABBITMQ_URL
                 valueFrom:
                   secretKeyRef: {name: rabbitmq, key: url}
@@ -33,4 +35,4 @@ spec:
         value: "1"
         # Optional: where the messages are published, so that jobtide hears each one arrive.
         exchange: uploads
-        routingKey: thumbnail
+        routingKey: thumbnails
