@@ -1,0 +1,7 @@
+apiVersion: v2
+name: jobtide
+description: An event-driven autoscaler for queue-fed Kubernetes Jobs
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+keywords: [autoscaling, jobs, kafka, rabbitmq]
