@@ -35,11 +35,13 @@ def log_options(function: Function) -> Function:
 
 def serve(work: Coroutine[Any, Any, int | None], log_level: str, log_format: str) -> None:
     import asyncio
+    import gc
     import logging
 
     from jobtide.runtime.logs import configure_logging
 
     configure_logging(log_level, log_format)
+    gc.freeze()  # What is imported stays for good, and would lengthen each full collection.
     try:
         exit_code = asyncio.run(work)
     except ExceptionGroup:
