@@ -14,6 +14,7 @@ from tests.servers.queues import Queues
 from tests.servers.rabbitmq import RabbitMQ
 
 SERVER_FIXTURES = {"cluster", "kafka", "rabbitmq"}
+LONG = {"deploy", "e2e", "faults"}
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
@@ -22,7 +23,7 @@ def pytest_collection_modifyitems(items):
         if SERVER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.servers)
     # The longest first, so that quick ones fill the gaps at the end of a parallel run.
-    items.sort(key=lambda item: not item.get_closest_marker("servers") or item.path.parent.name != "e2e")
+    items.sort(key=lambda item: not item.get_closest_marker("servers") or item.path.parent.name not in LONG)
 
 
 @pytest.hookimpl(wrapper=True)
