@@ -36,6 +36,6 @@ async def visiting(browser, url, *, tolerating=None, **options):
         page.on("dialog", lambda dialog: mishaps.append(dialog.message))
         page.on("console", lambda message: mishaps.append(message.text))
         await page.goto(url)
-        await expect(page.locator("main")).to_be_visible()
+        await expect(page.locator("#about")).not_to_be_empty()
         yield page
         assert [each for each in mishaps if not (tolerating and tolerating in each)] == []

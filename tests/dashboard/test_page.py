@@ -62,7 +62,8 @@ async def test_it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
 
 
 async def test_it_says_when_it_is_a_standby_a_dry_run_or_a_shadow(browser):
-    async with served(mode="dry-run", standby=lambda: True) as rig:
+    standby = True
+    async with served(mode="dry-run", standby=lambda: standby) as rig:
         rig.add("media/thumbnails")
         await rig.advance()
         state = rig.store.scaled_jobs["media/thumbnails"]
@@ -71,6 +72,12 @@ async def test_it_says_when_it_is_a_standby_a_dry_run_or_a_shadow(browser):
             notices = page.locator("#notices strong")
             await expect(notices).to_have_text(["Standby.", "Dry run.", "Shadow mode."])
             await expect(page).to_have_title("Standby · jobtide")
+            await expect(page.locator("main")).to_be_hidden()
+
+            standby = False
+            await expect(notices).to_have_text(["Dry run.", "Shadow mode."])
+            await expect(page.locator(".summary .tag")).to_have_text("KEDA shadow")
+            await expect(page.locator("main")).to_be_visible()
 
 
 async def test_users_text_stays_text_and_fits_a_phone(browser):

@@ -78,7 +78,7 @@ class Dashboard:
         async with self._surveying:
             now = self._clock()
             if now >= self._surveyed_at + _SURVEY_S:
-                await self._scaled_jobs.survey(deciding=not (self._standby() or self._store.unlisted))
+                await self._scaled_jobs.survey()
                 await self._nodes.survey(now)
                 self._surveyed_at = now
             view = self._view(query)
@@ -93,6 +93,6 @@ class Dashboard:
             "standby": self._standby(),
             "unlisted": self._store.unlisted,
             "scaledJobs": self._scaled_jobs.page(query),
-            "nodes": self._nodes.page(query),
+            "nodes": self._nodes.page(query, self._clock()),
             "decisions": self._decisions.page(query),
         }

@@ -11,7 +11,7 @@ from jobtide.web.dashboard.scaled_jobs import key_of
 from pipeline.decisions import Decision, Mode
 
 DECISIONS_MAX = 5000
-_PAGE = 12
+_PAGE = 10
 _NAMES_MAX = 2
 _TROUBLE = ("jobs.held", "command.failed", "message.rejected", "node.reopen")
 

@@ -1,6 +1,7 @@
 """The nodes: what books each, blocks it, or is being done about it."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
 from jobtide.web.dashboard.listing import Row, Tone, clipped, matching, page_of
@@ -13,6 +14,7 @@ from pipeline.store.store import Store
 from strategies.nodes.bookings import BOOKED, BOOKING_S
 from strategies.nodes.eligibility import utilization
 from strategies.nodes.host import Host
+from strategies.nodes.timetable import timetable
 
 _PAGE = 10
 _SLICE = 50
@@ -55,7 +57,7 @@ class NodeList:
                     by_booking[booking][node] += 1
         rows = []
         async for names in in_slices(sorted(state.cluster.nodes), _SLICE):
-            rows += [_row(state, name, by_node[name], now) for name in names if name in state.cluster.nodes]
+            rows += [_row(state, name, by_node[name]) for name in names if name in state.cluster.nodes]
         bookings = [
             {"key": key, "pods": by_booking[key].total(), "nodes": len(by_booking[key]), "endsAt": ends_at}
             for key, booking in state.cluster.facts.bookings.items()
@@ -71,18 +73,21 @@ class NodeList:
             "bookingsTotal": len(bookings),
         }
 
-    def page(self, query: Query) -> dict[str, Any]:
+    def page(self, query: Query, now: float) -> dict[str, Any]:
         found = matching(self._rows, query.nodes_filter, query.nodes_order)
         rows, paging = page_of(found, query.nodes_page, _PAGE)
-        nodes = self._store.scale_down.cluster.nodes
-        return {**self._totals, **paging, "rows": [self._shown(row) for row in rows if row.key in nodes]}
+        state = self._store.scale_down
+        steps = _schedule(state, rows, now)
+        shown = [self._shown(row, steps.get(row.key, "")) for row in rows if row.key in state.cluster.nodes]
+        return {**self._totals, **paging, "rows": shown}
 
-    def _shown(self, row: Row) -> dict[str, Any]:
+    def _shown(self, row: Row, step: str) -> dict[str, Any]:
         state = self._store.scale_down
         pods = state.cluster.bound.get(row.key, {}).values()
         share, resource = utilization(Host(state.cluster.nodes[row.key]), pods)
         return {
             **row.shown(),
+            "step": "" if step == row.message else clipped(step),
             "policy": state.findings.verdicts.get(row.key, _UNJUDGED).policy,
             "bookings": self._booked[row.key].most_common(_REMARKS_MAX),
             "pods": len(pods),
@@ -98,7 +103,7 @@ def _problems(state: ScaleDown) -> list[str]:
     return problems + [pool.overlap for pool in state.findings.pools.values() if pool.overlap]
 
 
-def _row(state: ScaleDown, name: str, bookings: Counter[str], now: float) -> Row:
+def _row(state: ScaleDown, name: str, bookings: Counter[str]) -> Row:
     verdict, tending = state.findings.verdicts.get(name, _UNJUDGED), state.tending.get(name)
     terms = " ".join([verdict.policy, *bookings])
     if tending and tending.refusal:
@@ -108,8 +113,19 @@ def _row(state: ScaleDown, name: str, bookings: Counter[str], now: float) -> Row
     if verdict.load is None:
         tone, label = _STAYING.get(verdict.reason, ("warning", "Blocked"))
         return Row(name, tone, label, verdict.reason, verdict.message, terms)
-    message, policy = verdict.message, state.cluster.policies.get(verdict.policy)
-    if policy and name in state.unneeded_since:
-        unneeded_s = now - state.unneeded_since[name]
-        message += f"; unneeded for {max(unneeded_s, 0):.0f} s of {policy.unneeded_s:g} s"
-    return Row(name, "moving", "Unneeded", verdict.reason, message, terms)
+    return Row(name, "moving", "Unneeded", verdict.reason, verdict.message, terms)
+
+
+def _schedule(state: ScaleDown, rows: list[Row], now: float) -> dict[str, str]:
+    """What comes next for the nodes that are going. Only for a page, since it can't be done in slices."""
+    going = [row.key for row in rows if row.tone == "moving"]
+    few = replace(
+        state,
+        unneeded_since={name: state.unneeded_since[name] for name in going if name in state.unneeded_since},
+    )
+    policies = {state.findings.verdicts.get(name, _UNJUDGED).policy for name in going}
+    return {
+        node: step.message
+        for name in policies & state.cluster.policies.keys()
+        for node, step in timetable(few, state.cluster.policies[name], now)
+    }

@@ -21,6 +21,7 @@ _QUEUES_MAX = 20
 _NO_WORK = ("QueueEmpty", "NoJobsWanted", "BelowActivation")
 _UNDER_WAY = ("Creating", "JobsOnTheWay", "LevelMet", "AwaitingPoll", "Measuring")
 _LIMITS = {"AtMaximum": "At maximum", "BackingOff": "Backing off"}
+_LISTING = Problem("Listing", "jobtide is still listing the cluster")
 _PHASES = {
     Phase.PODLESS: "without a pod",
     Phase.UNSCHEDULED: "waiting for a node",
@@ -56,12 +57,12 @@ class ScaledJobList:
         self._histories = histories
         self._overall.record(now, sums.waiting, sums.pending, sums.running)
 
-    async def survey(self, *, deciding: bool) -> None:
+    async def survey(self) -> None:
         rows, sums, shadowed = [], _Sums(), 0
         async for states in in_slices(self._store.scaled_jobs.values(), _SLICE):
             for state in states:
                 if record := state.record:
-                    rows.append(_row(state, record, sums.add(state), deciding=deciding))
+                    rows.append(_row(state, record, sums.add(state), deciding=not self._store.unlisted))
                     shadowed += record.keda == "shadow"
         self._rows = sorted(rows, key=lambda row: row.key)
         self._totals = {
@@ -121,9 +122,7 @@ class _Sums:
 def _row(
     state: ScaledJobState, record: ScaledJobRecord, counts: tuple[int, int, int], *, deciding: bool
 ) -> Row:
-    tone, label, why = (
-        _standing(state) if deciding or record.problem else ("quiet", "Watched", Problem("", ""))
-    )
+    tone, label, why = _standing(state) if deciding or record.problem else ("quiet", "Starting", _LISTING)
     key = key_of(f"{record.namespace}/{record.name}", keda=bool(record.keda))
     queues = " ".join([each.queue for each in record.rules.triggers[:_QUEUES_MAX]])
     return Row(key, tone, label, why.reason, why.message, queues, record.uid, *counts)
@@ -135,17 +134,16 @@ def _standing(state: ScaledJobState) -> tuple[Tone, str, Problem]:
         return "quiet", "Paused", activity
     if problem:
         return "bad", "Failing", activity if problem.message in activity.message else problem
+    if activity.reason in ("Creating", "Measuring") and state.creation.held == "AtMaximum":
+        return "warning", _LIMITS["AtMaximum"], activity  # or its row would jump each time a Job is replaced
     if activity.reason == "DepthUnknown":
         return "quiet", "Connecting", activity
     if activity.reason in _UNDER_WAY or (activity.reason in _NO_WORK and state.unfinished):
         return "good", "Active", activity
     if activity.reason in _NO_WORK:
         return "quiet", "Idle", activity
-    return (
-        "bad" if activity.reason == "BackingOff" else "warning",
-        _LIMITS.get(activity.reason, "Held"),
-        activity,
-    )
+    tone: Tone = "bad" if activity.reason == "BackingOff" else "warning"
+    return tone, _LIMITS.get(activity.reason, "Held"), activity
 
 
 def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:

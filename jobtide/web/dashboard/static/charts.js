@@ -5,6 +5,7 @@ import { clock, compact, duration, number } from "./words.js";
 
 const WIDTH = 1000;
 const HEIGHT = 100;
+const SPARK_STEPS = 5;
 const BOX = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true };
 
 const across = (history, back) => WIDTH * (1 - back / (history.steps - 1));
@@ -32,8 +33,16 @@ function band(name, history, values, top, floor = []) {
   return [h(`path.area.${name}`, { d: area }), h(`path.line.${name}`, { d: line })];
 }
 
-export const sparkline = (history) =>
-  h("svg.sparkline", BOX, history && band("waiting", history, history.waiting, ceiling(history.waiting)));
+/** Too small for every step, so each point is the peak of several. */
+export function sparkline(history) {
+  const peaks = [];
+  for (let end = history?.waiting.length ?? 0; end > 0; end -= SPARK_STEPS) {
+    const known = history.waiting.slice(Math.max(end - SPARK_STEPS, 0), end).filter((each) => each !== null);
+    peaks.unshift(known.length ? Math.max(...known) : null);
+  }
+  const paths = history && band("waiting", { steps: history.steps / SPARK_STEPS }, peaks, ceiling([6, ...peaks]));
+  return h("svg.sparkline", BOX, paths);
+}
 
 export class Charts {
   #back = null; // how many steps before the latest the cursor is
@@ -83,8 +92,8 @@ export class Charts {
     return h(
       "div.charts",
       {},
-      figure("Backlog", [value("waiting", "messages waiting"), when], past, waitingTop, backlog, back),
-      figure("Jobs", [value("running", "Jobs running"), value("pending"), when], past, jobsTop, stack, back),
+      figure("Backlog", [value("waiting", read("waiting") === 1 ? "message waiting" : "messages waiting"), when], past, waitingTop, backlog, back),
+      figure("Jobs", [value("running", read("running") === 1 ? "Job running" : "Jobs running"), value("pending"), when], past, jobsTop, stack, back),
     );
   }
 }

@@ -29,7 +29,7 @@ export function decisions(section, query, ask) {
     query.decisionsUntil === null ? turn(0) : ask({ decisionsUntil: null, decisionsPage: 0 }),
   );
 
-  return ({ decisions: list, standby }) => {
+  return ({ decisions: list }) => {
     const isPaused = query.decisionsUntil !== null;
     const only = query.decisionsKind === "nodes" ? "" : query.chosen;
     const remarks = [only && `Only those of ${only}.`, isPaused && `Paused; ${number(list.newer)} newer.`];
@@ -43,13 +43,12 @@ export function decisions(section, query, ask) {
     if (asked && asked === drawn) return;
     drawn = asked;
     update(section.querySelector("ol"), list.rows.map(decision));
-    showEmpty(section, list.rows.length ? null : whyNone(list, standby));
+    showEmpty(section, list.rows.length ? null : whyNone(list));
     showPager(list);
   };
 }
 
-function whyNone(list, standby) {
-  if (standby) return ["A standby decides nothing", "The leader's dashboard has the decisions."];
+function whyNone(list) {
   if (list.latest) return ["None of this kind", "jobtide keeps the latest decisions since it started."];
   return ["No decisions yet", "Publish a message to a ScaledJob's queue, and the first appears here."];
 }
@@ -57,7 +56,7 @@ function whyNone(list, standby) {
 function decision(row) {
   const [tone, headline] = HEADLINES[row.type] ?? ["quiet", () => row.type];
   const more = row.count - row.names.length;
-  const inputs = Object.entries(row.inputs).map(([name, value]) =>
+  const inputs = Object.entries(row.inputs).filter(([, value]) => value).map(([name, value]) =>
     h("span", {}, `${spaced(name)} `, h("b", {}, typeof value === "number" ? number(value) : `${value}`)),
   );
   return h(
@@ -71,7 +70,7 @@ function decision(row) {
       row.mode !== "live" && h("span.tag", {}, row.mode),
       h("time", {}, clock(row.time)),
     ),
-    h("p.why", {}, h("b", {}, row.reason), ` ${row.message}`),
+    h("p.why", {}, h("b", {}, row.reason), ` · ${row.message}`),
     inputs.length > 0 && h("p.inputs", {}, inputs),
   );
 }

@@ -2,7 +2,7 @@
 
 const SVG_TAGS = new Set(["svg", "path"]);
 
-/** h("td.number", {title}, "3"). Attributes and children that are false or null are left out. */
+/** h("td.number", {title}, "3"). Attributes and children that are false, null or empty are left out. */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = SVG_TAGS.has(tag)
@@ -16,7 +16,7 @@ export function h(selector, attributes = {}, ...children) {
   return element;
 }
 
-const isPresent = (value) => value !== false && value !== null && value !== undefined;
+const isPresent = (value) => ![false, null, undefined, ""].includes(value);
 const keyOf = (node) => node.dataset?.key;
 
 /**

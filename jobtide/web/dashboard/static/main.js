@@ -48,7 +48,7 @@ async function refresh() {
   showNotices(view, failure);
   if (answer) {
     for (const show of sections) show(view);
-    document.querySelector("main").hidden = false;
+    for (const part of document.querySelectorAll("main, nav")) part.hidden = view.standby;
   }
 }
 

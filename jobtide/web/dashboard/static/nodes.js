@@ -2,7 +2,7 @@
 
 import { h, update } from "./dom.js";
 import { meter, pager, showRows, state } from "./parts.js";
-import { counted, duration, number } from "./words.js";
+import { counted, duration, number, withLocalTimes } from "./words.js";
 
 export function nodes(section, ask) {
   const showPager = pager(section, (page) => ask({ nodesPage: page }));
@@ -25,8 +25,8 @@ function whyNone(list) {
   if (list.policies) return ["No nodes yet", "They appear once jobtide has listed them."];
   return [
     "Scale-down is off",
-    "jobtide neither reads nor touches nodes until there is a ScaleDownPolicy. ",
-    h("code", {}, "jobtide plan"), " shows what one would do.",
+    "jobtide neither reads nor touches nodes without a ScaleDownPolicy, or if scale-down is turned off. ",
+    h("code", {}, "jobtide plan"), " shows what a policy would do.",
   ];
 }
 
@@ -51,6 +51,7 @@ function node(row) {
         row.policy && h("span.tag", { title: "Its ScaleDownPolicy" }, row.policy),
         bookings,
         h("p.why", {}, row.message),
+        row.step && h("p.why", {}, withLocalTimes(row.step)),
       ),
       h("td.status", {}, state(row)),
       h("td.number", { "data-unit": row.pods === 1 ? "pod" : "pods" }, number(row.pods)),

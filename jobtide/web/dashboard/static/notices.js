@@ -29,7 +29,7 @@ export function showNotices(view, failure) {
 function standing({ standby, unlisted, mode, scaledJobs: { shadowed } }) {
   return [
     standby &&
-      notice("warning", "Standby.", "This replica reads no queues and decides nothing until it leads. Open the leader's dashboard."),
+      notice("warning", "Standby.", "This replica has nothing to show until it leads. Open the dashboard of the one that holds the Lease."),
     !standby && unlisted.length > 0 &&
       notice("warning", "Starting.", `Nothing is decided until these are listed: ${unlisted.join(", ")}. If this lasts, see the log.`),
     mode === "dry-run" &&

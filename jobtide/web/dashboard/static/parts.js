@@ -3,7 +3,7 @@
 import { h, update } from "./dom.js";
 import { number } from "./words.js";
 
-export const state = (row) => h(`span.state.${row.tone}`, { title: row.reason || null }, row.label);
+export const state = (row) => h(`span.state.${row.tone}`, { title: row.reason }, row.label);
 
 /** A bar, filled from the left with a share of it for each class. */
 export function meter(shares) {
@@ -31,7 +31,7 @@ export function showEmpty(section, words) {
 
 /** Adds buttons that call `turn` with a page's number, and returns the function that keeps them up to date. */
 export function pager(section, turn, [back, forth] = ["Previous", "Next"]) {
-  const footer = section.appendChild(h("footer", { hidden: "" }));
+  const footer = section.appendChild(h("footer", { hidden: true }));
   footer.addEventListener("click", ({ target }) => {
     if (target.ariaDisabled === "false") turn(Number(target.value));
   });

@@ -3,7 +3,7 @@
 import { Charts, sparkline } from "./charts.js";
 import { h, update } from "./dom.js";
 import { meter, pager, showRows, state } from "./parts.js";
-import { counted, number } from "./words.js";
+import { number, withLocalTimes } from "./words.js";
 
 export function scaledJobs(section, query, ask) {
   const showPager = pager(section, (page) => ask({ scaledJobsPage: page, chosen: "" }));
@@ -45,7 +45,7 @@ export function scaledJobs(section, query, ask) {
 
 function whyNone(view) {
   if (view.scaledJobs.total) return ["No ScaledJob matches", "The filter looks at names, queues, states and reasons."];
-  if (view.unlisted.length && !view.standby) return ["Reading the cluster", "ScaledJobs appear as they are listed."];
+  if (view.unlisted.length) return ["Reading the cluster", "ScaledJobs appear as they are listed."];
   return [
     "No ScaledJobs yet",
     "Apply one with ", h("code", {}, "kubectl apply"), ", or convert KEDA's with ", h("code", {}, "jobtide migrate"),
@@ -65,7 +65,7 @@ function summary(row) {
       { scope: "row" },
       h("button.name", opener, h("span.faint", {}, `${row.namespace}/`), h("wbr"), row.name),
       row.keda && h("span.tag", {}, `KEDA ${row.keda}`),
-      h("p.why", {}, row.message),
+      h("p.why", {}, withLocalTimes(row.message)),
     ),
     h("td.status", {}, state(row)),
     h("td.trend", {}, sparkline(row.trend)),
@@ -83,7 +83,7 @@ function details(row, charts) {
   const { history, queues, facts } = row.details;
   const fact = (name, ...values) => h("div", {}, h("dt", {}, name), h("dd", {}, values));
   const depth = (queue) =>
-    [queue.ready !== null && `${counted(queue.ready, "message")} ready`, queue.problem].filter(Boolean).join("; ");
+    [queue.ready !== null && `${number(queue.ready)} waiting`, queue.problem].filter(Boolean).map((each) => ` · ${each}`).join("");
   return h(
     "tr.details",
     {},
@@ -94,7 +94,7 @@ function details(row, charts) {
       h(
         "dl",
         {},
-        queues.map((queue) => fact(`${queue.type} trigger`, h("code", {}, queue.name), " ", depth(queue))),
+        queues.map((queue) => fact(`${queue.type} trigger`, h("code", {}, queue.name), depth(queue))),
         facts.map(([name, value]) => fact(name, value)),
       ),
     ),

@@ -10,6 +10,11 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const clock = (seconds) => CLOCK.format(seconds * 1000);
 export const spaced = (camelCase) => camelCase.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
+export const withLocalTimes = (sentence) =>
+  sentence.replace(/(?<= (?:at|since|before|until) )\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (text) =>
+    Date.parse(text) ? clock(Date.parse(text) / 1000) : text,
+  );
+
 export function duration(seconds) {
   if (seconds < 90) return `${Math.max(Math.round(seconds), 0)} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
