@@ -97,6 +97,8 @@ async def test_users_text_stays_text_and_fits_a_phone(browser):
             await page.evaluate("text => { location.hash = `scaledJob=${encodeURIComponent(text)}` }", text)
             await expect(page.locator("#decisions .remark")).to_contain_text(text)
             await expect(page.locator("main img, main script")).to_have_count(0)
+            await page.get_by_role("button", name="Show all").click()
+            await expect(page.locator("#decisions .subject")).to_have_text(["media/thumbnails"])
 
             await names(page).first.click()
             await expect(page.locator(".details")).to_be_visible()

@@ -143,18 +143,20 @@ async def test_the_demo_shows_every_kind_of_thing_and_stays_the_same_size():
     with reserved_port() as port:
         rig = Rig(port)
         rig.controller, rig.dashboard = await start_showcase(START)
-        labels, sizes = set(), []
+        labels, about_nodes, steps, sizes = set(), set(), set(), []
         async with rig.serving():
-            for _ in range(100):
-                await rig.advance(6)
-                view = await rig.view()
+            for _ in range(75):
+                await rig.advance(4)
+                view = await rig.view(decisionsKind="nodes")
                 labels |= {row["label"] for part in ("scaledJobs", "nodes") for row in view[part]["rows"]}
                 sizes.append(sum(map(len, rig.controller.nodes.objects.values())))
-            about_nodes = (await rig.view(decisionsKind="nodes"))["decisions"]["rows"]
+                about_nodes |= {row["type"] for row in view["decisions"]["rows"]}
+                steps |= {row["step"][:20] for row in view["nodes"]["rows"]}
 
     assert labels >= {"Active", "Idle", "At maximum", "Backing off", "Failing"}
     assert labels >= {"Booked", "Blocked", "In use", "Unneeded", "Cordoned"}
-    assert {row["type"] for row in about_nodes} >= {"node.cordon", "node.drain", "node.remove"}
+    assert "it has been unneeded" in steps
+    assert about_nodes >= {"node.cordon", "node.drain", "node.remove"}
     assert min(sizes[-30:]) < 70
 
 

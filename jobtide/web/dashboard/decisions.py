@@ -48,7 +48,7 @@ class DecisionLog:
             decision.type,
             key_of(decision.subject, keda="group" in data),
             data["reason"],
-            clipped(data["message"]),
+            clipped(str(data["message"])),
             len(names),
             names[:_NAMES_MAX],
             {name: value for name, value in inputs.items() if isinstance(value, int | float | str)}

@@ -28,14 +28,22 @@ export function decisions(section, query, ask) {
   pause.addEventListener("click", () =>
     query.decisionsUntil === null ? turn(0) : ask({ decisionsUntil: null, decisionsPage: 0 }),
   );
+  remark.addEventListener("click", ({ target }) => {
+    if (!target.matches("button")) return;
+    pause.focus(); // this button is about to go
+    ask({ chosen: "", decisionsPage: 0 });
+  });
 
   return ({ decisions: list }) => {
     const isPaused = query.decisionsUntil !== null;
     const only = query.decisionsKind === "nodes" ? "" : query.chosen;
-    const remarks = [only && `Only those of ${only}.`, isPaused && `Paused; ${number(list.newer)} newer.`];
     latest = list.latest;
     update(pause, isPaused ? "Resume" : "Pause");
-    update(remark, remarks.filter(Boolean).join(" "));
+    update(
+      remark,
+      isPaused && `Paused; ${number(list.newer)} newer. `,
+      only && [`Only those of ${only}. `, h("button", { type: "button", "data-key": "all" }, "Show all")],
+    );
     remark.hidden = !only && !isPaused;
 
     // The server forgets old decisions, but what somebody is reading stays.
