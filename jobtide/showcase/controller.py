@@ -12,16 +12,25 @@ from connectors.kubernetes.resources import Object
 from connectors.queues import Reporter
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Queue, QueueMonitor
-from jobtide.simulator.cluster import Cluster, Unsent
+from jobtide.simulator.cluster import Cluster, Record
 from jobtide.simulator.node_cluster import NodeCluster
 from jobtide.simulator.workers import Autopilot, Kubelet, WorkerModel
 from pipeline.commands import ClusterCommand, Command, MeasureQueues
 from pipeline.engine import Engine
 from pipeline.events import Event
-from pipeline.events.cluster import Kind, Listed
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Kind,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+)
 from pipeline.events.nodes import SightChanged
 from pipeline.events.process import CommandEnded, Tick
 from pipeline.node_commands import NodeCommand
+from pipeline.records.workload import JobRecord, PodRecord
 from pipeline.stage import Output
 from strategies.jobs import job_stages
 from strategies.nodes import node_stages
@@ -56,14 +65,19 @@ class SharedController:
         agenda = self.agenda
         cluster, queue = Cluster(agenda, manifest), Queue(agenda)
         Autopilot(agenda, cluster, Kubelet(agenda, cluster, worker), [queue], self._random)
-        cluster.on_event = lambda kind, event: self._deliver(event)
-        for _, event in cluster.listing():
-            self._emit(event(agenda.now))
+        cluster.on_change = self._watch
         record = cluster.scaled_job
+        self._emit(ScaledJobChanged(agenda.now, record))
         (trigger,) = record.rules.triggers
         reporter = Reporter(self._emit, self.clock, record.namespace, record.uid, trigger.key)
         self._scaled_jobs[record.uid] = cluster, QueueMonitor(agenda, queue, reporter, tap=True)
         return queue
+
+    def _watch(self, kind: Kind, record: Record, exists: bool) -> None:
+        if isinstance(record, JobRecord):
+            self._deliver(partial(JobChanged if exists else JobDeleted, record=record))
+        elif isinstance(record, PodRecord):
+            self._deliver(partial(PodChanged if exists else PodDeleted, record=record))
 
     def _report(self, manifest: Object, exists: bool) -> None:
         reporter = self._reporters.get(manifest["kind"])
@@ -72,7 +86,7 @@ class SharedController:
         elif reporter:
             reporter.deleted(manifest["metadata"]["uid"], manifest)
 
-    def _deliver(self, event: Unsent) -> None:
+    def _deliver(self, event: Callable[[float], Event]) -> None:
         self.agenda.after(_HOP_S, lambda: self._emit(event(self.agenda.now)))
 
     def _emit(self, event: Event) -> None:
