@@ -8,19 +8,20 @@ from playwright.async_api import async_playwright, expect
 
 LAPTOP = {"width": 1366, "height": 860}
 PHONE = {"width": 360, "height": 740}
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'&amp;"
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 expect.set_options(timeout=20_000)
 
 
 @asynccontextmanager
-async def chromium():
+async def chromium(*flags):
     program = which("chromium") or which("chromium-browser")
     if program is None:
         pytest.skip("needs chromium on PATH: apt-get install chromium")
     async with (
         async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=program, args=_QUIET) as browser,
+        await playwright.chromium.launch(executable_path=program, args=[*_QUIET, *flags]) as browser,
     ):
         yield browser
 

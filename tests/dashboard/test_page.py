@@ -8,14 +8,12 @@ from playwright.async_api import expect
 
 from jobtide.simulator.objects import node, pod, policy
 from pipeline.records.problem import Problem
-from tests.dashboard.browser import PHONE, chromium, visiting
+from tests.dashboard.browser import MARKUP, PHONE, chromium, visiting
 from tests.dashboard.rig import Rig, served
 from tests.servers.ports import reserved_port
 from tests.strategies.nodes.rig import booking
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'&amp;"
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
