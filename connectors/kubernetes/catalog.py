@@ -13,6 +13,7 @@ class Catalog:
         self._on_change = on_change
         self._blueprints: dict[str, Blueprint] = {}
         self._manifests: dict[str, JobManifest] = {}
+        self._without_status: set[str] = set()
 
     def get(self, uid: str) -> Blueprint | None:
         return self._blueprints.get(uid)
@@ -22,7 +23,16 @@ class Catalog:
             self._manifests[uid] = JobManifest(self._blueprints[uid])
         return self._manifests[uid]
 
+    def take_first_status(self, uid: str) -> bool:
+        """True once, if the ScaledJob had no status when it was read."""
+        is_first = uid in self._without_status
+        self._without_status.discard(uid)
+        return is_first
+
     def put(self, uid: str, blueprint: Blueprint | None) -> None:
+        self._without_status.discard(uid)
+        if blueprint and not blueprint.record.saved.conditions:
+            self._without_status.add(uid)
         self.refresh(uid, blueprint)
         self._on_change(uid, blueprint)
 

@@ -54,18 +54,18 @@ async def set_deadline(client: KubernetesClient, command: SetDeadline) -> Outcom
     return DONE
 
 
-async def write_status(client: KubernetesClient, command: WriteStatus) -> Outcome:
+async def write_status(client: KubernetesClient, command: WriteStatus, *, is_first: bool) -> Outcome:
     """A custom resource's status ignores a UID in a merge patch, so this is a JSON Patch that tests it."""
     path = SCALED_JOBS.path(command.namespace, command.name)
     same_object = {"op": "test", "path": "/metadata/uid", "value": command.scaled_job}
+    operations = _founding(command.status) if is_first else _merging(command.status, "/status")
     try:
         try:
-            operations = [same_object, *_merging(command.status, "/status")]
-            await client.write("PATCH", f"{path}/status", operations, JSON_PATCH)
+            await client.write("PATCH", f"{path}/status", [same_object, *operations], JSON_PATCH)
         except ApiError as error:
             if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
                 raise
-            # It is a namesake, or it has no status yet for a JSON Patch to add to.
+            # It is a namesake, or we were wrong about whether it has a status.
             metadata = (await client.get(path))["metadata"]
             if metadata["uid"] == command.scaled_job:
                 unchanged = {"resourceVersion": metadata["resourceVersion"]}
@@ -75,6 +75,12 @@ async def write_status(client: KubernetesClient, command: WriteStatus) -> Outcom
         if error.status != HTTPStatus.NOT_FOUND:
             raise
     return DONE
+
+
+def _founding(status: Object) -> Iterator[Object]:
+    """A JSON Patch can't add fields to a status that isn't there. A missing one passes for null."""
+    yield {"op": "test", "path": "/status", "value": None}
+    yield {"op": "add", "path": "/status", "value": status}
 
 
 def _merging(patch: Object, under: str) -> Iterator[Object]:

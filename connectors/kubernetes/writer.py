@@ -44,6 +44,7 @@ class ClusterWriter:
         """`dispatch` carries out the commands that also involve a broker."""
         self._dispatch = dispatch
         self._client = client
+        self._catalog = catalog
         self._emit = emit
         self._clock = clock
         self._creator = JobCreator(client, catalog)
@@ -85,8 +86,10 @@ class ClusterWriter:
                         return await self._creator.create(command)
                 case WriteStatus():
                     async with self._statuses.turn(command.namespace):
-                        write = write_keda_status if command.kedas else write_status
-                        return await write(self._client, command)
+                        if command.kedas:
+                            return await write_keda_status(self._client, command)
+                        is_first = self._catalog.take_first_status(command.scaled_job)
+                        return await write_status(self._client, command, is_first=is_first)
                 case DeleteJob():
                     async with self._chores.turn(command.namespace):
                         return await delete_job(self._client, command)

@@ -353,6 +353,21 @@ async def test_status_is_merged(desk, api, namespace):
     assert await desk.do(WriteStatus, record, "resize", {"waiting": "many"}) == ("refused", "Rejected")
 
 
+async def test_a_status_takes_one_request_from_the_first(desk, api, client, namespace, monkeypatch):
+    record, other, requests = await desk.apply(), await desk.apply("other"), []
+    send = client._request
+    monkeypatch.setattr(client, "_request", lambda *args: requests.append(args[0]) or send(*args))
+    for waiting in (1, 2):
+        assert await desk.do(WriteStatus, record, "resize", {"waiting": waiting}) == DONE
+    assert requests == ["PATCH", "PATCH"]
+
+    # One that came after the ScaledJob was read is still merged into.
+    path = SCALED_JOBS.path(namespace, "other")
+    await api.patch(f"{path}/status", {"status": {"pending": 4}})
+    assert await desk.do(WriteStatus, other, "other", {"waiting": 1}) == DONE
+    assert (await api.get(path))["status"] == {"pending": 4, "waiting": 1}
+
+
 async def test_status_never_lands_on_a_namesake(desk, api, namespace):
     old = await desk.apply()
     await api.delete(SCALED_JOBS.path(namespace, "resize"))
