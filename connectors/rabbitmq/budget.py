@@ -7,7 +7,8 @@ from connectors.rabbitmq.rates import Bucket
 
 # A probe costs the broker about 0.2 ms, so this is under a tenth of one of its cores.
 REQUESTS_PER_S = 400
-REQUESTS_BURST = 100
+REQUESTS_BURST = 2500  # what it takes to start 500 taps
+IDLE_BURST = 50  # Idle queues hold back past this, so that a bell or a new tap needn't wait behind them.
 # What idle tapped queues cost together: under 2% of a core, up to the 500 that reach the longest interval.
 SAFETY_READINGS_PER_S = 25
 SAFETY_INTERVAL_MIN_S = 1.0
@@ -27,8 +28,8 @@ class Budget:
             await asyncio.sleep(wait_s)
 
     @property
-    def is_half_spent(self) -> bool:
-        return self._requests.level(time.monotonic()) > REQUESTS_BURST / 2
+    def is_short(self) -> bool:
+        return self._requests.level(time.monotonic()) > IDLE_BURST
 
     @property
     def safety_interval_s(self) -> float:

@@ -96,7 +96,7 @@ class Link:
         lane = self._new_lane()
         while not self._lost.done():  # aiormq can turn a cancellation into a channel's error
             await (await rota.take()).probe(lane)
-            if self.budget.is_half_spent:  # The other half is kept, so that a bell need not wait for it.
+            if self.budget.is_short:
                 await rota.rest(IDLE_REST_S)
 
     def _on_task_done(self, task: asyncio.Task[None]) -> None:
