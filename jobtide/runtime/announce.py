@@ -84,13 +84,16 @@ class Announcer:
     def _note_readiness(self, command: WriteStatus) -> None:
         ready = command.status["conditions"][0]
         reason, message = ready["reason"], ready["message"]
-        if self._readiness.get(command.scaled_job) == reason:
+        before = self._readiness.get(command.scaled_job)
+        if before == reason:
             return
         self._readiness[command.scaled_job] = reason
         warning, text = reason != "Ready", message or "Watching its queues"
         fields = {"namespace": command.namespace, "scaledJob": command.name, "reason": reason}
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
-        self._record(command.scaled_job, warning, reason, text)
+        # Or each restart would write an Event for every ScaledJob.
+        if warning or before or not _was_ready(self._records[command.scaled_job]):
+            self._record(command.scaled_job, warning, reason, text)
 
     def _note_policy(self, command: WritePolicyStatus) -> None:
         for condition in command.status["conditions"]:
@@ -107,6 +110,10 @@ class Announcer:
             self._recorder.record(
                 record.namespace, record.name, uid, warning=warning, reason=reason, message=text, owner=owner
             )
+
+
+def _was_ready(record: ScaledJobRecord) -> bool:
+    return any(each.type == each.reason == "Ready" for each in record.saved.conditions)
 
 
 def _key(record: ScaledJobRecord) -> tuple[str, bool]:
