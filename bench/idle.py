@@ -4,10 +4,13 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from itertools import cycle, islice
 
 from bench.feeds import KAFKA, PROBED, TAPPED, Feed, kafka_feed, rabbit_feed
 from bench.figures import Figure
-from bench.rig import Rig, running_rig, side_by_side
+from bench.rig import AT_A_TIME, Rig, running_rig, side_by_side
 from bench.stand import Stand
 from tests.servers.kafka_topics import Topics
 from tests.servers.queues import Queues
@@ -18,17 +21,27 @@ _TARGETS = {"CPU": 3, "memory": 150, "sockets": 30, "reaction": 2}
 _SETTLING_MAX_S = 600
 
 
+@asynccontextmanager
+async def many_feeds(stand: Stand, source: str, count: int) -> AsyncIterator[list[Feed]]:
+    if source == KAFKA:
+        async with Topics(stand.kafka.address) as topics:
+            yield await side_by_side(lambda _: kafka_feed(stand, topics), range(count))
+        return
+    # A channel takes one request at a time, and each of these waits for the broker's disk.
+    pool = [await Queues(stand.rabbitmq.url).__aenter__() for _ in range(AT_A_TIME)]
+    try:
+        declare = partial(rabbit_feed, stand, tapped=source == TAPPED)
+        yield await side_by_side(declare, islice(cycle(pool), count))
+    finally:
+        await side_by_side(Queues.__aexit__, pool)
+
+
 async def measure(stand: Stand, count: int = TARGETED_COUNT, sources=SOURCES) -> AsyncIterator[Figure]:
     count = stand.size(count, quick=3)
     for source in sources:
-        async with Queues(stand.rabbitmq.url) as queues, Topics(stand.kafka.address) as topics:
-            if source == KAFKA:
-                feeds = await side_by_side(lambda _: kafka_feed(stand, topics), range(count))
-            else:
-                feeds = [await rabbit_feed(stand, queues, tapped=source == TAPPED) for _ in range(count)]
-            async with running_rig(stand) as rig:
-                async for figure in _observe(stand, rig, feeds):
-                    yield figure
+        async with many_feeds(stand, source, count) as feeds, running_rig(stand) as rig:
+            async for figure in _observe(stand, rig, feeds):
+                yield figure
 
 
 async def _observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[Figure]:
