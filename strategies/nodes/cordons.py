@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from pipeline.node_stage import NodeTurn
 from pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
+from strategies.nodes.bookings import BOOKING_S
 from strategies.nodes.errands import is_free, mark
 from strategies.nodes.freshness import holds
 from strategies.nodes.slots import Slots
@@ -46,6 +47,8 @@ def mark_bookings(turn: NodeTurn) -> None:
     if turn.store.stopping or (turn.cluster.policies and not state.found_in):
         return
     booked = state.findings.booked if turn.cluster.policies else {}
+    if booked and state.blind and turn.reached(state.blind_since + BOOKING_S):
+        booked = {}  # no round runs, but every booking that the last one saw is over
     for name in booked | dict.fromkeys(state.tending):
         node = turn.cluster.nodes.get(name)
         if node and (name in booked) != (node.marks.booked is not None) and is_free(turn, name):

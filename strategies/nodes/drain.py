@@ -6,7 +6,7 @@
 Every step starts from what the watch shows, so a new process carries on, or turns back, as the old one
 would have. From any phase but the last the node is reopened as soon as its drain is blocked, unwanted or
 the node needed. Nothing is evicted or removed but on a verdict from after the settle time that still
-holds, and straight after the API server has confirmed the node's pods.
+holds, straight after the API server has confirmed the node's pods, and with no new claim on the room.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,6 +22,7 @@ from pipeline.store.scale_down import Progress, Tending
 from strategies.nodes.candidates import LOADS
 from strategies.nodes.errands import abandon, is_free, mark, send, settle
 from strategies.nodes.freshness import holds
+from strategies.nodes.newcomers import room_is_as_planned
 from strategies.nodes.slots import Slots
 
 STALL_S = 120.0  # with no eviction going through, or no sight of the cluster
@@ -122,7 +123,7 @@ class _Step:
         elif progress.evicting and (problem := self._why_stalled(verdict)):
             abandon(turn, self.tending, problem)
             self._reopen(problem)
-        elif self._confirm_pods():
+        elif self._confirm(verdict):
             decision = ""
             if not progress.evicting:
                 progress.evicting, progress.advanced_at = [move.uid for move in verdict.moves], turn.now
@@ -144,7 +145,7 @@ class _Step:
         return None
 
     def removing(self, policy: Policy, verdict: Verdict, load: Load) -> None:
-        if not self._confirm_pods():
+        if not self._confirm(verdict):
             return
         turn, node, progress, removal = self.turn, self.node, self.progress, self.drain.removal
         progress.announced = progress.announced or self._decide("node.remove", removal, _REMOVALS[removal])
@@ -165,10 +166,10 @@ class _Step:
         elif verdict and verdict.reason == "PodArrived" and self.drain.removal == "HandOff":
             self._reopen(Problem(verdict.reason, verdict.message))
 
-    def _confirm_pods(self) -> bool:
+    def _confirm(self, verdict: Verdict) -> bool:
         if not self.pods_confirmed:
             send(self.turn, self.node, "read", ReadPods(self.turn.command_id(), self.node.name))
-        return self.pods_confirmed
+        return self.pods_confirmed and room_is_as_planned(self.turn, verdict)
 
     def _enter(self, phase: DrainPhase, *, load: Load = "empty", decision: str = "") -> None:
         drain = replace(self.drain, phase=phase, since=self.turn.now, load=load)

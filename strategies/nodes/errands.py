@@ -1,7 +1,8 @@
 """One command at a time for each node, and what its outcome means.
 
 A write to a node is conditional on the version that we saw. So it is settled when the watch shows any
-later version: by then it has either happened or never will. Until then it is sent again, unchanged.
+later version: by then it has either happened or never will. Until then it is sent again, unchanged, unless
+it gives the node away: that is judged afresh each time.
 """
 
 from pipeline.events.nodes import NodeCommandEnded
@@ -15,6 +16,7 @@ RETRY_S = 2.0
 _BUDGET_RETRY_S = 5.0
 _REFUSAL_PAUSE_S = 10.0
 _REST_S = 300.0
+_HANDED_OFF = ("released", "HandOff")
 
 
 def send(
@@ -114,10 +116,16 @@ def _settle_write(turn: NodeTurn, node: Node, tending: Tending, *, refused: bool
     elif node.version != errand.version:
         tending.errand = tending.refusal = None
     elif turn.reached(outcome.time + RETRY_S):
-        if errand.marks:
+        if errand.marks and not _releases(node, errand.marks):
             mark(turn, node, errand.marks, errand.decision)
         elif outcome.result == "unknown":
-            tending.errand = None  # a deletion is checked again first
+            tending.errand = None
+            turn.state.stir(node.name, turn.now)  # rounds have taken a hand-off in flight for done
+
+
+def _releases(node: Node, marks: Marks) -> bool:
+    drain = marks.drain
+    return drain is not None and drain != node.marks.drain and (drain.phase, drain.removal) == _HANDED_OFF
 
 
 def _compare_pods(turn: NodeTurn, node: Node, progress: Progress, outcome: NodeCommandEnded) -> None:

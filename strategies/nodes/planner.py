@@ -14,6 +14,7 @@ from strategies.nodes.candidates import Candidate, examine, likely_to_go, presen
 from strategies.nodes.evacuation import Evacuator
 from strategies.nodes.host import Host
 from strategies.nodes.model import Model, Work
+from strategies.nodes.newcomers import wanting_room
 from strategies.nodes.placement import Placer
 from strategies.nodes.predicates import order_for
 from strategies.nodes.situation import Situation
@@ -57,6 +58,8 @@ class Planner:
             self.findings.verdicts[candidate.host.name] = self._approve(candidate)
             yield 5 + 2 * len(candidate.occupants.to_evict)
         self.findings.unneeded = [each.host.name for each in chosen if each.drain is None]
+        # Those that fit nowhere keep an empty hint, which says that they were reckoned with.
+        self.findings.hints = dict.fromkeys(wanting_room(situation.cluster, situation.podless_jobs), "")
         for uid, claim in self._held.claims.items():
             node = self.findings.hints[uid] = model.where[uid].name
             if claim.reason == BOOKED:

@@ -4,9 +4,9 @@ from collections import Counter
 
 from pipeline.node_stage import NodeTurn
 from pipeline.records.nodes.verdict import Findings
-from pipeline.store.job import Phase
 from strategies.nodes.limit import unneeded_limit
 from strategies.nodes.model import Work
+from strategies.nodes.newcomers import podless_jobs
 from strategies.nodes.planner import Planner
 from strategies.nodes.situation import Situation
 
@@ -58,6 +58,7 @@ def _freeze(turn: NodeTurn) -> Situation:
         unneeded_since=dict(state.unneeded_since),
         limits=_limits(turn),
         hints=state.findings.hints,
+        podless_jobs=podless_jobs(turn),
     )
     for name, tending in state.tending.items():
         situation.resting[name] = tending.rests_until
@@ -65,18 +66,6 @@ def _freeze(turn: NodeTurn) -> Situation:
             situation.drains[name] = drain
         if tending.progress and tending.progress.evicting:
             situation.evicting[name] = None
-    for scaled_job in turn.store.scaled_jobs.values():
-        if (
-            (podless := scaled_job.by_phase[Phase.PODLESS])
-            and scaled_job.record
-            and not scaled_job.record.keda
-        ):
-            key = f"{scaled_job.record.namespace}/{scaled_job.record.name}"
-            if key in cluster.facts.job_templates:
-                jobs = (scaled_job.jobs[name] for name in podless)
-                situation.podless_jobs[key] = [
-                    job.name for job in jobs if not (job.record and job.record.suspended)
-                ]
     return situation
 
 

@@ -7,7 +7,7 @@ import pytest
 from jobtide.simulator.objects import named, node, pod, policy
 from jobtide.simulator.world import scaled_job
 from pipeline.events.nodes import NodeCommandEnded, SightChanged
-from pipeline.node_commands import DeleteNode, EvictPods, MarkNode
+from pipeline.node_commands import DeleteNode, EvictPods, MarkNode, ReadPods
 from pipeline.records.problem import Problem
 from strategies.conditions import timestamp
 from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Rig, booking, budget, pod_rule
@@ -193,3 +193,66 @@ def test_overlapping_policies_both_get_a_condition():
     rig = Rig(node("n0"), policy("other")).run(700)
     assert conditions(rig)["Ready"] == conditions(rig, "other")["Ready"] == ("False", "PoliciesOverlap")
     assert rig.story == []
+
+
+def just_before(rig, kind, happening):
+    """As the node's pods are read for the last time before a command of this kind."""
+    execute, phase = rig.cluster.execute, "evicting" if kind is EvictPods else "removing"
+
+    def execute_late(command):
+        if isinstance(command, ReadPods) and rig.phase(command.subject) == phase:
+            rig.cluster.execute = execute
+            happening()
+        return execute(command)
+
+    rig.cluster.execute = execute_late
+
+
+def test_a_pod_that_turns_up_pending_after_the_last_round_keeps_its_room():
+    rig = Rig(node("n0"), node("kept"), pod("web", "n0"), pod("ballast", "kept", "3"))
+    just_before(rig, EvictPods, lambda: rig.cluster.add(pod("late")))
+    rig.run(120)
+    assert rig.cluster.evicted == []
+    assert (rig.cluster.pods["late"].node, rig.cordoned) == ("kept", [])
+
+
+def test_a_pod_that_takes_booked_room_after_the_last_round_keeps_the_node():
+    booked = booking(1, {"limits": {"cpu": "1"}})
+    rig = Rig(node("n0"), node("kept"), pod("ballast", "kept", "3"), *booked)
+    just_before(rig, DeleteNode, lambda: rig.cluster.add(pod("late", "kept")))
+    assert rig.run(120).story == ["node.cordon n0 Empty", "node.reopen n0 Booked"]
+
+
+def test_a_pod_that_fits_nowhere_holds_no_drain_up():
+    rig = Rig(node("n0"), *ROOMY, pod("web", "n0"), pod("huge", cpu="99"))
+    assert list(rig.run(120).nodes) == ["kept"]
+
+
+def test_a_hand_off_that_failed_is_judged_afresh():
+    rig = Rig(node("n0"), removal="HandOff")
+    rig.run_until(lambda: "node.remove n0 HandOff" in rig.story)
+    rig.world.network.failure = ("unknown", "Throttled", "too many requests")
+    rig.cluster.add(*booking(1, {"limits": {"cpu": "1"}}, at=rig.agenda.now))
+    rig.run(10).world.network.failure = None
+    assert (rig.run(10).phase("n0"), rig.cordoned) == (None, [])
+
+
+def test_the_marks_of_a_booking_go_although_a_watch_is_down():
+    rig = Rig(node("n0"), *booking(1, {"limits": {"cpu": "1"}})).run(10)
+    rig.world.controller.emit(SightChanged(rig.agenda.now, "can't watch storageclasses"))
+    assert SCALE_DOWN_DISABLED in rig.run(590).nodes["n0"]["metadata"]["annotations"]
+    assert not rig.run(20).nodes["n0"]["metadata"]["annotations"]
+
+
+def test_no_node_goes_while_the_one_that_a_booking_needs_is_yet_to_reopen():
+    rig = Rig(node("n0"), node("n1"))
+    rig.run_until(lambda: len(rig.cordoned) == 2)
+    execute = rig.cluster.execute
+    stuck = NodeCommandEnded(0.0, "n0", 0, "unknown", "Timeout", "no reply")
+    rig.cluster.execute = lambda command: (
+        replace(stuck, command=command.id) if command.subject == "n0" else execute(command)
+    )
+    rig.cluster.add(*booking(1, {"limits": {"cpu": "1"}}, at=rig.agenda.now))
+    assert rig.run(30).cordoned == ["n0", "n1"]
+    rig.cluster.execute = execute
+    assert (list(rig.run(10).nodes), rig.cordoned) == (["n0"], [])

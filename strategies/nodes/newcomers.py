@@ -1,0 +1,46 @@
+"""Pods that want room, and whether any has come since the last round looked."""
+
+from collections.abc import Iterator, Mapping
+
+from pipeline.node_stage import NodeTurn
+from pipeline.records.nodes.verdict import Verdict
+from pipeline.store.cluster import Cluster
+from pipeline.store.job import Phase
+
+
+def podless_jobs(turn: NodeTurn) -> dict[str, list[str]]:
+    """The names of Jobs whose pods are on their way, by ScaledJob."""
+    found = {}
+    for scaled_job in turn.store.scaled_jobs.values():
+        podless, record = scaled_job.by_phase[Phase.PODLESS], scaled_job.record
+        if podless and record and not record.keda:
+            key = f"{record.namespace}/{record.name}"
+            if key in turn.cluster.facts.job_templates:
+                jobs = (scaled_job.jobs[name] for name in podless)
+                found[key] = [job.name for job in jobs if not (job.record and job.record.suspended)]
+    return found
+
+
+def wanting_room(cluster: Cluster, podless: Mapping[str, list[str]]) -> Iterator[str]:
+    """The UID of each pending pod, and that of the first placeholder of each Job that has no pod."""
+    yield from (uid for uid, pod in cluster.unbound.items() if not pod.idle and pod.gone_by is None)
+    for key, names in podless.items():
+        yield from (f"job/{key.partition('/')[0]}/{name}/0" for name in names)
+
+
+def room_is_as_planned(turn: NodeTurn, verdict: Verdict) -> bool:
+    """For a step that can't be undone."""
+    state = turn.state
+    hints = state.findings.hints
+    holding = [node for node in hints.values() if node]
+    destinations = (*holding, *(move.to for move in verdict.moves))
+    is_as_planned = (
+        all(uid in hints for uid in wanting_room(turn.cluster, podless_jobs(turn)))
+        # A pod that has taken a placeholder's room sends it to look for other room.
+        and not any(node in state.stirred for node in holding)
+        # A round counts on the drains that it calls off, but one may be past recall.
+        and not any(node in state.tending and state.drain_of(node) for node in destinations)
+    )
+    if not is_as_planned:
+        state.want_round(turn.now)
+    return is_as_planned
