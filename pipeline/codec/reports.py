@@ -11,6 +11,7 @@ from pipeline.records.workload import PodPhase
 from pipeline.specs.base import Spec, describe
 
 EVENT_BYTES_MAX = 64 * 1024
+NESTING_MAX = 200  # objects and arrays around a value; the JSON parser's own limit
 
 
 def _no_boolean(value: object) -> object:
@@ -103,7 +104,7 @@ _ANY = TypeAdapter[_Depth | _Pod | _Claim](Annotated[_Depth | _Pod | _Claim, Fie
 
 
 class JunkError(ValueError):
-    def __init__(self, reason: Literal["size", "syntax", "type", "invalid"], message: str) -> None:
+    def __init__(self, reason: Literal["size", "nesting", "syntax", "type", "invalid"], message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
@@ -134,7 +135,10 @@ def decode_report(body: bytes, now: float, bytes_max: int = EVENT_BYTES_MAX) -> 
 
 def _junk(error: ValidationError) -> JunkError:
     """In words that quote nothing, since the body may be anybody's message."""
-    kind = error.errors()[0]["type"]
+    first = error.errors()[0]
+    kind = first["type"]
+    if kind == "json_invalid" and "recursion limit" in first["msg"]:
+        return JunkError("nesting", f"nested deeper than the limit of {NESTING_MAX}")
     if kind in ("json_invalid", "dict_type"):
         return JunkError("syntax", "not a JSON object")
     if kind.startswith("union_tag"):

@@ -73,7 +73,7 @@ def test_conditions_in_each_form(conditions):
         (b"", "syntax"),
         (b"\xff", "syntax"),
         (b"[]", "syntax"),
-        (b"[" * 60_000, "syntax"),
+        (b"[" * 60_000, "nesting"),
         (b" " * EVENT_BYTES_MAX + body(), "size"),
         (b'{"password": "hunter2"}', "type"),
         (body("hunter2"), "type"),
