@@ -16,7 +16,7 @@ from pipeline.events import Event
 from pipeline.events.reports import PodReported
 from pipeline.store.store import Store
 from tests.commands import ROOT, jobtide
-from tests.strategies.jobs.test_promises import random_arrivals, random_world
+from tests.strategies.jobs.test_probing import random_arrivals, random_world
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "log-v1.jsonl"
 

@@ -1,0 +1,76 @@
+"""Bugs put in on purpose, to show that the simulation finds them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
+from unittest.mock import patch
+
+from pipeline.commands import TakeMessages
+from pipeline.store.scaled_job import Sent
+
+
+@dataclass(frozen=True)
+class Break:
+    promise: str
+    seed: int  # one that finds it early; `python -m tests.simulation --break NAME --minutes 1` finds others
+    target: str
+    spoil: Callable  # from the target to what takes its place
+
+    def applied(self):
+        return patch(self.target, self.spoil(resolve_name(self.target)))
+
+
+def _always(value):
+    return lambda sound: lambda *arguments: value
+
+
+def _unknown_is_refused(settle):
+    def spoilt(turn):
+        sent, outcome = turn.outcome
+        if outcome.result == "unknown":
+            turn.outcome = (sent, replace(outcome, result="refused"))
+        settle(turn)
+
+    return spoilt
+
+
+def _rolling_out(withdraw):
+    return resolve_name("strategies.jobs.retire._roll_out")
+
+
+def _peeking(create):
+    def spoilt(turn, plan, count):
+        turn.send(TakeMessages(turn.command_id(), turn.record.uid, turn.namespace, 1), Sent("measure"))
+        create(turn, plan, count)
+
+    return spoilt
+
+
+def _all_cordons_are_ours(drain):
+    return lambda *fields, cordoned: drain(*fields, cordoned=True)
+
+
+def _unless(reason):
+    def spoil(why_turn_back):
+        def spoilt(*arguments):
+            problem = why_turn_back(*arguments)
+            return None if problem and problem.reason == reason else problem
+
+        return spoilt
+
+    return spoil
+
+
+JOBS, NODES = "strategies.jobs", "strategies.nodes"
+BREAKS = {
+    "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.restore._open_room", _always(None)),
+    "room-is-never-written-off": Break("P2", 13, f"{JOBS}.claims.write_off", _always(None)),
+    "an-edit-ends-working-jobs": Break("P3", 0, f"{JOBS}.retire._withdraw", _rolling_out),
+    "a-lost-reply-is-a-refusal": Break("P4", 0, f"{JOBS}.create._settle", _unknown_is_refused),
+    "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.create._create", _peeking),
+    "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
+    "late-pods-are-overlooked": Break("P6", 0, f"{NODES}.drain.room_is_as_planned", _always(True)),
+    "bookings-end-early": Break("P7", 0, f"{NODES}.bookings.BOOKING_S", lambda seconds: seconds / 60),
+    "any-cordon-is-ours": Break("P8", 0, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
+    "a-needed-node-stays-shut": Break("P8", 0, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
+}

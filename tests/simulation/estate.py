@@ -1,0 +1,154 @@
+"""What a seed sets up: a ScaledJob whose pods need nodes, the nodes, their other tenants, and jobtide.
+
+Every pod that takes room takes one core, so whether pods fit is a matter of counting.
+"""
+
+from itertools import count
+from random import Random
+
+from jobtide.simulator.node_cluster import NodeCluster
+from jobtide.simulator.node_link import NodeLink
+from jobtide.simulator.objects import named, node, pod, policy
+from jobtide.simulator.workers import WorkerModel
+from jobtide.simulator.world import World, scaled_job
+from tests.strategies.nodes.rig import budget
+
+CLAIM_TIMEOUT_S = 30
+CORES = 4  # of a node
+THEIR_TAINT = {"key": "theirs", "effect": "PreferNoSchedule"}
+_PROVISIONING_S = 40
+
+
+def job_template(image, *, fit):
+    container = {"name": "worker", "image": image, "resources": {"requests": {"cpu": "1"}}}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    # With no retries, one pod's failure would end the others of its Job.
+    return {"template": template} | ({"parallelism": 3, "backoffLimit": 99} if fit else {"backoffLimit": 0})
+
+
+class Estate:
+    def __init__(self, random: Random):
+        self.random, self._numbers = random, count(1)
+        self.tap, self.fit = random.random() < 0.5, random.random() < 0.3
+        self.spec, self.policy = self._draw_spec(), self._draw_policy()
+        self.world = World(
+            scaled_job(**self.spec),
+            self._draw_workers(),
+            tap=self.tap,
+            count_lag_s=random.choice([0, 0.005]),
+            seed=random.randrange(10**9),
+        )
+        self.agenda, self.jobs, self.network = self.world.agenda, self.world.cluster, self.world.network
+        self.queue, self.kubelet = self.world.queue(), self.world.kubelet
+        self.nodes = NodeCluster(self.agenda)
+        self.their_cordons = set()
+        self._seats = {}  # by pod, while it is on the nodes' books
+        self._join_clusters()
+        self.nodes.add(named("ScaledJob", "worker", "default", spec=self.spec))
+        self.nodes.add(budget("db", 1), policy(**self.policy))
+        for _ in range(6):
+            self.add_node(cordoned=random.random() < 0.15)
+        self.link = NodeLink(self.world, self.nodes, random)
+        self._unplaced = set()
+        self._provision()
+
+    def _draw_spec(self):
+        choice = self.random.choice
+        return {
+            "jobTargetRef": job_template("worker", fit=self.fit),
+            "parallelismMode": "fit" if self.fit else "fixed",
+            "maxReplicaCount": choice([3, 10, 100]),
+            "minReplicaCount": choice([0, 0, 0, 2]),
+            "minReplicaMode": choice(["floor", "buffer"]),
+            "claimTimeout": f"{CLAIM_TIMEOUT_S}s",
+            "successfulJobsHistoryLimit": choice([0, 5]),
+        } | choice([{}, {}, {"claimedWhen": "Ready"}])
+
+    def _draw_workers(self):
+        choice = self.random.choice
+        return WorkerModel(
+            pull_s=choice([0.2, 2, 10]),
+            boot_s=choice([0, 1, 5]),
+            work_s=choice([0.5, 5, 60]),
+            jitter=choice([0, 0.3]),
+            take=choice(["get", "consume"]),
+            ack=choice(["early", "late"]),
+            ready_on_claim="claimedWhen" in self.spec,
+        )
+
+    def _draw_policy(self):
+        choice = self.random.choice
+        return {
+            "unneededTime": choice(["0s", "10s"]),
+            "settleTime": choice(["1s", "5s"]),
+            "maxParallelism": choice([1, 2, 3]),
+            "maxDrainParallelism": choice([1, 2]),
+            "minNodes": choice([0, 1, 2]),
+            "utilizationThreshold": choice([0.5, 1]),
+            "removal": choice(["HandOff", "DeleteNode", "ClusterAPI"]),
+            "runningJobs": choice(["Wait", "Wait", "Evict"]),
+        }
+
+    @property
+    def store(self):
+        return self.world.controller.engine.store
+
+    def name(self, prefix):
+        return f"{prefix}-{next(self._numbers)}"
+
+    def add_node(self, *, cordoned=False):
+        name = self.name("node")
+        self.nodes.add(node(name, str(CORES), taints=[THEIR_TAINT], unschedulable=cordoned))
+        self.their_cordons |= {name} if cordoned else set()
+
+    def start_jobtide(self):
+        self.world.start_controller()
+        self.link = NodeLink(self.world, self.nodes, self.random)
+
+    def _provision(self):
+        """Somebody else's autoscaler, slow enough for a node that jobtide wrongly keeps closed to show."""
+        pending = {each.name for each in self.nodes.pods_on("")}
+        for _ in range(0, len(pending & self._unplaced), CORES):
+            self.add_node()
+        self._unplaced = pending
+        self.agenda.after(_PROVISIONING_S / 2, self._provision)
+
+    def _join_clusters(self):
+        """A Job's pod starts once the scheduler has found it a node, and fails when it is evicted."""
+        change_pod, kill = self.jobs.change_pod, self.jobs.on_pod_deleted
+
+        def created(seat):
+            self._seats[seat.pod.name] = seat
+            self.nodes.add(pod(seat.pod.name, owner=f"Job/{seat.job.record.name}"))
+
+        def changed(seat, **fields):
+            change_pod(seat, **fields)
+            if seat.pod.phase in ("Succeeded", "Failed"):
+                self._vacate(seat)
+
+        def deleted(seat):
+            kill(seat)
+            self._vacate(seat)
+
+        def bound(each):
+            if each.name in self._seats:
+                self.world.autopilot.launch(self._seats[each.name])
+
+        self.jobs.on_pod_created, self.jobs.change_pod, self.jobs.on_pod_deleted = created, changed, deleted
+        self.nodes.on_bound, self.nodes.on_evicted = bound, self._evicted
+
+    def _vacate(self, seat):
+        if self._seats.pop(seat.pod.name, None):
+            self.nodes.delete("Pod", seat.pod.name)
+
+    def _evicted(self, each):
+        seat = self._seats.get(each.name)
+        if seat is None:
+            self.nodes.replace_pod(each)
+        elif worker := self.kubelet.workers.get(seat.name):
+            self.kubelet.end(worker, succeeded=False, disrupted=True)
+        else:
+            self.jobs.change_pod(seat, phase="Failed", disrupted=True)
+
+    def others_pods(self):
+        return [name for name in self.nodes.pods if name not in self._seats]

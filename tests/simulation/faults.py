@@ -1,0 +1,197 @@
+"""What goes wrong, as the core meets it. A connector's own handling of a fault is in `tests/faults`."""
+
+from collections import Counter
+from functools import partial
+
+from jobtide.simulator.objects import policy
+from pipeline.events.cluster import PodWatchChanged
+from pipeline.events.process import Stopping
+from pipeline.records.problem import Problem
+from tests.simulation.estate import job_template
+
+_BROKER_TIMEOUT_S = 3.0
+
+
+class Faults:
+    """Each part has one fault at a time. Faults of different parts overlap."""
+
+    def __init__(self, estate, tape, note):
+        self._estate, self._tape, self._note = estate, tape, note
+        self._random, self._agenda = estate.random, estate.agenda
+        self.suffered = Counter()
+        self.active = {}  # by part: the fault's name
+        self._ended_at = {}  # by part
+        self._frozen_at = None
+        self.on_end = lambda part: None
+
+    def calm_s(self, *parts):
+        """How long these parts have been well."""
+        if any(part in self.active for part in parts):
+            return 0.0
+        return min(self._agenda.elapsed_s - self._ended_at.get(part, 0.0) for part in parts)
+
+    def strike(self, name):
+        part = PARTS[name]
+        if part in self.active:
+            return
+        duration_s = self._random.choice([0.2, 2, 8, 25, 140 if self._random.random() < 0.2 else 4])
+        self.active[part] = name
+        self.suffered[name] += 1
+        self._note(f"{name} for {duration_s} s")
+        course = getattr(self, name)()
+        next(course)
+
+        def end():
+            next(course, None)
+            del self.active[part]
+            self._ended_at[part] = self._agenda.elapsed_s
+            self._note(f"{name} is over")
+            self.on_end(part)
+
+        self._agenda.after(duration_s, end)
+
+    # Each fault does its harm, yields for as long as it lasts, and mends.
+
+    def broker_killed(self):
+        estate = self._estate
+        estate.queue.set_outage(Problem("BrokerUnreachable", "connection refused"))
+        estate.queue.set_halted(True)
+        # Unacked messages go back to the queue, and their workers die of it.
+        for worker in list(estate.kubelet.workers.values()):
+            if worker.messages and estate.kubelet.model.ack == "late":
+                estate.kubelet.end(worker, succeeded=False)
+        yield
+        estate.queue.set_halted(False)
+        estate.queue.set_outage(None)
+
+    def broker_frozen(self):
+        queue, since = self._estate.queue, self._agenda.now
+
+        def time_out():
+            if queue.halted and since == self._frozen_at:
+                queue.set_outage(Problem("BrokerUnreachable", "no reply"))
+
+        self._frozen_at = since
+        queue.set_halted(True)
+        self._agenda.after(_BROKER_TIMEOUT_S, time_out)
+        yield
+        queue.set_halted(False)
+        queue.set_outage(None)
+
+    def broker_refuses_login(self):
+        """Publishers and workers go on, unheard."""
+        self._estate.queue.set_outage(Problem("AuthenticationFailed", "the password has changed"))
+        yield
+        self._estate.queue.set_outage(None)
+
+    def api_down(self):
+        estate = self._estate
+        estate.network.failure = ("unknown", "Unreachable", "connection refused")
+        yield from self._cut_watches("can't watch: connection refused")
+        estate.network.failure = None
+
+    def api_throttles(self):
+        self._estate.network.failure = ("unknown", "Throttled", "too many requests")
+        yield
+        self._estate.network.failure = None
+
+    def api_refuses_token(self):
+        """A watch that is open stays so."""
+        self._estate.network.failure = ("refused", "Unauthorized", "the token has expired")
+        yield
+        self._estate.network.failure = None
+
+    def replies_lost(self):
+        network = self._estate.network
+        usual, network.losses = network.losses, 0.8
+        yield
+        network.losses = usual
+
+    def slow_admission(self):
+        self._estate.network.admission_max_s = 8.0
+        yield
+        self._estate.network.admission_max_s = 0.0
+
+    def watches_cut(self):
+        yield from self._cut_watches("can't watch: connection reset")
+
+    def job_watch_late(self):
+        yield from self._stall(self._estate.world.controller.watches, ["scaledjobs", "jobs", "pods"])
+
+    def node_watch_late(self):
+        yield from self._stall(self._estate.link.watches, ["Pod", "Node", "PodDisruptionBudget"])
+
+    def crash(self):
+        self._estate.world.controller.kill()
+        yield
+        self._restart()
+
+    def fail_over(self):
+        """The leader is told to stop, and may not live to see its last writes through."""
+        controller = self._estate.world.controller
+        controller.emit(Stopping(self._agenda.now))
+        self._agenda.after(self._random.choice([0.01, 0.1]), controller.kill)
+        yield
+        self._restart()
+
+    def record_gap(self):
+        self._tape.is_full = True
+        yield
+        self._tape.is_full = False
+
+    def pause(self):
+        self._estate.jobs.edit({}, {"jobtide.dev/paused": "true"})
+        yield
+        self._estate.jobs.edit({}, {"jobtide.dev/paused": "false"})
+
+    def edit(self):
+        estate = self._estate
+        estate.jobs.edit({"jobTargetRef": job_template(estate.name("image"), fit=estate.fit)}, {})
+        yield
+
+    def policy_deleted(self):
+        self._estate.nodes.delete("ScaleDownPolicy", "pool")
+        yield
+        self._estate.nodes.add(policy(**self._estate.policy))
+
+    def _cut_watches(self, why):
+        """A process that starts meanwhile has made its lists just in time."""
+        link, controller = self._estate.link, self._estate.world.controller
+        link.disconnect(why)
+        controller.emit(PodWatchChanged(self._agenda.now, broken=True))
+        for watch in controller.watches.values():
+            watch.stall()
+        yield
+        expired = self._random.random() < 0.5
+        link.reconnect(expired=expired)
+        for watch in controller.watches.values():
+            (watch.relist if expired else watch.resume)()
+        mended = partial(PodWatchChanged, broken=False)
+        controller.watches["pods"].then(lambda: controller.emit(mended(self._agenda.now)))
+
+    def _stall(self, watches, kinds):
+        watch = watches[self._random.choice(kinds)]
+        watch.stall()
+        yield
+        self._random.choice([watch.resume, watch.relist])()
+
+    def _restart(self):
+        self._estate.start_jobtide()
+        self._tape.restart()
+
+
+PARTS = {
+    **dict.fromkeys(("broker_killed", "broker_frozen", "broker_refuses_login"), "broker"),
+    **dict.fromkeys(
+        (
+            *("api_down", "api_throttles", "api_refuses_token", "replies_lost", "slow_admission"),
+            *("watches_cut", "job_watch_late", "node_watch_late"),
+        ),
+        "api",
+    ),
+    **dict.fromkeys(("crash", "fail_over"), "process"),
+    "record_gap": "disk",
+    "pause": "pause",
+    "edit": "template",
+    "policy_deleted": "policy",
+}

@@ -1,0 +1,149 @@
+"""P6 to P8.
+
+Nobody can heed news that is still on its way. So room is counted as a command is sent, by what the watches
+have told until then, and held against jobtide if the command takes effect. All else goes by the truth.
+"""
+
+from connectors.kubernetes.nodes.decode.nodes import decode_node
+from pipeline.node_commands import DeleteNode, EvictPods, MarkNode, RemoveMachine
+from tests.simulation.estate import CORES, THEIR_TAINT
+from tests.simulation.promises import BrokenPromiseError, expect
+
+_BOOKING_S = 600
+_REOPENING_S = 15  # a pause after a refusal, a round, and a write that is lost twice
+_DRAIN_MAX_S = 200  # for one phase: a budget may hold a drain up for 2 minutes
+_HINDRANCES = ("api", "process")
+
+
+def _cores(pods):
+    return sum("cpu" in dict(pod.needs.requests) and pod.gone_by is None for pod in pods)
+
+
+class NodeChecks:
+    def __init__(self, estate, faults):
+        self._estate, self._faults, self._nodes = estate, faults, estate.nodes
+        self._sent = {}  # by the command's identity: it, and what was known of the room
+        self._wrong_since = {}  # by node and reason to reopen it
+        self._decoded = {}  # by version
+        self._execute, estate.nodes.execute = estate.nodes.execute, self._check_command
+
+    def drain_of(self, name):
+        manifest = self._nodes.objects["Node"].get(name)
+        if manifest is None:
+            return None
+        version = manifest["metadata"]["resourceVersion"]
+        if version not in self._decoded:
+            self._decoded[version] = decode_node(manifest).marks.drain
+        return self._decoded[version]
+
+    def after_step(self, output):
+        for command in output.commands:
+            if isinstance(command, EvictPods | DeleteNode | RemoveMachine | MarkNode):
+                self._sent[id(command)] = (command, *self._known_room())
+
+    def _known_room(self):
+        """The cores that open nodes have left after pending pods, the cores booked, and any blindness."""
+        state = self._estate.store.scale_down
+        cluster, now = state.cluster, self._estate.agenda.now
+        is_open = [name for name, node in cluster.nodes.items() if not node.unschedulable]
+        free = sum(CORES - _cores(cluster.bound.get(name, {}).values()) for name in is_open)
+        bookings = [
+            each for each in cluster.facts.bookings.values() if now < each.provisioned_at + _BOOKING_S
+        ]
+        booked = sum(each.pod_sets[0].count for each in bookings)
+        return free - _cores(cluster.unbound.values()), booked, state.blind
+
+    def _check_command(self, command):
+        nodes, name = self._nodes, command.subject
+        pods, was_given_back, before = nodes.pods_on(name), self._is_given_back(name), len(nodes.evicted)
+        outcome = self._execute(command)
+        if id(command) not in self._sent:
+            return outcome
+        _, spare, booked, blind = self._sent.pop(id(command))
+        if evicted := nodes.evicted[before:]:
+            self._check_evictions(evicted)
+            expect(not blind, "P6", f"{name} was drained while the watches were down")
+            expect(
+                spare >= len(evicted), "P6", f"{len(evicted)} pods of {name} were evicted, and {spare} fit"
+            )
+            expect(spare - booked >= len(evicted), "P7", f"the pods of {name} were evicted into booked room")
+        if self._is_given_back(name) and not was_given_back:
+            expect(not pods, "P6", f"{name} was given back with pods on it")
+            if name not in self._estate.their_cordons:
+                expect(not blind, "P7", f"{name} was given back while the watches were down")
+                expect(spare >= 0, "P6", f"{name} was given back, and {-spare} pending pods have no place")
+                expect(spare >= booked, "P7", f"{name} was given back, and {spare} of {booked} booked fit")
+        self._check_their_marks(name)
+        return outcome
+
+    def _check_evictions(self, evicted):
+        for pod in evicted:
+            expect(not pod.protection.mark, "P6", f"{pod.name} was evicted despite {pod.protection.mark}")
+            waits = pod.owner_kind == "Job" and self._estate.policy["runningJobs"] == "Wait"
+            expect(not waits, "P3", f"{pod.name} is a Job's, and was evicted")
+
+    def _is_given_back(self, name):
+        drain = self.drain_of(name)
+        is_gone = name not in self._nodes.objects["Node"] or name in self._nodes.machines_removed
+        return is_gone or bool(drain and drain.phase == "released")
+
+    def _check_their_marks(self, name):
+        if manifest := self._nodes.objects["Node"].get(name):
+            expect(manifest["spec"]["taints"] == [THEIR_TAINT], "P8", f"another's taint has left {name}")
+            is_lifted = name in self._estate.their_cordons and not manifest["spec"].get("unschedulable")
+            expect(not is_lifted, "P8", f"another's cordon has left {name}")
+
+    def check(self):
+        """No node stays closed for long after jobtide could have known better."""
+        now, calm_s = self._estate.agenda.now, self._faults.calm_s(*_HINDRANCES)
+        wrong = [(name, why) for name in self._nodes.objects["Node"] if (why := self._why_reopen(name, now))]
+        self._wrong_since = {key: self._wrong_since.get(key, now) for key in wrong}
+        for (name, why), since in self._wrong_since.items():
+            if min(now - since, calm_s) > _REOPENING_S:
+                raise BrokenPromiseError("P8", f"{name} stays cordoned, though {why}")
+
+    def _why_reopen(self, name, now):
+        nodes, drain = self._nodes, self.drain_of(name)
+        if name in self._estate.their_cordons or not nodes.objects["Node"][name]["spec"].get("unschedulable"):
+            return None
+        if drain is None:
+            return "nothing on it says why"
+        if self._is_given_back(name):
+            return None
+        pods = nodes.pods_on(name)
+        if not nodes.objects["ScaleDownPolicy"]:
+            return "its policy is gone"
+        if any(pod.protection.mark for pod in pods):
+            return "a protected pod is on it"
+        if nodes.pods_on("") and _cores(pods) < CORES:
+            return "a pod is pending"
+        if drain.phase == "waiting":
+            return None
+        return "its drain gets nowhere" if now > drain.since + _DRAIN_MAX_S else None
+
+    def check_settled(self):
+        estate, nodes = self._estate, self._nodes
+        known = estate.store.scale_down.cluster
+        pods = {pod.name: pod for each in (known.unbound, *known.bound.values()) for pod in each.values()}
+        is_alike = pods == nodes.pods and set(known.nodes) == set(nodes.objects["Node"])
+        expect(is_alike, "liveness", "jobtide's picture of the cluster is not the cluster")
+        staying = [name for name in nodes.objects["Node"] if not self._is_given_back(name)]
+        for name in staying:
+            drain, has_job = self.drain_of(name), any(pod.owner_kind == "Job" for pod in nodes.pods_on(name))
+            expect(not drain or (drain.phase == "waiting" and has_job), "P8", f"{name} is left half drained")
+        empty = [name for name in staying if not nodes.pods_on(name)]
+        waiting = [name for name in staying if self.drain_of(name)]
+        is_lean = not empty or len(staying) - len(waiting) <= estate.policy["minNodes"]
+        expect(is_lean or self._is_room_needed(staying, empty), "liveness", f"{empty} stay, though empty")
+
+    def _is_room_needed(self, staying, empty):
+        """For the pods of a node that goes instead, once its Jobs end."""
+        return any(self.drain_of(name) for name in staying) and len(empty) == 1
+
+    def check_no_mark_is_left(self):
+        for name, manifest in self._nodes.objects["Node"].items():
+            if not self._is_given_back(name):
+                is_theirs = name in self._estate.their_cordons
+                is_cordoned = bool(manifest["spec"].get("unschedulable"))
+                expect(is_cordoned == is_theirs, "P8", f"{name} is cordoned with no policy")
+                expect(not manifest["metadata"].get("annotations"), "P8", f"a mark is left on {name}")

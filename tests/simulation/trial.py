@@ -1,0 +1,165 @@
+"""One seed's run: work and faults for a while, then calm, in which everything must settle."""
+
+from functools import partial
+from random import Random
+
+from jobtide.simulator.agenda import START
+from jobtide.simulator.objects import pod
+from tests.simulation.estate import CORES, Estate
+from tests.simulation.faults import PARTS, Faults
+from tests.simulation.job_checks import JobChecks
+from tests.simulation.node_checks import NodeChecks
+from tests.simulation.tape import Tape
+from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SAFE_TO_EVICT, booking
+
+_STORM_S = 180
+_WORK_MAX_S = 3600
+_SETTLING_S = 400  # a node whose drain has failed rests for 5 minutes
+_TENANTS = (
+    {},
+    {},
+    {},
+    {"owner": "ReplicaSet/db"},
+    {"owner": "ReplicaSet/db"},
+    {"annotations": {SAFE_TO_EVICT: "false"}},
+    {"annotations": {SAFE_TO_EVICT: "true", DO_NOT_DISRUPT: "true"}},
+)
+
+
+class Trial:
+    def __init__(self, seed, *, faults=None, tell=None):
+        """By default the seed picks the kinds of fault too. `tell` is given the story, line by line."""
+        random = self._random = Random(seed)
+        estate = self.estate = Estate(random)
+        self._agenda, self._nodes, self._tell = estate.agenda, estate.nodes, tell
+        # A few kinds at a time, since with all of them at once nothing would ever get far.
+        self._kinds = random.sample(list(PARTS), random.choice([0, 2, 4, 8])) if faults is None else faults
+        self._tape = Tape(estate, recording="record_gap" in self._kinds)
+        self.faults = Faults(estate, self._tape, self._note)
+        self.job_checks, self._node_checks = JobChecks(estate, self.faults), NodeChecks(estate, self.faults)
+        self.steps = 0
+        estate.world.on_step = self._stepped
+        estate.network.delay_max_s = random.choice([0, 0.5])
+        estate.network.repeats, estate.network.losses = 0.1, 0.05
+        self._note(
+            f"tap={estate.tap} {estate.spec}\n{estate.kubelet.model}\n{estate.policy}\n{estate.network}"
+        )
+
+    def run(self):
+        """Raises `BrokenPromiseError`."""
+        estate = self.estate
+        self._plan_storm()
+        self._wait(_STORM_S)
+        while self.faults.active:
+            self._wait(1)
+        self._note("the faults have stopped")
+        estate.network.losses = 0.0
+        self._end_booking()
+        while self._agenda.elapsed_s < _WORK_MAX_S and not all(each.done for each in estate.world.messages):
+            self._wait(5)
+        self._wait(_SETTLING_S, step_s=5)
+        self.job_checks.check_settled()
+        self._node_checks.check_settled()
+        self._nodes.delete("ScaleDownPolicy", "pool")
+        self._wait(10)
+        self._node_checks.check_no_mark_is_left()
+        self._tape.check_replay()
+        return self
+
+    def _plan_storm(self):
+        random = self._random
+        for _ in range(6):
+            self._add_pod()
+        for action, times in (
+            (self._publish, 25),
+            (partial(self._publish, 15), 1),
+            (self._add_pod, 14),
+            (self._end_pod, 14),
+            (self._add_node, 5),
+            (self._touch_node, 6),
+            (self._book, 3),
+            (self._end_booking, 2),
+            *((partial(self.faults.strike, kind), 2) for kind in self._kinds),
+        ):
+            for _ in range(times):
+                self._agenda.at(START + random.uniform(1, _STORM_S - 1), action)
+
+    def _wait(self, duration_s, step_s=1):
+        """Time alone breaks some promises, so they are also checked while the engine is silent."""
+        for _ in range(duration_s // step_s):
+            self._agenda.run_for(step_s)
+            self.job_checks.check()
+            self._node_checks.check()
+
+    def _stepped(self, event, output):
+        self.steps += 1
+        for each in output.decisions:
+            self._note(f"> {each.type} {each.data.get('jobs', each.subject)} {each.data['message']}")
+            self._ambush(each)
+        self._tape.record(event, output)
+        self.job_checks.after_step(output)
+        self._node_checks.after_step(output)
+
+    def _ambush(self, decision):
+        """Chance alone would seldom hit the moments that matter: just after a step of a drain."""
+        random = self._random
+        if not decision.type.startswith("node.") or self._agenda.elapsed_s > _STORM_S - 10:
+            return
+        if random.random() < 0.4:
+            settle_s = int(self.estate.policy["settleTime"].removesuffix("s"))
+            delay_s = random.choice([0, settle_s, settle_s + 1]) + random.uniform(0, random.choice([0.03, 1]))
+            blows = [partial(self.faults.strike, kind) for kind in self._kinds[:2]]
+            actions = [partial(self._bind_late, decision.subject), self._book, self._crowd, *blows]
+            self._agenda.after(delay_s, random.choice(actions))
+
+    def _note(self, text):
+        if self._tell:
+            self._tell(f"{self._agenda.elapsed_s:8.3f} {text}")
+
+    def _publish(self, count=1):
+        if self.estate.queue.halted:
+            self._agenda.after(1, partial(self._publish, count))
+            return
+        self._note(f"publish {count}")
+        for _ in range(count):
+            self.estate.world.publish()
+
+    def _add_pod(self, on=""):
+        manifest = pod(self.estate.name("tenant"), on, **self._random.choice(_TENANTS))
+        self._note(f"add {manifest['metadata']['name']} {on}")
+        self._nodes.add(manifest)
+
+    def _crowd(self):
+        """Pods for all the room that is left, and one more."""
+        for _ in range(min(sum(self._nodes.free_cpu().values()) // 1000 + 1, 2 * CORES)):
+            self._add_pod()
+
+    def _bind_late(self, name):
+        """A binding may be in flight when a node is cordoned. That is what `settleTime` is for."""
+        drain = self._node_checks.drain_of(name)
+        is_early = drain and drain.phase in ("waiting", "settling") and self._agenda.now < drain.since + 0.9
+        if is_early and len(self._nodes.pods_on(name)) < CORES:
+            self._add_pod(name)
+
+    def _end_pod(self):
+        if pods := self.estate.others_pods():
+            self._nodes.delete("Pod", self._random.choice(pods))
+
+    def _add_node(self):
+        self.estate.add_node(cordoned=self._random.random() < 0.15)
+
+    def _touch_node(self):
+        if names := list(self._nodes.objects["Node"]):
+            self._nodes.patch("Node", self._random.choice(names), {"status": {"beat": self.steps}})
+
+    def _book(self):
+        if not self._nodes.objects["ProvisioningRequest"]:
+            self._note("book")
+            self._nodes.delete("PodTemplate", "train")
+            self._nodes.add(
+                *booking(self._random.choice([3, 6]), {"limits": {"cpu": "1"}}, at=self._agenda.now)
+            )
+
+    def _end_booking(self):
+        self._note("end the booking")
+        self._nodes.delete("ProvisioningRequest", "train")

@@ -1,0 +1,45 @@
+"""P1 on average, where jobtide can only probe. `tests/simulation` checks each promise step by step."""
+
+from random import Random
+
+from jobtide.simulator.run import Arrival, run_arrivals
+from jobtide.simulator.workers import WorkerModel
+from jobtide.simulator.world import World, scaled_job
+
+CLAIM_TIMEOUT_S = 30
+SPAN_S = 90
+
+
+def random_world(random, *, tap, **spec):
+    model = WorkerModel(
+        pull_s=random.choice([0.2, 2, 10]),
+        boot_s=random.choice([0, 1, 5]),
+        work_s=random.choice([0.5, 5, 60]),
+        jitter=random.choice([0, 0.3]),
+        take=random.choice(["get", "consume"]),
+        ack=random.choice(["early", "late"]),
+        ready_on_claim="claimedWhen" in spec,
+    )
+    manifest = scaled_job(
+        maxReplicaCount=random.choice([3, 10, 100]),
+        claimTimeout=f"{CLAIM_TIMEOUT_S}s",
+        successfulJobsHistoryLimit=random.choice([0, 5]),
+        **spec,
+    )
+    world = World(
+        manifest, model, tap=tap, count_lag_s=random.choice([0, 0.005]), seed=random.randrange(10**9)
+    )
+    world.network.delay_max_s, world.network.repeats, world.network.losses = 0.8, 0.1, 0.05
+    return world
+
+
+def random_arrivals(random):
+    times = [random.uniform(1, SPAN_S) for _ in range(25)]
+    return [Arrival(time) for time in times + [random.uniform(1, SPAN_S)] * 15]
+
+
+def test_p1_holds_to_a_few_percent_by_probing():
+    randoms = map(Random, range(60))
+    runs = [run_arrivals(random_world(random, tap=False), random_arrivals(random)) for random in randoms]
+    assert all(len(run.waits) == run.messages for run in runs)
+    assert sum(run.jobs for run in runs) <= 1.02 * sum(run.messages for run in runs)
