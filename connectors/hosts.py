@@ -1,6 +1,7 @@
 """The brokers that ScaledJobs may name."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv6Address
@@ -9,6 +10,15 @@ from urllib.parse import urlsplit
 from pipeline.records.problem import ProblemError
 
 _HOST_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
+_ADDRESS = re.compile(r"(\[[^][@]*:[^][@]*\]|[^][@:]*)(:[0-9]*)?")
+
+
+def split_address(text: str) -> tuple[str, int | None]:
+    """`HOST[:PORT]`. Left alone, `urlsplit` drops a login, and whatever stands around a bracket."""
+    parts = urlsplit(f"//{text}")
+    if parts.netloc != text or not _ADDRESS.fullmatch(text) or parts.port == 0:
+        raise ValueError
+    return parts.hostname or "", parts.port
 
 
 def is_plain_host(host: str) -> bool:
@@ -26,10 +36,11 @@ class HostPattern:
 
     @classmethod
     def parse(cls, text: str) -> "HostPattern":
-        parts = urlsplit(f"//{text}")
-        if not parts.hostname or parts.netloc != text or "@" in text:
-            raise ValueError("must be HOST or HOST:PORT, such as *.brokers.svc or rabbit:5672")
-        return cls(parts.hostname.rstrip("."), parts.port)
+        with suppress(ValueError):
+            host, port = split_address(text)
+            if host:
+                return cls(host.rstrip("."), port)
+        raise ValueError("must be HOST or HOST:PORT, such as *.brokers.svc or rabbit:5672")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 TLS_KEYS = ("unsafeSsl", "ca", "cert", "key", "keyPassword")
 FILE_KEYS = ("caFile", "certFile", "keyFile", "keyPasswordFile", "usernameFile", "passwordFile")
@@ -23,7 +23,7 @@ def read_keys(login: str, query: str, known: Sequence[str]) -> dict[str, str]:
         name = key.removesuffix("File")
         if name in given:
             raise ValueError(f"{name} is given twice")
-        given[name] = _read_file(key, unquote(value)) if key in FILE_KEYS else unquote(value)
+        given[name] = _read_file(key, unescape(value)) if key in FILE_KEYS else unescape(value)
     if given.get("unsafeSsl", "false") not in ("true", "false"):
         raise ValueError("unsafeSsl must be true or false")
     return given
@@ -37,10 +37,18 @@ def take_keys(url: str, keys: Sequence[str]) -> tuple[str, dict[str, list[str]]]
     for item in query.split("&"):
         key, _, value = item.partition("=")
         if key in keys:
-            taken.setdefault(key, []).append(unquote(value))
+            taken.setdefault(key, []).append(unescape(value))
         elif item:
             rest.append(item)
     return f"{base}?{'&'.join(rest)}" if rest else base, taken
+
+
+def unescape(text: str) -> str:
+    """A command line can hold any bytes, and so can an escape, but brokers take only UTF-8."""
+    try:
+        return unquote_to_bytes(text).decode()
+    except UnicodeError:
+        raise ValueError("must be UTF-8 text, with any % in a value written as %25") from None
 
 
 def _read_file(key: str, path: str) -> str:

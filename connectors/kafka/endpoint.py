@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from connectors.hosts import is_plain_host
+from connectors.hosts import is_plain_host, split_address
 from connectors.tls import Tls
 from pipeline.records.problem import ProblemError
 from pipeline.specs.kafka import KafkaSettings, check_topic
@@ -93,10 +93,10 @@ def _items(text: str) -> list[str]:
 
 
 def _address(netloc: str, default_port: int) -> Address:
-    url = urlsplit(f"//{netloc}")
-    if url.netloc != netloc or "@" in netloc or url.port == 0 or not is_plain_host(url.hostname or ""):
+    host, port = split_address(netloc)
+    if not is_plain_host(host):
         raise ValueError
-    return Address(url.hostname or "", url.port or default_port)
+    return Address(host, port or default_port)
 
 
 def _servers(text: str) -> tuple[Address, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from connectors.hosts import is_plain_host
+from connectors.hosts import is_plain_host, split_address
 from connectors.tls import Tls
 from pipeline.records.problem import ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings
@@ -173,15 +173,13 @@ def _check_protocol(protocol: str, scheme: str) -> None:
 
 
 def _host(url: SplitResult) -> str:
-    host = url.hostname or ""
+    host, _ = split_address(url.netloc.rpartition("@")[2])
     if not is_plain_host(host):
         raise ValueError
     return host
 
 
 def _port(url: SplitResult) -> int:
-    if url.port == 0:
-        raise ValueError
     return url.port or _DEFAULT_PORTS[url.scheme]
 
 

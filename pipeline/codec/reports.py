@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from pipeline.codec.envelope import encode, seconds
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported, Report
 from pipeline.records.workload import PodPhase
-from pipeline.specs.base import Spec, describe
+from pipeline.specs.base import Spec
+from pipeline.specs.faults import faults_of, one_line
 
 EVENT_BYTES_MAX = 64 * 1024
 NESTING_MAX = 200  # objects and arrays around a value; the JSON parser's own limit
@@ -143,7 +144,9 @@ def _junk(error: ValidationError) -> JunkError:
         return JunkError("syntax", "not a JSON object")
     if kind.startswith("union_tag"):
         return JunkError("type", f"its type is not dev.jobtide. and one of {', '.join(REPORT_DATA)}")
-    return JunkError("invalid", describe(error, "").removeprefix(".")[:200])
+    # Below the type, `data` and the field, a path is made of the sender's own keys.
+    faults = (fault._replace(path=fault.path[:3]) for fault in faults_of(error, ()))
+    return JunkError("invalid", one_line(faults)[:200])
 
 
 def report_parts(report: Report) -> tuple[str, str, dict[str, Any]]:

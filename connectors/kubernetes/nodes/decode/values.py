@@ -24,7 +24,7 @@ _FIELD_OPERATORS = {"In": "NameIn", "NotIn": "NameNotIn"}
 @lru_cache(maxsize=4096)
 def thousandths(quantity: str | float) -> int:
     """Rounded up, as the API server does."""
-    match = re.match(QUANTITY, str(quantity))
+    match = re.fullmatch(QUANTITY, str(quantity))
     if match is None:
         raise ValueError("not a quantity")
     suffix = match[2] or ""
