@@ -65,8 +65,8 @@ JOBS, NODES = "strategies.jobs", "strategies.nodes"
 BREAKS = {
     "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.restore._open_room", _always(None)),
     "room-is-never-written-off": Break("P2", 13, f"{JOBS}.claims.write_off", _always(None)),
-    "an-edit-ends-working-jobs": Break("P3", 0, f"{JOBS}.retire._withdraw", _rolling_out),
-    "a-lost-reply-is-a-refusal": Break("P4", 0, f"{JOBS}.create._settle", _unknown_is_refused),
+    "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.retire._withdraw", _rolling_out),
+    "a-lost-reply-is-a-refusal": Break("P4", 197, f"{JOBS}.create._settle", _unknown_is_refused),
     "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.create._create", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
     "late-pods-are-overlooked": Break("P6", 0, f"{NODES}.drain.room_is_as_planned", _always(True)),

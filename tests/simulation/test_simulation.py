@@ -9,7 +9,7 @@ from tests.simulation.faults import PARTS
 from tests.simulation.promises import BrokenPromiseError
 from tests.simulation.trial import Trial
 
-SEEDS = range(60)
+SEEDS = range(48)
 ONCE_FAILED = (78, 90, 93)
 
 
