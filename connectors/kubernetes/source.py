@@ -35,6 +35,7 @@ from pipeline.events.cluster import (
     Listed,
     PodChanged,
     PodDeleted,
+    PodWatchChanged,
     ScaledJobChanged,
     ScaledJobDeleted,
 )
@@ -93,6 +94,10 @@ class ClusterSource:
             for scope in scopes
             if pod_watch or resource is not PODS
         }
+        self._emit, self._clock, self._pod_gaps = emit, clock, 0
+        for watch in self._watches:
+            if watch.resource is PODS:
+                watch.on_gap = self._note_pod_gap
 
     @property
     def problem(self) -> str | None:
@@ -110,6 +115,10 @@ class ClusterSource:
         assert self._share
         await asyncio.gather(*(_catch_up(watch, fields) for watch, fields in self._watches.items()))
         await self._share.lead()
+
+    def _note_pod_gap(self, in_gap: bool) -> None:
+        self._pod_gaps += 1 if in_gap else -1
+        self._emit(PodWatchChanged(self._clock(), broken=bool(self._pod_gaps)))
 
 
 async def _catch_up(watch: Watch, fields: str) -> None:
