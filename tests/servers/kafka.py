@@ -84,12 +84,6 @@ class Kafka(Server):
             await proxy.up()
             yield proxy
 
-    def restart(self) -> None:
-        """Shut the node down cleanly, and block until it is ready again with the same ports and data."""
-        self._node.stop(grace=30)
-        self._node.start()
-        self._node.wait_until(self._is_ready)
-
     def _start(self) -> None:
         java = (
             "java",

@@ -49,12 +49,6 @@ class Cluster(Server):
             raise RuntimeError(f"kubectl {' '.join(map(str, args))}: {result.stderr.strip()}")
         return result.stdout
 
-    def restart_apiserver(self) -> None:
-        """Kill the API server, and block until it is ready again with the same port and data."""
-        self._apiserver.stop()
-        self._apiserver.start()
-        self._apiserver.wait_until(self._is_ready)
-
     def _start(self) -> None:
         self._bin = install("kubernetes", *PACKAGES) / "bin"
         self.port = self._port()
@@ -65,8 +59,8 @@ class Cluster(Server):
         self._tls = ssl.create_default_context(cafile=self.ca_file)
         self.kubeconfig = self._write_kubeconfig()
 
-        self._apiserver = self._launch_apiserver(self._start_etcd(), authority)
-        self._apiserver.wait_until(self._is_ready)
+        self._node = self._launch_apiserver(self._start_etcd(), authority)
+        self._node.wait_until(self._is_ready)
         scheduler = self._launch_control_loop("kube-scheduler")
         controllers = self._launch_control_loop(
             "kube-controller-manager", f"--controllers={','.join(CONTROLLERS)}", "--concurrent-job-syncs=20"

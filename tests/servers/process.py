@@ -70,5 +70,10 @@ class Process:
                 os.killpg(running.pid, signal.SIGKILL)
             running.communicate()
 
+    def signal(self, number: signal.Signals) -> None:
+        """To the whole group: some servers are a script with children."""
+        assert self._running is not None
+        os.killpg(self._running.pid, number)
+
     def log_tail(self, lines: int = 40) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])

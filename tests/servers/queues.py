@@ -72,6 +72,10 @@ class Queues:
 
         return await asyncio.gather(*(publish_one() for _ in range(count)))
 
+    async def take(self, queue: Queue | str) -> aio_pika.abc.AbstractIncomingMessage | None:
+        source = await (await self._open_channel()).get_queue(self._resolve(queue).name, ensure=False)
+        return await source.get(no_ack=True, fail=False, timeout=30)
+
     async def depth(self, queue: Queue | str) -> int:
         """Ready messages only: the unacked aren't counted."""
         channel = await self._open_channel()

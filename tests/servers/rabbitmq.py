@@ -3,6 +3,7 @@
 import base64
 import os
 import secrets
+import subprocess
 from pathlib import Path
 from typing import Any
 from urllib.request import Request
@@ -47,11 +48,11 @@ class RabbitMQ(Server):
         )
         return orjson.loads(reply) if reply else None
 
-    def restart(self) -> None:
-        """Shut the node down cleanly, and block until it is ready again with the same ports and data."""
-        self._node.stop(grace=30)
-        self._node.start()
-        self._node.wait_until(self._is_ready)
+    def set_memory_alarm(self, on: bool) -> None:
+        """By a limit that any node is over, or RabbitMQ's default."""
+        command = [self._bin / "rabbitmqctl", "set_vm_memory_high_watermark", "0" if on else "0.6"]
+        env = {**self._env, "HOME": str(self.folder), "LANG": "C.UTF-8"}
+        subprocess.run(command, env=env, check=True, capture_output=True, timeout=60)
 
     def _start(self) -> None:
         prefix = install("rabbitmq", *PACKAGES)
@@ -60,21 +61,20 @@ class RabbitMQ(Server):
         self.url = f"amqp://{self.user}:{self.password}@{LOOPBACK}:{self.port}/"
         self.tls_url = f"amqps://{self.user}:{self.password}@{LOOPBACK}:{self.tls_port}/"
         self.management_url = f"http://{LOOPBACK}:{management_port}"
-        self._node = self._launch(
-            prefix / "lib/rabbitmq/sbin/rabbitmq-server",
-            env={
-                **self._start_epmd(prefix),
-                "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
-                "RABBITMQ_NODENAME": "rabbit@localhost",
-                "RABBITMQ_DIST_PORT": str(self._port()),
-                "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
-                "RABBITMQ_LOG_BASE": str(self.folder),
-                "RABBITMQ_LOGS": "-",
-                "RABBITMQ_CONFIG_FILE": str(self._write_config(management_port)),
-                "RABBITMQ_ENABLED_PLUGINS_FILE": str(self._write("enabled_plugins", PLUGINS)),
-                "RABBITMQ_SERVER_ERL_ARGS": ERLANG_FLAGS,
-            },
-        )
+        self._bin = prefix / "lib/rabbitmq/sbin"
+        self._env = {
+            **self._start_epmd(prefix),
+            "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_DIST_PORT": str(self._port()),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder),
+            "RABBITMQ_LOGS": "-",
+            "RABBITMQ_CONFIG_FILE": str(self._write_config(management_port)),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self._write("enabled_plugins", PLUGINS)),
+            "RABBITMQ_SERVER_ERL_ARGS": ERLANG_FLAGS,
+        }
+        self._node = self._launch(self._bin / "rabbitmq-server", env=self._env)
         self._node.wait_until(self._is_ready)
         self.manage("PUT", f"users/{self.certificate_user}", {"password_hash": "", "tags": ""})
         everything = {"configure": ".*", "write": ".*", "read": ".*"}

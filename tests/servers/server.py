@@ -1,5 +1,6 @@
 """What every test server has: a scratch folder, ports and processes, all given up on exit."""
 
+import signal
 import ssl
 import tempfile
 import urllib.error
@@ -16,6 +17,7 @@ from tests.servers.process import Process
 
 class Server(ABC):
     folder: Path
+    _node: Process  # the one that clients talk to
 
     def __enter__(self) -> Self:
         with ExitStack() as self._cleanup:
@@ -33,6 +35,23 @@ class Server(ABC):
     @abstractmethod
     def _start(self) -> None:
         """Install and launch the server, and return once it is ready."""
+
+    @abstractmethod
+    def _is_ready(self) -> bool: ...
+
+    def stop(self, *, cleanly: bool) -> None:
+        self._node.stop(grace=30 if cleanly else 0)
+
+    def start_again(self) -> None:
+        """Block until it is ready, with the same ports and data."""
+        self._node.start()
+        self._node.wait_until(self._is_ready)
+
+    def freeze(self) -> None:
+        self._node.signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._node.signal(signal.SIGCONT)
 
     def _port(self) -> int:
         return self._cleanup.enter_context(reserved_port())

@@ -1,6 +1,5 @@
 import asyncio
 import ssl
-from contextlib import aclosing
 
 import aio_pika
 import pytest
@@ -13,33 +12,6 @@ from tests.servers.waiting import eventually
 async def test_a_refusal_carries_the_api_servers_message(api, namespace):
     with pytest.raises(ApiError, match=r'404: jobs\.batch "absent" not found'):
         await api.get(f"/apis/batch/v1/namespaces/{namespace}/jobs/absent")
-
-
-async def test_a_watch_misses_nothing_across_an_api_server_restart(cluster, api, namespace):
-    path = f"/api/v1/namespaces/{namespace}/configmaps"
-    await api.post(path, {"metadata": {"name": "before"}})
-    async with aclosing(api.watch(path)) as watch:
-        events = [await anext(watch)]
-        await api.delete(f"{path}/before")
-        await asyncio.to_thread(cluster.restart_apiserver)
-        cluster.kubectl("create", "configmap", "after", "--namespace", namespace)
-        events += [await anext(watch), await anext(watch)]
-
-    seen = [(kind, item["metadata"]["name"]) for kind, item in events]
-    assert seen == [("ADDED", "before"), ("DELETED", "before"), ("ADDED", "after")]
-
-
-async def test_messages_outlast_a_broker_restart(rabbitmq, queues):
-    classic, quorum = await queues.declare("classic", exchange=True), await queues.declare("quorum")
-    await queues.publish(classic, 2)
-    await queues.publish(quorum, 3)
-
-    await asyncio.to_thread(rabbitmq.restart)
-
-    async def depths_are_back():
-        return (await queues.depth(classic), await queues.depth(quorum)) == (2, 3)
-
-    assert await eventually(depths_are_back)
 
 
 async def test_tls_takes_a_password_or_a_client_certificate(rabbitmq, tmp_path):

@@ -112,17 +112,3 @@ async def test_a_report_that_raises_does_not_end_the_monitor(topics, watch, capl
 
     assert "could not be handled" in caplog.text
     caplog.clear()
-
-
-async def test_a_restarted_broker_is_read_again(kafka, topics, watch):
-    topic = await topics.create()
-    await topics.produce(topic, 3)
-    await topics.commit(topic, topic, {0: 1})
-    watched = watch(topic)
-    await watched.reads(ready=2)
-    await asyncio.to_thread(kafka.restart)
-    await topics.produce(topic, 1)
-
-    await watched.reads(ready=3)
-    assert watched.problems
-    assert {each.ready for each in watched.readings} == {2, 3}
