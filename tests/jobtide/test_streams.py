@@ -1,6 +1,7 @@
 """The bounds of what waits for a broker or a disk."""
 
 import asyncio
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -14,10 +15,13 @@ from jobtide.runtime.clock import SteadyClock
 from jobtide.runtime.driver import Driver
 from jobtide.runtime.options import RunOptions
 from jobtide.runtime.streams import Streams
+from jobtide.simulator.objects import node, pod
 from jobtide.streams import outbox
 from jobtide.streams.inbox import Inbox
 from jobtide.streams.tail import Sequences
+from pipeline.codec import log as log_format
 from pipeline.codec.log import LogEncoder
+from pipeline.codec.log_reader import read_log
 from pipeline.decisions import Decision
 from pipeline.engine import Engine
 from pipeline.events.process import Tick
@@ -26,6 +30,7 @@ from pipeline.stage import Output
 from tests.e2e.brokers import event
 from tests.servers.ports import reserved_port
 from tests.servers.waiting import eventually
+from tests.strategies.nodes.rig import Rig as NodeRig
 
 DECISION = Decision("run-1", 1, 0.0, "live", "jobs.held", "ns/worker", {})
 
@@ -108,6 +113,25 @@ async def test_a_recorder_that_falls_behind_skips_events_and_starts_anew(tmp_pat
     result = replay(tmp_path / "log", stages=[])
     assert recording.recorder.dropped > 100 and any("are missing" in each for each in result.warnings)
     assert (result.differences, result.decisions[-1].id) == ([], last[1][0].id)
+
+
+async def test_a_large_snapshot_is_encoded_between_events_and_shows_its_own_moment(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_format, "_SNAPSHOT_PART_CHARS", 5000)
+    rig = NodeRig(node("busy"), *(pod(f"pod-{number}", "busy", "10m") for number in range(50))).run(5)
+    store, sink = rig.world.controller.engine.store, LogFile(tmp_path / "log", 10**9, 1)
+    at_the_start = deepcopy(store)
+    recording = rig.world.on_step = recorder.Recorder(sink, LogEncoder(store, "0", []), 10**9, rig.agenda.now)
+    encoded_at_once = recording.unwritten
+    rig.cluster.add(node("late"), pod("late", "busy", "10m"))
+    rig.run(5)
+    writing = asyncio.create_task(recording.run())
+    await recording.flush()
+    writing.cancel()
+    await sink.aclose()
+
+    snapshot_lines, segment = next(read_log((tmp_path / "log").read_bytes().splitlines()))
+    assert segment.store == at_the_start != store
+    assert encoded_at_once < snapshot_lines / 2
 
 
 async def test_only_so_many_parts_are_kept(tmp_path):
