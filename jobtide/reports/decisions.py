@@ -42,4 +42,6 @@ def decision_printer(output: str) -> Callable[[Decision], None]:
     if output == "json":
         return lambda decision: click.echo(encode_decision(decision))
     console = Console(highlight=False, soft_wrap=True)
+    if not console.is_terminal:  # rich would take a quarter of a replay's time
+        return lambda decision: click.echo(decision_line(decision).plain)
     return lambda decision: console.print(decision_line(decision))
