@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import click
+
+from connectors.hosts import split_address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,9 +43,9 @@ def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 
 def parse_address(text: str) -> tuple[str, int]:
     try:
-        parts = urlsplit(f"//{text}")
-        if parts.port and parts.netloc == text:
-            return parts.hostname or "", parts.port
+        host, port = split_address(text)
+        if port:
+            return host, port
     except ValueError:
         pass
     raise ValueError(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080 or :8080")
