@@ -3,7 +3,7 @@
 # No image is published: build deploy/Dockerfile, and give its name here.
 image:
   repository: jobtide
-  tag: ""  # the chart's appVersion
+  tag: ""  # the chart's appVersion; give one of digits alone in quotes, or with --set-string
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
