@@ -3,6 +3,7 @@
 import re
 import tomllib
 
+import orjson
 import pytest
 import yaml
 
@@ -86,6 +87,21 @@ def test_the_dashboard_stays_on_loopback_until_it_has_a_host():
     assert [port["name"] for port in one(objects, "Service")["spec"]["ports"]] == ["http"]
 
 
+def test_the_alerts_and_the_grafana_dashboard_arrive_unchanged():
+    rules, dashboard = MONITORING / "alerts.yaml", MONITORING / "grafana-dashboard.json"
+    objects = render(
+        f"--set-file=prometheusRule.rules={rules},grafana.dashboard={dashboard}",
+        serviceMonitor={"enabled": True, "labels": {"release": "prometheus"}},
+    )
+    assert one(objects, "PrometheusRule")["spec"] == yaml.safe_load(rules.read_text())
+    (text,) = one(objects, "ConfigMap")["data"].values()
+    assert orjson.loads(text) == orjson.loads(dashboard.read_bytes())
+    monitor, service = one(objects, "ServiceMonitor"), one(objects, "Service")
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
 def test_the_manual_names_every_value_and_its_example_renders():
     page = ROOT / "docs/deploying.md"
     names = yaml.safe_load((CHART / "values.yaml").read_text())
@@ -100,6 +116,7 @@ def test_the_manual_names_every_value_and_its_example_renders():
         ({"scaledown": {"enabled": True}}, "scaledown"),
         ({"keda": {"mode": "on"}}, "keda/mode"),
         ({"image": {"repository": "jobtide:1"}}, "image/repository"),
+        ({"image": {"tag": 20261225}}, "image/tag"),  # which Helm would print as 2.0261225e+07
         ({"scaleDown": {"clusterAPI": True}}, "needs scaleDown.enabled"),
         ({"dashboard": {"enabled": True, "hosts": ["jobtide.example"]}}, "needs replicas=1"),
         ({"extraArgs": ["--events=amqp://me:hunter2@rabbit/?exchange=in"]}, "put it in a Secret"),
