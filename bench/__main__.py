@@ -22,6 +22,8 @@ def _run(name: str, stand: Stand, result: Result) -> None:
         asyncio.run(PARTS[name].run(stand, result))
     except Exception as error:  # The other parts are still worth their time.
         traceback.print_exc()
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
         cause = str(error).partition("\n")[0]
         result.error = f"failed with {type(error).__name__}: {cause}"
 

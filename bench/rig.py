@@ -116,4 +116,11 @@ async def running_rig(stand: Stand, *arguments: str) -> AsyncIterator[Rig]:
                 Jobtide(cluster.kubeconfig, Path(scratch, "log")) as jobtide,
             ):
                 await jobtide.start("--namespace", namespace, *arguments)
-                yield Rig(api, namespace, scaled_jobs, jobtide)
+                try:
+                    yield Rig(api, namespace, scaled_jobs, jobtide)
+                except Exception as error:
+                    lines = [
+                        each for each in jobtide.log_file.read_text().splitlines() if '"info"' not in each
+                    ]
+                    error.add_note("\n".join(["jobtide's last warnings:", *lines[-10:]]))
+                    raise
