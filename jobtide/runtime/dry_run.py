@@ -15,6 +15,9 @@ from pipeline.events.cluster import JobChanged, JobDeleted
 from pipeline.events.process import CommandEnded
 from pipeline.events.queues import MessagesTaken, TakenMessage
 from pipeline.records.workload import JobRecord
+from strategies.jobs.beside_keda import IMAGINED_MAX
+
+_ENOUGH = ("DryRunLimit", f"a dry run stops at {IMAGINED_MAX} unfinished Jobs")
 
 
 class DryRunWriter:
@@ -25,6 +28,9 @@ class DryRunWriter:
 
     def submit(self, command: ClusterCommand | DispatchCommand) -> None:
         soon = self._driver.emit_soon
+        if isinstance(command, CreateJob) and self._has_enough(command.scaled_job):
+            soon(lambda time: CommandEnded(time, command.scaled_job, command.id, "refused", *_ENOUGH))
+            return
         if isinstance(command, TakeMessages):
             soon(partial(MessagesTaken, scaled_job=command.scaled_job, messages=self._make_up(command)))
         soon(partial(CommandEnded, scaled_job=command.scaled_job, command=command.id, result="done"))
@@ -37,6 +43,11 @@ class DryRunWriter:
         elif isinstance(command, DeleteJob):
             job = JobRecord(command.namespace, command.job.name, command.job.uid, command.scaled_job)
             soon(partial(JobDeleted, record=job))
+
+    def _has_enough(self, scaled_job: str) -> bool:
+        """No quota or API server holds imagined Jobs back."""
+        state = self._driver.engine.store.scaled_jobs[scaled_job]
+        return state.unfinished - len(state.creation.unsettled) >= IMAGINED_MAX
 
     def _make_up(self, command: TakeMessages) -> tuple[TakenMessage, ...]:
         """Nothing is taken, so the depth still includes the messages that have been made up."""
