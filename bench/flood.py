@@ -45,10 +45,8 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
         running_rig(stand) as rig,
         reflex(stand, queues, rig) as time_reflex_ms,
     ):
-        flooded, neighbour = (
-            await queues.declare(exchange=True),
-            await rabbit_feed(stand, queues, tapped=True),
-        )
+        flooded = await queues.declare(exchange=True)
+        neighbour = await rabbit_feed(stand, queues, tapped=True)
         await rig.serve(neighbour)
         await rig.serve(feed_of_queue(stand, queues, flooded), jobs_max=10)
 
@@ -69,12 +67,10 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
     note = f"{count:,} messages in {took_s:.0f} s"
     yield Figure("Most memory", max(rss_mib), "MiB", before.rss_mib, "before", ratio_at_most=1.05, note=note)
     yield Figure("CPU", 100 * cpu_s / took_s, "% of a core")
-    for name, key, target in (
-        ("A neighbour's publish to Job", _NEIGHBOUR, 2),
-        (f"The same by {REFLEX}", REFLEX, None),
-    ):
-        times, note = during[key], f"{len(during[key])} samples"
-        value, floor = percentile(times, 50), percentile(usual[key], 50)
-        yield Figure(
-            f"{name}, p50", value, "ms", floor, "usual", ratio_at_most=target, note=note, samples=times
-        )
+    yield _against_usual("A neighbour's publish to Job", during[_NEIGHBOUR], usual[_NEIGHBOUR], 2)
+    yield _against_usual(f"The same by {REFLEX}", during[REFLEX], usual[REFLEX])
+
+
+def _against_usual(name: str, times: list[float], usual: list[float], limit: float | None = None) -> Figure:
+    value, floor, note = percentile(times, 50), percentile(usual, 50), f"{len(times)} samples"
+    return Figure(f"{name}, p50", value, "ms", floor, "usual", ratio_at_most=limit, note=note, samples=times)

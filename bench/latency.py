@@ -40,9 +40,8 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
             feeds.append(("", await kafka_feed(stand, topics, warm_up_records=stand.size(100, quick=0))))
         await rig.serve(*(feed for _, feed in feeds))
         trials = [(feed.source, kind, partial(rig.time_to_job_ms, feed)) for kind, feed in feeds]
-        trials += [(BARE, "", rig.time_bare_create_ms)] * width + [(REFLEX, "", time_reflex_ms)] * (
-            width // 2
-        )
+        trials += [(BARE, "", rig.time_bare_create_ms)] * width
+        trials += [(REFLEX, "", time_reflex_ms)] * (width // 2)
         for _ in range(rounds):
             for source, kind, trial in random.sample(trials, len(trials)):
                 await pause()
@@ -50,12 +49,8 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
                 samples[source, kind].append(samples[source][-1])
 
     def figure(name: str, times: list[float], percent: int, target: float | None = None) -> Figure:
-        value, floor, note = (
-            percentile(times, percent),
-            percentile(samples[BARE], percent),
-            f"{len(times)} samples",
-        )
-        name = f"{name}, p{percent}"
+        value, floor = percentile(times, percent), percentile(samples[BARE], percent)
+        name, note = f"{name}, p{percent}", f"{len(times)} samples"
         return Figure(name, value, "ms", floor, BARE, ratio_at_most=target, note=note, samples=times)
 
     yield figure(TAPPED, samples[TAPPED], 50, target=2)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from bench import burst, exactness, flood, idle, latency, plan, predicates, rounds, soak, throughput
+from bench import burst, exactness, flood, idle, latency, plan, predicates, recovery, rounds, soak, throughput
 from bench.figures import Figure
 from bench.report import Result
 from bench.stand import Stand
@@ -37,6 +37,9 @@ PARTS = {
     "plan": Part(plan.measure, "jobtide plan on 1,000 nodes", by_default=True),
     "plan-growth": Part(plan.measure_growth, "the same on 10,000"),
     "predicates": Part(predicates.measure, "what each predicate costs, and what their order saves"),
+    "recovery": Part(
+        lambda stand: recovery.measure(), "scaling again after each fault, on servers of its own"
+    ),
     "latency": Part(latency.measure, "from publish to Job, for each source", by_default=True),
     "burst": Part(burst.measure, "500 messages at once", by_default=True),
     "flood": Part(flood.measure, "100,000 messages through a tapped exchange", by_default=True),

@@ -24,13 +24,8 @@ _GROWTH_MAX = {("Memory", "MiB"): 1.03, ("Tasks", ""): 1.15, ("Sockets", ""): 1.
 _SAMPLES = 240
 _MESSAGES_PER_S = 0.4  # for each ScaledJob
 _SHORT_LIFE_S = 20
-_KINDS = (
-    (TAPPED, False),
-    (PROBED, False),
-    (KAFKA, False),
-    (PROBED, True),
-    (KAFKA, True),
-)  # and if dispatched
+# The source, and whether it is dispatched.
+_KINDS = ((TAPPED, False), (PROBED, False), (KAFKA, False), (PROBED, True), (KAFKA, True))
 
 
 @dataclass
@@ -43,6 +38,7 @@ class _Tenants:
     dead_letters: str  # a topic, and a queue
     ends_at: float
     scaled_jobs: int = 0
+    messages: int = 0
 
     async def come_and_go(self, source: str, dispatch: bool, life_s: float) -> None:
         while time.monotonic() < self.ends_at:
@@ -50,9 +46,8 @@ class _Tenants:
                 feed = await kafka_feed(self.stand, self.topics)
             else:
                 feed = await rabbit_feed(self.stand, self.queues, tapped=source == TAPPED)
-            await self._live(
-                feed, dispatch, min(time.monotonic() + life_s * random.uniform(0.5, 1.5), self.ends_at)
-            )
+            until = min(time.monotonic() + life_s * random.uniform(0.5, 1.5), self.ends_at)
+            await self._live(feed, dispatch, until)
             await self.rig.scaled_jobs.delete(feed.name)
             await (self.topics if source == KAFKA else self.queues).delete(feed.name)
 
@@ -67,6 +62,7 @@ class _Tenants:
         self.scaled_jobs += 1
         while time.monotonic() < until:
             offsets = await feed.publish(1)
+            self.messages += 1
             await asyncio.sleep(min(random.expovariate(_MESSAGES_PER_S), until - time.monotonic()))
             if feed.source == KAFKA and not dispatch:
                 await self.topics.commit(feed.name, feed.name, {0: offsets[-1] + 1})
@@ -103,12 +99,13 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
                     group.create_task(tenants.come_and_go(source, dispatch, life_s))
                 series = await _watch_usage(rig, duration_s, stand.size(_SAMPLES, quick=4))
     jobs = sum(map(len, rig.scaled_jobs.seen_at.values()))
+    # An idle process would level off too. A short-lived ScaledJob may go before its last message has a Job.
+    assert stand.quick or jobs > tenants.messages / 2, f"only {jobs} Jobs for {tenants.messages} messages"
     note = f"{duration_s / 60:.0f} minutes, {tenants.scaled_jobs:,} ScaledJobs, {jobs:,} Jobs"
-    for (name, unit), growth_max in _GROWTH_MAX.items():
-        values = series[name]
+    for (name, unit), limit in _GROWTH_MAX.items():
+        values, label = series[name], f"{name}, last quarter"
         quarter = len(values) // 4
         second, last = statistics.mean(values[quarter : 2 * quarter]), statistics.mean(values[-quarter:])
-        name = f"{name}, last quarter"
         yield Figure(
-            name, last, unit, second, "second quarter", ratio_at_most=growth_max, note=note, samples=values
+            label, last, unit, second, "second quarter", ratio_at_most=limit, note=note, samples=values
         )
