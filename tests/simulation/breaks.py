@@ -69,8 +69,8 @@ BREAKS = {
     "a-lost-reply-is-a-refusal": Break("P4", 197, f"{JOBS}.create._settle", _unknown_is_refused),
     "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.create._create", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
-    "late-pods-are-overlooked": Break("P6", 0, f"{NODES}.drain.room_is_as_planned", _always(True)),
+    "late-pods-are-overlooked": Break("P7", 15, f"{NODES}.drain.room_is_as_planned", _always(True)),
     "bookings-end-early": Break("P7", 0, f"{NODES}.bookings.BOOKING_S", lambda seconds: seconds / 60),
-    "any-cordon-is-ours": Break("P8", 0, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
+    "any-cordon-is-ours": Break("P8", 2, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
     "a-needed-node-stays-shut": Break("P8", 0, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
 }

@@ -10,7 +10,8 @@ from tests.simulation.estate import CORES, THEIR_TAINT
 from tests.simulation.promises import BrokenPromiseError, expect
 
 _BOOKING_S = 600
-_REOPENING_S = 15  # a pause after a refusal, a round, and a write that is lost twice
+_REOPENING_S = 9  # a round, and a write that is lost three times
+_REFUSAL_PAUSE_S = 10
 _DRAIN_MAX_S = 200  # for one phase: a budget may hold a drain up for 2 minutes
 _HINDRANCES = ("api", "process")
 
@@ -98,8 +99,9 @@ class NodeChecks:
         now, calm_s = self._estate.agenda.now, self._faults.calm_s(*_HINDRANCES)
         wrong = [(name, why) for name in self._nodes.objects["Node"] if (why := self._why_reopen(name, now))]
         self._wrong_since = {key: self._wrong_since.get(key, now) for key in wrong}
+        limit_s = _REOPENING_S + _REFUSAL_PAUSE_S * ("api_refuses_token" in self._faults.suffered)
         for (name, why), since in self._wrong_since.items():
-            if min(now - since, calm_s) > _REOPENING_S:
+            if min(now - since, calm_s) > limit_s:
                 raise BrokenPromiseError("P8", f"{name} stays cordoned, though {why}")
 
     def _why_reopen(self, name, now):
