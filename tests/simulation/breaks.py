@@ -1,11 +1,12 @@
 """Bugs put in on purpose, to show that the simulation finds them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pkgutil import resolve_name
 from unittest.mock import patch
 
 from pipeline.commands import TakeMessages
+from pipeline.store.job import Phase
 from pipeline.store.scaled_job import Sent
 
 
@@ -24,14 +25,8 @@ def _always(value):
     return lambda sound: lambda *arguments: value
 
 
-def _unknown_is_refused(settle):
-    def spoilt(turn):
-        sent, outcome = turn.outcome
-        if outcome.result == "unknown":
-            turn.outcome = (sent, replace(outcome, result="refused"))
-        settle(turn)
-
-    return spoilt
+def _ending_is_ended(observed_phase):
+    return lambda job: Phase.COMPLETE if observed_phase(job) is Phase.ENDING else observed_phase(job)
 
 
 def _rolling_out(withdraw):
@@ -66,11 +61,13 @@ BREAKS = {
     "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.restore._open_room", _always(None)),
     "room-is-never-written-off": Break("P2", 13, f"{JOBS}.claims.write_off", _always(None)),
     "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.retire._withdraw", _rolling_out),
-    "a-lost-reply-is-a-refusal": Break("P4", 197, f"{JOBS}.create._settle", _unknown_is_refused),
+    "ending-jobs-are-not-counted": Break(
+        "P4", 1, "pipeline.store.job.JobState.observed_phase", _ending_is_ended
+    ),
     "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.create._create", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
     "late-pods-are-overlooked": Break("P7", 15, f"{NODES}.drain.room_is_as_planned", _always(True)),
     "bookings-end-early": Break("P7", 0, f"{NODES}.bookings.BOOKING_S", lambda seconds: seconds / 60),
     "any-cordon-is-ours": Break("P8", 2, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
-    "a-needed-node-stays-shut": Break("P8", 0, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
+    "a-needed-node-stays-shut": Break("P8", 4, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
 }
