@@ -25,10 +25,11 @@ from jobtide.simulator.cluster import Job, Seat
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World, scaled_job
 from pipeline.codec.log import LogEncoder
+from pipeline.commands import CreateJob
 from pipeline.decisions import Decision
 from pipeline.engine import Engine
 from pipeline.events import Event
-from pipeline.events.cluster import Listed, ScaledJobChanged
+from pipeline.events.cluster import JobChanged, Listed, PodChanged, ScaledJobChanged
 from pipeline.events.process import CommandEnded
 from pipeline.events.reports import DepthReported
 from pipeline.records.workload import JobRecord, PodRecord
@@ -185,7 +186,8 @@ def measure_depths(events: int = 50_000, scaled_jobs: int = 100) -> dict[str, fl
         trigger = {"type": "event", "metadata": {"queue": f"queue-{number}"}}
         manifest = scaled_job(f"worker-{number}", triggers=[trigger], maxReplicaCount=10)
         manifest["metadata"] |= {"namespace": "default", "uid": f"uid-{number}"}
-        lead.append(ScaledJobChanged(START, read_scaled_job(manifest)[0]))
+        owner = read_scaled_job(manifest)[0]
+        lead.append(ScaledJobChanged(START, owner))
     lead += [Listed(START, kind) for kind in ("scaledjobs", "jobs", "pods")]
     engine, random = engine_after(lead), Random(0)
     depths = [
@@ -196,6 +198,10 @@ def measure_depths(events: int = 50_000, scaled_jobs: int = 100) -> dict[str, fl
     def step(event: Event) -> None:
         for command in engine.step(event).commands:
             step(CommandEnded(event.time, command.scaled_job, command.id, "done"))
+            if isinstance(command, CreateJob):
+                name, template = command.name, owner.rules.template
+                step(JobChanged(event.time, JobRecord("default", name, name, command.scaled_job, template)))
+                step(PodChanged(event.time, PodRecord("default", name, name, name, "Running")))
 
     lines = _lines(depths)
     with _unseen_by_collector():

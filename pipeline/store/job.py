@@ -64,10 +64,12 @@ class JobState:
     def observed_phase(self) -> Phase:
         if self.phase is COMPLETE or self.phase is FAILED:
             return self.phase  # a late event can't bring it back
-        record = self.record
-        if record and record.ended:
-            return COMPLETE if record.ended == "Complete" else FAILED
-        if self.deleted or (record and (record.deleting or record.failure)):
+        if record := self.record:
+            if record.ended:
+                return COMPLETE if record.ended == "Complete" else FAILED
+            if record.deleting or record.failure:
+                return ENDING
+        if self.deleted:
             return ENDING
         phase = ENDING if self.succeeded else PODLESS
         for pod in self.pods.values():

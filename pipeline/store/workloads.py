@@ -58,9 +58,10 @@ def job_deleted(store: Store, event: JobDeleted) -> Touched:
         return {}
     # With a TTL of zero, the deletion may be the first word of the Job's end.
     job.record, job.deleted = record, True
-    change = state.refresh_job(job, store.now)
+    matters = job.phase not in FINISHED or state.dispatch
+    touched: Touched = {record.scaled_job: ([state.refresh_job(job, store.now)], None)} if matters else {}
     store.remove_job(record.scaled_job, record.namespace, job)
-    return {} if change.before in FINISHED and not state.dispatch else {record.scaled_job: ([change], None)}
+    return touched
 
 
 def find_job(store: Store, pod: PodRecord) -> tuple[str, JobState] | None:
@@ -108,14 +109,18 @@ def pod_changed(store: Store, event: PodChanged) -> Touched:
             strays[pod.uid] = pod
         return {}
     owner, job = found
-    restarted = _attach(job, pod)
+    return _pods_changed(store, owner, job, _attach(job, pod))
+
+
+def _pods_changed(store: Store, owner: str, job: JobState, restarted: bool) -> Touched:
+    if job.phase in FINISHED:
+        return {}  # no stage looks at its pods any more
     return {owner: ([store.scaled_jobs[owner].refresh_job(job, store.now, restarted)], None)}
 
 
 def pod_deleted(store: Store, event: PodDeleted) -> Touched:
     pod = event.record
-    key = f"{pod.namespace}/{pod.job}"
-    if key in store.strays:
+    if store.strays and (key := f"{pod.namespace}/{pod.job}") in store.strays:
         store.strays[key].pop(pod.uid, None)
         if not store.strays[key]:
             del store.strays[key]
@@ -126,4 +131,4 @@ def pod_deleted(store: Store, event: PodDeleted) -> Touched:
     _attach(job, pod)
     if job.pods.pop(pod.uid).phase not in _ENDED and _was_healthy(pod):
         job.disrupted = True
-    return {owner: ([store.scaled_jobs[owner].refresh_job(job, store.now)], None)}
+    return _pods_changed(store, owner, job, restarted=False)

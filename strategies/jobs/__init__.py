@@ -7,9 +7,8 @@ from strategies.jobs.backoff import back_off
 from strategies.jobs.beside_keda import await_handover, bound_shadow, follow_keda
 from strategies.jobs.between_polls import propose_between_polls
 from strategies.jobs.claims import keep_ledger
-from strategies.jobs.create import create_jobs, settle_creates
+from strategies.jobs.create import create_jobs
 from strategies.jobs.deadline import set_deadlines
-from strategies.jobs.delete import settle_deletes
 from strategies.jobs.dispatch import dispatch
 from strategies.jobs.exact import propose_exact
 from strategies.jobs.levels import keep_level
@@ -22,6 +21,7 @@ from strategies.jobs.podless import explain_podless
 from strategies.jobs.polling import propose_by_formula
 from strategies.jobs.restore import open_books
 from strategies.jobs.retire import sweep
+from strategies.jobs.settle import settle_commands
 from strategies.jobs.stalled import bench_stalled
 from strategies.jobs.status import report_status
 
@@ -33,8 +33,7 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tup
     """
     return (
         open_books,
-        settle_creates,
-        settle_deletes,
+        settle_commands,
         follow_keda,
         keep_ledger,
         set_deadlines,

@@ -5,6 +5,7 @@ refuses it or the watch shows its end; while in doubt, the same name is sent aga
 """
 
 from pipeline.commands import CreateJob
+from pipeline.events.process import CommandEnded
 from pipeline.records.problem import Problem
 from pipeline.stage import Plan, Turn
 from pipeline.store.job import JobState
@@ -94,10 +95,8 @@ def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
     turn.send(command, Sent("create", job.name, job.decision))
 
 
-def settle_creates(turn: Turn) -> None:
+def resend_creates(turn: Turn) -> None:
     creation = turn.state.creation
-    if turn.outcome and turn.outcome[0].kind == "create":
-        _settle(turn)
     if creation.resend_at is None or turn.store.stopping:
         return
     if not creation.resend:
@@ -113,9 +112,7 @@ def settle_creates(turn: Turn) -> None:
             turn.reached(creation.resend_at)
 
 
-def _settle(turn: Turn) -> None:
-    assert turn.outcome
-    sent, outcome = turn.outcome
+def settle_create(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
     creation = turn.state.creation
     job = turn.state.jobs.get(sent.job)
     if outcome.result == "done":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.commands import DeleteJob, Guard
+from pipeline.events.process import CommandEnded
 from pipeline.stage import Turn
 from pipeline.store.job import JobState
 from pipeline.store.scaled_job import Sent
@@ -39,10 +40,7 @@ def delete_jobs(
         turn.state.sweep.deletes += 1
 
 
-def settle_deletes(turn: Turn) -> None:
-    if turn.outcome is None or turn.outcome[0].kind != "delete":
-        return
-    sent, outcome = turn.outcome
+def settle_delete(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
     state = turn.state
     state.sweep.deletes -= 1
     if outcome.result != "done":

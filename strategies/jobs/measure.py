@@ -33,10 +33,11 @@ def reports_reach(turn: Turn, time: float) -> bool:
 
 def ask_for_readings(turn: Turn) -> None:
     state = turn.state
-    measuring, ledger = state.measuring, state.ledger
     if not state.triggers or turn.store.stopping:
         return
-    needed_after, closely = measuring.fresh_after, False
+    measuring, ledger = state.measuring, state.ledger
+    needed_after = measuring.fresh_after
+    closely = False
     if turn.rules.strategy == "exact":
         for trigger in state.triggers.values():
             if trigger.unpaired or trigger.subscribed:

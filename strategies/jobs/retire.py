@@ -66,11 +66,13 @@ def _roll_out(turn: Turn) -> None:
 
 
 def _withdrawal_is_due(turn: Turn, outdated: bool) -> bool:
-    state = turn.state
-    candidates = _pending_workers(turn)
-    if turn.rules.claimed_when:
+    state, rules = turn.state, turn.rules
+    candidates = _pending_workers(turn) if rules.fit_pods_max or state.dispatch else state.pending
+    if rules.claimed_when:
         candidates += len(state.ledger.open)
-    if not candidates or not _may_go(turn, 1, candidates, state.staying):
+    # Mostly each of them has a message waiting for it.
+    all_needed = (state.demand or 0) >= candidates * rules.capacity and state.staying <= rules.jobs_max
+    if all_needed or not candidates or not _may_go(turn, 1, candidates, state.staying):
         state.sweep.surplus_since = None
     else:
         if state.sweep.surplus_since is None:
