@@ -22,7 +22,7 @@ from strategies.jobs.polling import propose_by_formula
 from strategies.jobs.restore import open_books
 from strategies.jobs.retire import sweep
 from strategies.jobs.settle import settle_commands
-from strategies.jobs.stalled import bench_stalled
+from strategies.jobs.stalled import bench_outdated
 from strategies.jobs.status import report_status
 
 
@@ -37,7 +37,7 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tup
         follow_keda,
         keep_ledger,
         set_deadlines,
-        bench_stalled,
+        bench_outdated,
         sweep,
         propose_exact,
         follow_pending,

@@ -32,6 +32,7 @@ from strategies.jobs import backoff, sampled
 from strategies.jobs.evidence import PAIRING_S, count_takes
 from strategies.jobs.measure import reports_reach
 from strategies.jobs.seats import seat_changes
+from strategies.jobs.stalled import bench_overdue
 from strategies.jobs.write_off import add_doubt, learn_boot, start_doubting, write_off
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker
@@ -55,6 +56,8 @@ def keep_ledger(turn: Turn) -> None:
         _expire(turn)
     if ledger.open and ledger.waiting_since is not None:
         write_off(turn)
+    if ledger.retrying:
+        bench_overdue(turn)
 
 
 def has_reported(turn: Turn, job: JobState) -> bool:

@@ -9,23 +9,28 @@ from pipeline.stage import Turn
 from pipeline.store.job import PENDING
 
 
-def bench_stalled(turn: Turn) -> None:
-    ledger, rules = turn.state.ledger, turn.rules
+def bench_overdue(turn: Turn) -> None:
+    ledger = turn.state.ledger
     while ledger.retrying:
         name, since = next(iter(ledger.retrying.items()))
-        if not turn.reached(since + rules.claim_timeout_s):
+        if not turn.reached(since + turn.rules.claim_timeout_s):
             break
         _bench(turn, name)
-    if ledger.benched_for != rules.template and not turn.record.problem:
-        state = turn.state
-        if state.unfinished == state.unfinished_by_template.get(rules.template, 0):
-            ledger.benched_for = rules.template
-        elif turn.reached(state.template_since + rules.claim_timeout_s):
-            ledger.benched_for = rules.template
-            for name in list(ledger.room):
-                worker = state.worker(name)
-                if worker.phase in PENDING and worker.template != rules.template:
-                    _bench(turn, name)
+
+
+def bench_outdated(turn: Turn) -> None:
+    state, rules = turn.state, turn.rules
+    ledger = state.ledger
+    if ledger.benched_for == rules.template or turn.record.problem:
+        turn.rest(bench_outdated)
+    elif state.unfinished == state.unfinished_by_template.get(rules.template, 0):
+        ledger.benched_for = rules.template
+    elif turn.reached(state.template_since + rules.claim_timeout_s):
+        ledger.benched_for = rules.template
+        for name in list(ledger.room):
+            worker = state.worker(name)
+            if worker.phase in PENDING and worker.template != rules.template:
+                _bench(turn, name)
 
 
 def _bench(turn: Turn, name: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.commands import CreateJob
+from pipeline.commands import CreateJob, DeleteJob, WriteStatus
 from pipeline.engine import Engine
 from pipeline.events.cluster import (
     JobChanged,
@@ -50,6 +50,19 @@ def engine_after(*events):
     for event in events:
         engine.step(event)
     return engine
+
+
+def lines_run(action):
+    lines = []
+
+    def trace(frame, event, argument):
+        lines.append(event)
+        return trace
+
+    sys.settrace(trace)
+    action()
+    sys.settrace(None)
+    return len(lines)
 
 
 def creates(output):
@@ -120,25 +133,15 @@ def test_a_huge_backlog_is_created_in_bounded_batches():
 
 
 def test_an_event_runs_as_many_lines_with_many_jobs_as_with_few():
-    def lines_run(jobs):
+    def run(jobs):
         engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB), depth(0.0, 0))
         for index in range(jobs):
             engine.step(JobChanged(0.0, job(str(index))))
             engine.step(PodChanged(0.0, pod("Running", str(index))))
-        lines = []
-
-        def trace(frame, event, argument):
-            lines.append(event)
-            return trace
-
         events = (depth(0.01, 2), depth(0.02, 1), PodChanged(0.03, pod("Succeeded", "0")), depth(0.04, 1))
-        sys.settrace(trace)
-        for event in events:
-            engine.step(event)
-        sys.settrace(None)
-        return len(lines)
+        return lines_run(lambda: [engine.step(event) for event in events])
 
-    assert lines_run(10) == lines_run(3000)
+    assert run(10) == run(3000)
 
 
 def test_timers_that_are_overtaken_do_not_pile_up():
@@ -168,3 +171,21 @@ def test_a_shadow_forgets_a_job_that_was_refused():
     engine.step(depth(1.1, 0))
     state = engine.store.scaled_jobs["uid"]
     assert (state.jobs, state.shadow.unmatched) == ({}, {})
+
+
+def test_a_status_and_a_clean_up_run_as_many_lines_with_many_jobs_as_with_few():
+    def run(jobs):
+        record = replace(SCALED_JOB, rules=replace(RULES, successful_kept=jobs))
+        engine = engine_after(*LISTED, ScaledJobChanged(0.0, record))
+        for index in range(jobs):
+            engine.step(JobChanged(0.0, job(f"pending-{index}")))
+            engine.step(JobChanged(0.0, job(f"done-{index}", ended="Complete", ended_at=index)))
+        for command in engine.step(depth(1.0, jobs)).commands:
+            engine.step(CommandEnded(1.0, "uid", command.id, "done"))
+        commands = []
+        ended = JobChanged(3.0, job("pending-0", ended="Complete", ended_at=jobs))
+        lines = lines_run(lambda: commands.extend(engine.step(ended).commands))
+        assert {DeleteJob, WriteStatus} <= {type(each) for each in commands}
+        return lines
+
+    assert run(10) == run(1000)
