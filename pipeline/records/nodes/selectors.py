@@ -46,6 +46,10 @@ def any_selects(terms: tuple[Selector, ...], labels: Mapping[str, str], name: st
 
 def compares(left: str | None, operator: str, right: str) -> bool:
     """`Gt` and `Lt`, which fail unless both sides are integers."""
-    if left is None or not (_INTEGER.fullmatch(left) and _INTEGER.fullmatch(right)):
+    if left is None or not (_is_int64(left) and _is_int64(right)):
         return False
     return int(left) > int(right) if operator == "Gt" else operator == "Lt" and int(left) < int(right)
+
+
+def _is_int64(text: str) -> bool:
+    return bool(_INTEGER.fullmatch(text)) and -(2**63) <= int(text) < 2**63
