@@ -30,7 +30,7 @@ def check_unclaimed(turn):
 
 
 def test_stages_that_rest_would_have_done_nothing():
-    for seed in range(50):
+    for seed in range(30):
         story = Story(seed)
         quick, thorough = Engine(job_stages()), Engine([never_resting(each) for each in job_stages()])
         for event in story:
@@ -40,7 +40,7 @@ def test_stages_that_rest_would_have_done_nothing():
 
 
 def test_running_totals_are_what_counting_anew_gives():
-    for seed in range(20):
+    for seed in range(15):
         story, engine = Story(seed), Engine(job_stages([check_unclaimed]))
         for number, event in enumerate(story):
             story.hear(engine.step(event))

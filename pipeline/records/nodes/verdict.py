@@ -45,6 +45,6 @@ class Findings:
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # by node
     unneeded: list[str] = field(default_factory=list)  # not yet being drained, in the order to take them
     pools: dict[str, Pool] = field(default_factory=dict)  # by policy
-    hints: dict[str, str] = field(default_factory=dict)  # a placeholder's UID: its node, or empty if it fits nowhere
+    hints: dict[str, str] = field(default_factory=dict)  # by placeholder UID: its node; empty if none fits
     booked: dict[str, None] = field(default_factory=dict)  # nodes
     review_at: float | None = None  # when time alone may change a verdict
