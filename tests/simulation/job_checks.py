@@ -26,6 +26,7 @@ class JobChecks:
         self._failure_rounds, self._failed_at = 0, 0.0
         faults.on_end = self._excuse_spares
         self._execute, estate.jobs.execute = estate.jobs.execute, self._check_command
+        self._end, estate.kubelet.end = estate.kubelet.end, self._note_end
 
     def after_step(self, output):
         for command in output.commands:
@@ -71,6 +72,15 @@ class JobChecks:
         self._spares_max += bool(seat.job.retries)
         if not seat.pod.disrupted and now > self._failed_at + 1:
             self._failure_rounds, self._failed_at = self._failure_rounds + 1, now
+
+    def _note_end(self, worker, *, succeeded, disrupted=False):
+        """A warm worker that overtook an older one and then ends looks like one that tired of waiting."""
+        others = self._estate.kubelet.workers.values()
+        if succeeded and self._rules.jobs_min and not self._rules.claimed_when:
+            self._spares_max += any(
+                not each.messages and each.started_at < worker.started_at for each in others
+            )
+        self._end(worker, succeeded=succeeded, disrupted=disrupted)
 
     def _excuse_spares(self, part):
         """Where the evidence is ambiguous, a spare Job is better than a stranded message."""
