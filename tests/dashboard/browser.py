@@ -15,13 +15,13 @@ expect.set_options(timeout=20_000)
 
 
 @asynccontextmanager
-async def chromium(*flags):
+async def chromium():
     program = which("chromium") or which("chromium-browser")
     if program is None:
         pytest.skip("needs chromium on PATH: apt-get install chromium")
     async with (
         async_playwright() as playwright,
-        await playwright.chromium.launch(executable_path=program, args=[*_QUIET, *flags]) as browser,
+        await playwright.chromium.launch(executable_path=program, args=_QUIET) as browser,
     ):
         yield browser
 

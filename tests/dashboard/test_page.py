@@ -35,6 +35,10 @@ async def test_it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
         async with visiting(browser, rig.url, tolerating="net::ERR_") as page:
             empty = page.locator(".empty strong")
             await expect(empty).to_have_text(["No ScaledJobs yet", "No decisions yet", "Scale-down is off"])
+            await expect(page.locator("#scaledJobs .empty")).to_contain_text(
+                "Apply one with kubectl apply, or"
+            )
+            await expect(page.locator("#nodes .empty")).to_contain_text("off. jobtide plan shows")
 
             rig.add("media/thumbnails", messages=5, maxReplicaCount=3)
             rig.nodes.add(policy(), node("blocked"), pod("lone", "blocked", owner=""), node("spare", "8"))

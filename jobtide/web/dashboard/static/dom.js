@@ -12,7 +12,7 @@ export function h(selector, attributes = {}, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (isPresent(value)) element.setAttribute(name, value);
   }
-  element.append(...children.flat().filter(isPresent));
+  element.append(...children.flat(Infinity).filter(isPresent));
   return element;
 }
 
@@ -27,7 +27,7 @@ export function update(parent, ...wanted) {
   const present = [...parent.childNodes];
   const keyed = new Map(present.filter(keyOf).map((node) => [keyOf(node), node]));
   const unkeyed = present.filter((node) => !keyOf(node));
-  const next = wanted.flat().filter(isPresent).map((each) => {
+  const next = wanted.flat(Infinity).filter(isPresent).map((each) => {
     const node = each instanceof Node ? each : new Text(each);
     const old = keyOf(node) ? keyed.get(keyOf(node)) : unkeyed.shift();
     return old?.nodeName === node.nodeName ? assimilate(old, node) : node;
