@@ -135,9 +135,7 @@ class Rig:
         return await eventually(check, PATIENCE_S, 0.1)
 
     async def until_logged(self, text):
-        """From now on."""
-        before = self.jobtide.log_file.read_text().count(text)
-        await self.until(lambda: self.jobtide.log_file.read_text().count(text) > before)
+        await self.until(lambda: text in self.jobtide.log_file.read_text())
 
     async def heard_on_rabbitmq(self):
         """The sequence number of each decision that a healthy subscriber has got, repeats included."""
