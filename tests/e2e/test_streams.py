@@ -64,6 +64,7 @@ async def test_a_depth_event_gives_its_jobs_once_and_subscribers_hear_of_them(
         assert heard[0][0] in (f"{namespace}/timed", f"jobs.create.{namespace}.timed")
         assert sorted(tail.read_bytes().splitlines()[1:]) == sorted(body for _, body in heard)
         counts = await jobtide.metric("jobtide_inbound_events_total", by="result")
+        assert (counts.pop("superseded"), counts.pop("refused")) == (0, 0)
         assert counts == {"taken": 3, "repeat": 1, "junk": len(JUNK) + 1, "foreign": 1}
         assert await jobtide.stop() == 0
     assert tailing.returncode == 0

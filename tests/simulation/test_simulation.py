@@ -13,6 +13,7 @@ SEEDS = range(48)
 ONCE_FAILED = (78, 90, 93)
 
 
+@pytest.mark.timeout(600)
 def test_the_promises_hold_under_every_fault():
     met = Counter()
     for seed in (*SEEDS, *ONCE_FAILED):
