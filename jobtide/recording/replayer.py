@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import zip_longest
 
+from jobtide.errors import InputError
 from jobtide.plugins import installed_stages
-from jobtide.recording.sources import log_items
+from jobtide.recording.sources import log_items, log_name
 from pipeline.codec.decisions import encode_decision
 from pipeline.codec.log_reader import CutShort, Segment
 from pipeline.decisions import Decision
@@ -80,7 +81,13 @@ def replay_steps(
                     warned.append(warning)
                     warn(warning)
         elif not isinstance(item, CutShort):
-            replayed = engine.step(item).decisions
+            try:
+                replayed = engine.step(item).decisions
+            except Exception as error:
+                if installed or stages:
+                    raise  # the author of a stage wants the traceback
+                cause = f"the engine fails on it with {type(error).__name__}; has the log been edited?"
+                raise InputError(f"{log_name(os.fspath(log))}: line {line}: {cause}") from error
             yield from replayed
     allow_for_a_crash()
     yield from _compare(event_line, recorded, replayed)

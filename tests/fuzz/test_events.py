@@ -6,6 +6,7 @@ import orjson
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobtide import InputError, replay
 from pipeline.codec.log_reader import CutShort, LogError, read_log
 from pipeline.codec.reports import JunkError, decode_report, encode_report
 from pipeline.events.reports import ClaimReported, DepthReported, PodReported
@@ -89,7 +90,8 @@ def test_a_log_with_a_damaged_line_is_refused_or_read(number, data):
 
 @fuzz
 @given(st.integers(0, 1) | st.integers(0, len(LOG) - 1), st.data())
-def test_a_log_with_a_wrong_field_is_refused_or_read(number, data):
-    event = orjson.loads(LOG[number])
+def test_a_log_with_a_wrong_field_is_refused_or_replayed(tmp_path_factory, number, data):
+    event, path = orjson.loads(LOG[number]), tmp_path_factory.getbasetemp() / "fuzzed.jsonl"
     damage_json(data, event)
-    attempt(read, [*LOG[:number], orjson.dumps(event), *LOG[number + 1 :]], LogError)
+    path.write_bytes(b"".join([*LOG[:number], orjson.dumps(event) + b"\n", *LOG[number + 1 :]]))
+    attempt(partial(replay, stages=[]), path, InputError)
