@@ -72,7 +72,8 @@ def replay_steps(
             del replayed[len(recorded) :]
         elif isinstance(item, Segment) and item.store.run != engine.store.run:
             allow_for_a_crash()
-        yield from _compare(event_line, recorded, replayed)
+        if recorded or replayed:  # most events bring no decision
+            yield from _compare(event_line, recorded, replayed)
         event_line, recorded, replayed = line, [], []
         if isinstance(item, Segment):
             engine = Engine(all_stages, item.store, "replay", node_stages())
