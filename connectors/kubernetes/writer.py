@@ -51,6 +51,7 @@ class ClusterWriter:
         self._creates = Lanes(per_namespace=CREATES_PER_NAMESPACE)
         self._statuses = Lanes(per_namespace=4, in_all=12)
         self._chores = Lanes(per_namespace=4, in_all=12)
+        self._explanations = Lanes(per_namespace=1, in_all=4)  # costly for the server, and in no hurry
         self._deadlines = Lanes(per_namespace=4, in_all=12)  # a backlog of chores must not cut work short
         self._running: dict[asyncio.Task[Outcome], ClusterCommand | DispatchCommand] = {}
         self._cancelling = False
@@ -94,7 +95,7 @@ class ClusterWriter:
                     async with self._chores.turn(command.namespace):
                         return await delete_job(self._client, command)
                 case ExplainJob():
-                    async with self._chores.turn(command.namespace):
+                    async with self._explanations.turn(command.namespace):
                         return await explain_job(self._client, command)
                 case SetDeadline():
                     async with self._deadlines.turn(command.namespace):

@@ -92,6 +92,7 @@ class Reporting:
     earliest: float = 0.0
     pod_refusal: Problem | None = None  # why Jobs get no pods
     explain_at: float | None = None
+    explaining: bool = False  # an `ExplainJob` is under way
 
 
 @dataclass(slots=True)

@@ -17,6 +17,8 @@ _INTERVAL_S = 5.0
 def explain_podless(turn: Turn) -> None:
     state = turn.state
     reporting = state.reporting
+    if turn.outcome and turn.outcome[0].kind == "explain":
+        reporting.explaining = False
     if not state.by_phase[PODLESS] or turn.store.stopping:
         reporting.pod_refusal = reporting.explain_at = None
         return
@@ -29,10 +31,13 @@ def explain_podless(turn: Turn) -> None:
         return
     reporting.explain_at = turn.now + _INTERVAL_S
     turn.reached(reporting.explain_at)
+    if reporting.explaining:
+        return  # On a slow API server they would pile up, and each one reads all of a namespace's Events.
     for name in state.by_phase[PODLESS]:
         job = state.jobs[name]
         if job.record and not job.record.suspended and not job.record.active_pods and not job.pods:
             command = ExplainJob(turn.command_id(), turn.record.uid, turn.record.namespace, job.record.uid)
             turn.send(command, Sent("explain", name))
+            reporting.explaining = True
             return
     reporting.pod_refusal = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.commands import CreateJob, DeleteJob, WriteStatus
+from pipeline.commands import CreateJob, DeleteJob, ExplainJob, WriteStatus
 from pipeline.engine import Engine
 from pipeline.events.cluster import (
     JobChanged,
@@ -189,3 +189,16 @@ def test_a_status_and_a_clean_up_run_as_many_lines_with_many_jobs_as_with_few():
         return lines
 
     assert run(10) == run(1000)
+
+
+@pytest.mark.parametrize("result", ["done", "unknown"])
+def test_a_job_without_a_pod_is_asked_about_once_at_a_time(result):
+    engine = engine_after(ScaledJobChanged(0.0, SCALED_JOB), *LISTED, depth(0.1, 1), JobChanged(0.2, job()))
+
+    def asked(seconds):
+        commands = [each for time in seconds for each in engine.step(Tick(float(time))).commands]
+        return [each for each in commands if isinstance(each, ExplainJob)]
+
+    (first,) = asked(range(1, 29))
+    engine.step(CommandEnded(29.0, "uid", first.id, result))
+    assert len(asked(range(30, 60))) == 1
