@@ -49,6 +49,7 @@ class Lease:
         self._timing = timing or Timing()
         self._seen: Object = {}  # empty while there is none
         self._term_ends = float("-inf")
+        self._has_claimed = False
 
     def check(self) -> None:
         """Raises unless this process may write now."""
@@ -93,11 +94,11 @@ class Lease:
 
     async def release(self) -> None:
         """Ends the term, and lets a standby begin at once."""
-        if time.monotonic() >= self._term_ends:
+        if not self._has_claimed:
             return
         self._term_ends = float("-inf")
         try:
-            await self._read()  # a renewal may have been cut short
+            await self._read()  # a claim may have been cut short
             if self._holder == self.identity:
                 await self._write({"holderIdentity": ""})
                 log.info("Released %s", self.title)
@@ -125,7 +126,7 @@ class Lease:
             await self._claim()
 
     async def _claim(self) -> None:
-        began = time.monotonic()
+        began, self._has_claimed = time.monotonic(), True
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {
             "holderIdentity": self.identity,

@@ -113,3 +113,20 @@ async def test_a_write_that_was_waiting_for_its_connection_at_the_terms_end_is_n
     with pytest.raises(ApiError):
         await late
     assert (await api.get(path))["items"] == []
+
+
+async def test_a_claim_that_a_stop_cut_short_is_released(client, api, namespace, monkeypatch):
+    lease, write = Lease(client, namespace, "short"), client.write_unfenced
+
+    async def write_and_be_stopped(*arguments):
+        monkeypatch.undo()
+        await write(*arguments)
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(client, "write_unfenced", write_and_be_stopped)
+    with pytest.raises(asyncio.CancelledError):
+        await lease.acquire(fit)
+
+    await lease.release()
+
+    assert (await api.get(LEASES.path(namespace, "short")))["spec"]["holderIdentity"] == ""
