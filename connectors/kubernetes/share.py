@@ -11,7 +11,15 @@ from typing import Any
 from connectors.kubernetes.resources import Object
 from connectors.kubernetes.watch import Observer
 from pipeline.events import Clock, Emit, Event
-from pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, PodDeleted
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    PodWatchChanged,
+    ScaledJobDeleted,
+)
 from pipeline.records.nodes.selectors import Selector, selects
 from pipeline.records.workload import JobRecord, PodRecord
 
@@ -25,6 +33,7 @@ class Share:
         self._gone: set[str] = set()  # those of them that are deleted, until their Jobs are too
         self._waiting: dict[str, tuple[Observer, Object]] = {}  # those of them that a leader would serve
         self._lists: list[Listed] | None = [] if standby else None
+        self._pod_gap = False
         self._jobs: dict[str, dict[str, JobRecord]] = {}  # by ScaledJob, then UID
         self._owners: dict[str, str] = {}  # by Job
         self._pods: dict[str, dict[str, PodRecord]] = {}  # by Job, then UID
@@ -36,9 +45,11 @@ class Share:
     async def lead(self) -> None:
         """Passes on all that a standby has held back, as first lists would."""
         self._standby = False
+        if self._pod_gap:
+            self._emit(PodWatchChanged(self._clock(), broken=True))
         for owner in self._jobs:
             if owner not in self._hidden:
-                self._pass_on(owner, JobChanged, PodChanged)
+                self._pass_on(owner)
         for job_uid, pods in self._pods.items():
             for pod in () if job_uid in self._owners else pods.values():
                 self._emit(PodChanged(self._clock(), pod))
@@ -60,12 +71,12 @@ class Share:
         elif selected:
             if uid in self._hidden:
                 self._hidden.remove(uid)
-                self._pass_on(uid, JobChanged, PodChanged)  # first, or it would be decided on without them
+                self._pass_on(uid)  # first, or it would be decided on without them
             observer.changed(manifest)
         elif uid not in self._hidden:
             self._hidden.add(uid)
+            self._emit(ScaledJobDeleted(self._clock(), uid, moved=True))
             observer.deleted(uid, None)
-            self._pass_on(uid, JobDeleted, PodDeleted)
 
     def deleted(self, observer: Observer, uid: str, last: Object | None) -> None:
         if uid not in self._hidden:
@@ -75,7 +86,7 @@ class Share:
         else:
             self._hidden.remove(uid)
             if self._waiting.pop(uid, None) and not self._standby:
-                self._pass_on(uid, JobChanged, PodChanged)
+                self._pass_on(uid)
 
     def emit(self, event: Event) -> None:
         owner = None
@@ -105,14 +116,14 @@ class Share:
                 self._pods.setdefault(pod.job_uid, {})[pod.uid] = pod
             case PodDeleted(record=pod):
                 _discard(self._pods, pod.job_uid, pod.uid)
+            case PodWatchChanged():
+                self._pod_gap = event.broken
 
-    def _pass_on(
-        self, owner: str, of_job: type[JobChanged | JobDeleted], of_pod: type[PodChanged | PodDeleted]
-    ) -> None:
+    def _pass_on(self, owner: str) -> None:
         for job in self._jobs.get(owner, {}).values():
-            self._emit(of_job(self._clock(), job))
+            self._emit(JobChanged(self._clock(), job))
             for pod in self._pods.get(job.uid, {}).values():
-                self._emit(of_pod(self._clock(), pod))
+                self._emit(PodChanged(self._clock(), pod))
 
 
 def _discard(groups: dict[str, dict[str, Any]], group: str, uid: str) -> bool:

@@ -33,6 +33,7 @@ class ScaledJobChanged:
 class ScaledJobDeleted:
     time: float
     uid: str
+    moved: bool = False  # to another installation, which sees to its Jobs
 
 
 @dataclass(frozen=True, slots=True)

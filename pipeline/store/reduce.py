@@ -83,6 +83,9 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
         state.record = None
         state.sum_up_readings()
         store.drop_if_unused(event.uid)
+    for job in list(state.jobs.values()) if state and event.moved else ():
+        if job.record:
+            store.remove_job(event.uid, job.record.namespace, job)
     return {event.uid: ([], None)}
 
 

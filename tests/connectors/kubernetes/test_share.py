@@ -1,7 +1,22 @@
+from dataclasses import replace
+
 from connectors.kubernetes.share import Share
-from pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, PodDeleted
+from pipeline.commands import WriteStatus
+from pipeline.engine import Engine
+from pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    PodWatchChanged,
+    ScaledJobChanged,
+    ScaledJobDeleted,
+)
+from pipeline.records.scaled_job import ScaledJobRecord
 from pipeline.records.workload import JobRecord, PodRecord
 from pipeline.specs.label_selector import parse_selector
+from strategies.jobs import job_stages
 
 JOB = JobRecord("ns", "job", "job-uid", "owner", dispatched_by="theirs", holds_payload=True)
 POD = PodRecord("ns", "pod", "pod-uid", "job", "Running", job_uid="job-uid")
@@ -33,7 +48,7 @@ def test_jobs_that_were_listed_before_their_foreign_owner_are_taken_back():
         share.emit(event)
     owners.changed(owner("audio"))
 
-    assert heard == [*WORK, "deleted owner", JobDeleted(0, JOB), PodDeleted(0, POD)]
+    assert heard == [*WORK, ScaledJobDeleted(0, "owner", moved=True), "deleted owner"]
 
 
 def test_a_foreign_owners_jobs_stay_hidden_after_its_deletion_and_nothing_is_left_when_they_go():
@@ -74,3 +89,40 @@ async def test_a_standby_says_nothing_and_then_the_newest_of_everything_before_t
     await share.lead()
 
     assert heard == [*WORK, owner("video", status=2), Listed(0, "jobs")]
+
+
+async def test_a_new_leader_is_told_of_a_gap_in_the_pod_watch_that_is_still_open():
+    share, _, heard = share_of("video", standby=True)
+    for event in (Listed(0, "pods"), *(PodWatchChanged(0, broken) for broken in (True, False, True))):
+        share.emit(event)
+
+    await share.lead()
+
+    assert heard == [PodWatchChanged(0, True), Listed(0, "pods")]
+
+
+def test_a_failed_job_that_a_pause_keeps_is_left_to_the_installation_that_it_moves_to():
+    engine, commands = Engine(job_stages([])), []
+    share = Share(
+        lambda event: commands.extend(engine.step(event).commands),
+        lambda: 0,
+        parse_selector("team=video"),
+        standby=False,
+    )
+
+    class Owners:
+        def changed(self, manifest):
+            share.emit(ScaledJobChanged(0, ScaledJobRecord("ns", "theirs", "owner", paused=True)))
+
+        def deleted(self, uid, last):
+            share.emit(ScaledJobDeleted(0, uid))
+
+    share.changed(Owners(), owner("video"))
+    share.emit(JobChanged(0, replace(JOB, ended="Failed")))
+    for kind in list(engine.store.unlisted):
+        share.emit(Listed(0, kind))
+
+    share.changed(Owners(), owner("audio"))
+
+    assert not [each for each in commands if not isinstance(each, WriteStatus)]
+    assert engine.store.scaled_jobs == engine.store.owners == engine.store.job_names == {}
