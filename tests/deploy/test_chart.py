@@ -77,8 +77,17 @@ def test_every_flag_is_one_that_jobtide_takes():
     } == {"events": {"name": "in", "key": "urls"}, "record": {"name": "log", "key": "url"}}
 
 
-def test_a_dry_run_has_one_replica():
-    assert one(render(dryRun=True), "Deployment")["spec"]["replicas"] == 1
+def test_a_dry_run_has_one_replica_and_can_only_read():
+    dashboard = {"enabled": True, "hosts": ["jobtide.example"]}
+    assert one(render(dryRun=True, dashboard=dashboard), "Deployment")["spec"]["replicas"] == 1
+    features = {
+        "scaleDown": {"enabled": True, "clusterAPI": True},
+        "dispatch": {"enabled": True},
+        "keda": {"mode": "takeover"},
+        "clusterSecrets": {"namespace": "shared"},
+    }
+    reads = {each for each in grants(**features) if re.match(r"(get|list|watch) (?!leases)", each)}
+    assert grants(dryRun=True, **features) == reads
 
 
 def test_the_dashboard_stays_on_loopback_until_it_has_a_host():

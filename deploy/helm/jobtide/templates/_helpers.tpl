@@ -36,3 +36,8 @@ labels:
 {{- if not (deepEqual $owner (list $.release.Namespace $.release.Name)) }}true{{ end }}
 {{- end }}
 {{- end }}
+
+{{/* A dry run elects no leader, so a second replica would announce everything twice. */}}
+{{- define "jobtide.replicas" -}}
+{{- ternary (min .Values.replicas 1) (int .Values.replicas) .Values.dryRun }}
+{{- end }}

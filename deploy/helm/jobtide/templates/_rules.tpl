@@ -55,3 +55,14 @@
 - {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments, machinepools], verbs: [get, patch]}
 {{- end }}
 {{- end }}
+
+{{/* Takes the text of some rules. */}}
+{{- define "jobtide.withoutWrites" -}}
+{{- $reading := list }}
+{{- range $rule := fromYamlArray . }}
+{{- with without $rule.verbs "create" "update" "patch" "delete" }}
+{{- $reading = append $reading (set $rule "verbs" .) }}
+{{- end }}
+{{- end }}
+{{- toYaml $reading }}
+{{- end }}

@@ -3,8 +3,7 @@ kind: Deployment
 metadata:
   {{- include "jobtide.metadata" . | nindent 2 }}
 spec:
-  {{- /* A dry run elects no leader, so a second replica would announce everything twice. */}}
-  replicas: {{ ternary (min .Values.replicas 1) (int .Values.replicas) .Values.dryRun }}
+  replicas: {{ include "jobtide.replicas" . }}
   selector:
     matchLabels:
       {{- include "jobtide.selectorLabels" . | nindent 6 }}

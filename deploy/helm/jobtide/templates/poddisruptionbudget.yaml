@@ -1,4 +1,4 @@
-{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) (not .Values.dryRun) }}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int (include "jobtide.replicas" .)) 1) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -1,5 +1,5 @@
 {{- /* Each grant is a set of rules and a namespace. Without a namespace it holds in the whole cluster. */}}
-{{- $grants := list (list "lease" .Release.Namespace) }}
+{{- $grants := ternary (list) (list (list "lease" .Release.Namespace)) .Values.dryRun }}
 {{- range .Values.namespaces | default (list "") }}
 {{- $grants = append $grants (list "jobs" .) }}
 {{- end }}
@@ -26,7 +26,8 @@ kind: {{ $kind }}
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 rules:
-  {{- include (print "jobtide.rules." $rules) $ | nindent 2 }}
+  {{- $text := include (print "jobtide.rules." $rules) $ }}
+  {{- ternary (include "jobtide.withoutWrites" $text) $text $.Values.dryRun | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
