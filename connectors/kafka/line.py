@@ -24,6 +24,7 @@ class Line:
         self._dialing: asyncio.Task[Problem | None] | None = None
         self._dialed_at = -math.inf
         self._slots = asyncio.Semaphore(IN_FLIGHT_MAX)
+        self._is_closed = False
 
     @property
     def is_open(self) -> bool:
@@ -32,13 +33,15 @@ class Line:
     async def open(self) -> None:
         if self.is_open:
             return
+        if self._is_closed:
+            raise self._closed()
         dialing = self._dialing
         if dialing is None or (dialing.done() and time.monotonic() >= self._dialed_at + REDIAL_AFTER_S):
             dialing = self._dialing = asyncio.create_task(self._dial())
         # Unlike awaiting it, this leaves the attempt to the other callers if this one is cancelled.
         await asyncio.wait([dialing])
         if dialing.cancelled():
-            raise ProblemError("BrokerUnreachable", f"Kafka at {self._address}: the client was closed")
+            raise self._closed()
         if problem := dialing.result():
             raise ProblemError(problem.reason, problem.message)
 
@@ -55,11 +58,15 @@ class Line:
                 raise problems.of_connection(self._address, error) from None
 
     def close(self) -> None:
+        """For good: nobody would close a connection that a straggling task opened afterwards."""
+        self._is_closed = True
         if self._dialing:
             self._dialing.cancel()
-            self._dialing = None
         if self._connection:
             self._connection.close()
+
+    def _closed(self) -> ProblemError:
+        return ProblemError("BrokerUnreachable", f"Kafka at {self._address}: the client was closed")
 
     async def _dial(self) -> Problem | None:
         try:

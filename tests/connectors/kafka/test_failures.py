@@ -77,6 +77,17 @@ async def test_many_triggers_try_a_dead_broker_together(kafka, topics, watch):
         assert proxy.accepted <= 2
 
 
+async def test_a_trigger_that_is_closed_as_it_starts_leaves_no_connection(kafka, watch):
+    async with kafka.proxy() as proxy:
+        for turns in range(4):
+            watched = watch("any", bootstrapServers=kafka.proxied_address)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            watched.monitor.close()
+        await asyncio.sleep(0.2)
+        assert proxy.connections == 0
+
+
 async def test_one_live_bootstrap_server_is_enough(kafka, topics, watch):
     with reserved_port() as dead:
         watched = watch(await topics.create(), bootstrapServers=f"{LOOPBACK}:{dead}, {kafka.address}")
