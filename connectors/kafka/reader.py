@@ -21,8 +21,15 @@ class Reader:
         self._client, self._topic = client, topic
 
     async def ends(self) -> Positions:
-        """None at all, if the topic doesn't exist."""
-        return await self._client.ends(await self._client.leaders([self._topic]), Isolation.READ_COMMITTED)
+        """None at all, if the topic doesn't exist. It fails unless they may be read from."""
+        leaders = await self._client.leaders([self._topic])
+        ends = await self._client.ends(leaders, Isolation.READ_COMMITTED)
+        if ends:  # So far, the Describe right was enough.
+            partition = min(ends)
+            for fetched in await self._fetcher(leaders[partition]).fetch({partition: ends[partition]}):
+                if fetched.refusal and fetched.refusal.is_denied:
+                    raise fetched.refusal
+        return ends
 
     async def read_all(self) -> AsyncIterator[Record]:
         leaders = await self._client.leaders([self._topic])

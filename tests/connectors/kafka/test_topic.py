@@ -141,6 +141,16 @@ async def test_a_subscription_waits_for_its_topic_and_never_creates_it(topics, o
             await topics.delete(name)
 
 
+async def test_a_subscription_does_not_begin_without_the_right_to_read(kafka, topics, open_topic):
+    name = await topics.create()
+    await topics.allow(kafka.user, "describe", "topic", name)
+    topic = open_topic(name, f"{kafka.user}:{kafka.password}@{kafka.sasl_address}", "sasl=plaintext")
+
+    with pytest.raises(ProblemError, match=f"topic '{name}' is refused: the user needs the Read"):
+        async with topic.subscription():
+            pass
+
+
 async def test_a_subscription_resumes_after_a_failure(kafka, topics, open_topic):
     name = await topics.create()
     topic = open_topic(name, kafka.proxied_address)
