@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from pipeline.records.problem import ProblemError
+
 
 @dataclass(frozen=True, slots=True)
 class Letter:
@@ -12,6 +14,14 @@ class Letter:
     id: str
     key: str  # Kafka's: letters with one key stay in order
     routing_key: str  # RabbitMQ's
+
+
+class LettersRefusedError(ProblemError):
+    """Every letter has gone out, and a subscriber would not take `count` of them. That is final."""
+
+    def __init__(self, message: str, count: int) -> None:
+        super().__init__("PublishRefused", message)
+        self.count = count
 
 
 class Topic(Protocol):

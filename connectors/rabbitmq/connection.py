@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,10 +10,10 @@ from urllib.parse import quote
 
 import aio_pika
 import aiormq
-from pamqp.constants import DOMAIN_REGEX
 from yarl import URL
 
 from connectors.rabbitmq.endpoint import Endpoint
+from connectors.rabbitmq.leniency import relax_pamqp
 
 HEARTBEAT_S = 10
 CONNECT_TIMEOUT_S = 3.0
@@ -25,8 +24,7 @@ GOODBYE_TIMEOUT_S = 1.0
 for _library in ("aio_pika", "aiormq"):
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
 
-# RabbitMQ takes any text as a name. pamqp refuses most punctuation, and all that isn't ASCII.
-DOMAIN_REGEX.update(dict.fromkeys(("queue-name", "exchange-name"), re.compile(".*", re.DOTALL)))
+relax_pamqp()
 
 
 @asynccontextmanager

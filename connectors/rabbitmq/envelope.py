@@ -1,35 +1,14 @@
 """A message's properties, kept beside its payload for the dead letter."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
-from pamqp import decode
 from pamqp.commands import Basic
 from pamqp.header import ContentHeader
 
 _PERSISTENT = 2
 # The broker would send copies to the queues that the first two name. The rest are its own notes.
 _UNCOPIED_HEADERS = ("CC", "BCC", "x-delivery-count", "x-acquired-count")
-
-
-def _tolerate(kind: str, instead: Callable[[bytes], tuple[int, Any]]) -> None:
-    strict = decode.METHODS[kind]
-
-    def tolerant(data: bytes) -> tuple[int, Any]:
-        try:
-            return strict(data)
-        except (ValueError, OverflowError):
-            return instead(data)
-
-    decode.METHODS[kind] = tolerant
-
-
-# The broker passes on properties that pamqp can't read, such as a binary id. Each would cut the connection,
-# give back all that is in hand, and be first in the queue again. Each lambda gives a size and a value.
-_tolerate("shortstr", lambda data: (1 + data[0], data[1 : 1 + data[0]].decode(errors="backslashreplace")))
-_tolerate("table", lambda data: (4 + int.from_bytes(data[:4]), {}))
-_tolerate("timestamp", lambda data: (8, None))
 
 
 def seal_envelope(header: ContentHeader) -> bytes:

@@ -48,8 +48,6 @@ def of_topic(endpoint: Endpoint, exchange: str, error: BaseException) -> Problem
     match error:
         case aiormq.ChannelAccessRefused():
             reason, cause = "AccessRefused", "the user lacks a permission on it, or on amq.gen-* to listen"
-        case aiormq.DeliveryError():
-            reason, cause = "PublishRefused", "a subscriber's queue refused a message"
         case aiormq.AMQPChannelError():
             reason, cause = "ExchangeUnavailable", _refusal(error)
         case _:

@@ -2,25 +2,26 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Self
 
 import aio_pika
 import aiormq
-from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractIncomingMessage
-from aiormq.abc import AbstractConnection
+from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
+from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from connectors.rabbitmq import problems
 from connectors.rabbitmq.alarm import raise_if_blocked, until_answered
 from connectors.rabbitmq.connection import connect
 from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
 from connectors.rabbitmq.url import parse_url
-from connectors.topics import Letter
+from connectors.topics import Letter, LettersRefusedError
 from pipeline.records.problem import ProblemError
 
 TIMEOUT_S = 5.0
 PREFETCH = 100
 BACKLOG_MAX = 100_000  # that the broker keeps for a slow subscriber; the oldest go
+REBIND_S = 4.0
 
 
 class RabbitTopic:
@@ -53,13 +54,17 @@ class RabbitTopic:
     async def publish(self, letters: Sequence[Letter]) -> None:
         try:
             async with self._explained():
-                await self._publish(letters)
+                refused = await self._publish(letters)
         except ProblemError as error:
-            if error.problem.reason not in ("BrokerBlocked", "PublishRefused"):
+            if error.problem.reason != "BrokerBlocked":
                 await self.aclose()
             raise
+        if refused:
+            place = f"RabbitMQ at {self._endpoint}: exchange {self._exchange!r}"
+            raise LettersRefusedError(f"{place}: a subscriber's queue refused a message", refused)
 
-    async def _publish(self, letters: Sequence[Letter]) -> None:
+    async def _publish(self, letters: Sequence[Letter]) -> int:
+        """Returns how many a subscriber's queue refused."""
         if self._outlet is None:
             channel, exchange = await self._open(self._publishing)
             self._outlet = (await channel.get_underlay_channel()).connection, exchange
@@ -70,13 +75,15 @@ class RabbitTopic:
         }
         await until_answered(connection, self._sends.values(), TIMEOUT_S)
         sends, self._sends = self._sends, {}
-        if errors := [error for each in sends.values() if (error := each.result())]:
-            # A refusal is final, so it is the answer only if every other letter has had one too.
-            raise min(errors, key=lambda error: isinstance(error, aiormq.DeliveryError))
+        errors = [error for each in sends.values() if (error := each.result())]
+        for error in errors:
+            if not isinstance(error, aiormq.DeliveryError):
+                raise error
+        return len(errors)
 
     @asynccontextmanager
     async def subscription(self) -> AsyncIterator[AsyncIterator[bytes]]:
-        deliveries: asyncio.Queue[AbstractIncomingMessage | None] = asyncio.Queue()  # bounded by the prefetch
+        deliveries: asyncio.Queue[DeliveredMessage | None] = asyncio.Queue()  # bounded by the prefetch
         async with AsyncExitStack() as stack:
             async with self._explained():
                 channel, exchange = await self._open(stack)
@@ -87,9 +94,13 @@ class RabbitTopic:
                         exclusive=True, arguments={"x-max-length": BACKLOG_MAX}
                     )
                     await queue.bind(exchange, "#")
-                    await queue.consume(deliveries.put)
+                    # aio-pika would drop a message with an odd delivery mode, unacked and without a word.
                     underlay = await channel.get_underlay_channel()
+                    await underlay.basic_consume(queue.name, deliveries.put)
                     underlay.on_consumer_cancel_callbacks.add(lambda *_: deliveries.put_nowait(None))
+            binding = asyncio.create_task(_stay_bound(queue, exchange))
+            binding.add_done_callback(lambda _: deliveries.put_nowait(None))
+            stack.callback(binding.cancel)
             yield self._bodies(deliveries)
 
     async def aclose(self) -> None:
@@ -98,12 +109,11 @@ class RabbitTopic:
         self._outlet, self._sends = None, {}
         await self._publishing.aclose()
 
-    async def _bodies(
-        self, deliveries: asyncio.Queue[AbstractIncomingMessage | None]
-    ) -> AsyncIterator[bytes]:
+    async def _bodies(self, deliveries: asyncio.Queue[DeliveredMessage | None]) -> AsyncIterator[bytes]:
         while message := await deliveries.get():
+            assert message.delivery_tag is not None
             async with self._explained():
-                await message.ack()
+                await message.channel.basic_ack(message.delivery_tag)
             yield message.body
         raise ProblemError("BrokerUnreachable", f"RabbitMQ at {self._endpoint}: the subscription was cut")
 
@@ -128,6 +138,14 @@ class RabbitTopic:
                 raise
             problem = problems.of_topic(self._endpoint, self._exchange, error)
             raise ProblemError(problem.reason, problem.message) from None
+
+
+async def _stay_bound(queue: AbstractQueue, exchange: AbstractExchange) -> None:
+    """A binding vanishes silently with its exchange. Returns when binding again fails."""
+    with suppress(Exception):  # The next subscription mends the cause, or names it.
+        while True:
+            await asyncio.sleep(REBIND_S)
+            await queue.bind(exchange, "#")
 
 
 async def _send(exchange: AbstractExchange, letter: Letter) -> Exception | None:

@@ -7,7 +7,7 @@ import time
 from collections import OrderedDict
 from itertools import islice
 
-from connectors.topics import Letter, Topic
+from connectors.topics import Letter, LettersRefusedError, Topic
 from jobtide.errors import RunError
 from jobtide.streams.outage import Outage
 from pipeline.codec.decisions import encode_decision, routing_key
@@ -63,11 +63,12 @@ class Outbox:
                 try:
                     await self.topic.publish(list(batch.values()))
                     self.published += len(batch)
+                except LettersRefusedError as refusal:
+                    self.published += len(batch) - refusal.count
+                    self._give_up(refusal.count, refusal.problem)
                 except ProblemError as error:
-                    if error.problem.reason != "PublishRefused":
-                        await self.outage.pause(error.problem)
-                        continue
-                    self._give_up(len(batch), error.problem)
+                    await self.outage.pause(error.problem)
+                    continue
                 self.outage.end()
                 for slot, letter in batch.items():
                     if self._letters.get(slot) is letter:
