@@ -18,7 +18,7 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
         return {}  # anyone can name an owner, but it can only be in the Job's own namespace
     job = state.jobs.get(record.name)
     if job and job.record and job.record.uid != record.uid:
-        store.remove_job(record.scaled_job, record.namespace, job)
+        store.remove_job(record.scaled_job, job.record.namespace, job)
         state, job = store.state_of(record.scaled_job), None
     # A new Job changes the counts, and one that we made ends a refusal.
     matters = job is None or state.creation.refusal is not None or job.template != record.template

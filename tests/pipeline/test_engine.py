@@ -117,6 +117,13 @@ def test_a_job_in_another_namespace_cannot_use_up_the_maximum(order):
     assert len(creates(engine_after(*LISTED, *events).step(depth(2.0, 1)))) == 1
 
 
+def test_a_namesake_in_another_namespace_leaves_no_trace():
+    jobs = [JobChanged(1.0, each) for each in (job(), job(namespace="other", uid="copy"))]
+    engine = engine_after(*jobs, ScaledJobChanged(1.0, SCALED_JOB), PodChanged(1.0, pod("Running")), jobs[0])
+    assert engine.store.owners == {"ns/job": "uid"}
+    assert engine.store.scaled_jobs["uid"].count(Phase.RUNNING) == 1
+
+
 def test_a_job_that_no_watch_ever_shows_is_sent_again():
     engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB))
     (create,) = creates(engine.step(depth(1.0, 1)))
