@@ -82,7 +82,7 @@ def _open_room(turn: Turn, job: JobState, had_claimed: bool) -> None:
         job.claim_reported = ledger.reports_seen = True
     elif not had_claimed:
         ledger.set_room(job.name, ledger.capacity)
-        ledger.open[job.name] = Opening(turn.now, 0.0)
+        ledger.open[job.name] = Opening(turn.now, ledger.waited_until(turn.now))
 
 
 def _had_claimed(saved: SavedStatus, number: int) -> bool:

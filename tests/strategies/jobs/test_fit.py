@@ -144,6 +144,15 @@ def test_the_mode_can_be_changed_under_running_jobs():
     assert rig.sizes == [5, 1, 1, 1, 4]
 
 
+def test_a_change_of_mode_writes_off_no_job_that_has_just_started():
+    rig = Rig()
+    rig.publish(1, wait_s=400)
+    rig.change_pods(0, [0], "Running")
+    rig.edit(fit_pods_max=3)
+    rig.wait(3)
+    assert len(rig.jobs) == 1
+
+
 @pytest.mark.parametrize("waiting", [0, 1])
 def test_a_dispatched_job_has_its_work_after_an_edit_to_fit(waiting):
     rig = Rig(claimed_when="Ready")
