@@ -7,7 +7,8 @@ from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import Rules
 from pipeline.store.job import Phase
 from pipeline.store.scaled_job import ScaledJobState
-from strategies.conditions import timestamp
+from strategies.jobs.backoff import describe_failures
+from strategies.jobs.limits import PAUSED
 
 _PENDING_WORDS = (
     (Phase.PODLESS, "without a pod"),
@@ -24,7 +25,7 @@ def activity_of(state: ScaledJobState) -> Problem:
     if record.problem:
         return record.problem
     if record.paused:
-        return Problem("Paused", "the ScaledJob is paused by its annotation")
+        return PAUSED
     if creation.refusal:
         return creation.refusal
     if creation.unsettled or (state.dispatch and state.dispatch.held and not state.dispatch.problem):
@@ -40,7 +41,7 @@ def _hold(state: ScaledJobState, rules: Rules) -> Problem | None:
     if rules.strategy != "exact" and state.waiting == 0 and state.unfinished >= rules.jobs_min:
         return None
     if held.reason == "BackingOff" and failures.places:
-        return Problem(held.reason, f"Jobs keep failing; the next try is at {timestamp(failures.until)}")
+        return describe_failures(failures)
     return held
 
 

@@ -5,9 +5,11 @@ worth of messages. So a poison message waits while those beyond it get their Job
 holds every place there is. A Job that found no work keeps only its place in the minimum.
 """
 
+from pipeline.records.problem import Problem
 from pipeline.stage import Turn
 from pipeline.store.job import RUNNING
 from pipeline.store.scaled_job import Backoff, Round
+from strategies.conditions import timestamp
 
 FIRST_DELAY_S = 1.0
 LONGEST_DELAY_S = 300.0
@@ -33,6 +35,10 @@ def note_success(turn: Turn) -> None:
     backoff = turn.state.backoff
     if backoff.failures.number or backoff.idle_exits.number:
         turn.state.backoff = Backoff()
+
+
+def describe_failures(failures: Round) -> Problem:
+    return Problem("BackingOff", f"Jobs keep failing; the next try is at {timestamp(failures.until)}")
 
 
 def _join(round: Round, now: float, since: float) -> None:

@@ -60,8 +60,7 @@ def propose_between_polls(turn: Turn) -> None:
 
 def _count_owed(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
-    polling, creation = state.polling, state.creation
-    made = creation.created + len(creation.unsettled)  # a refusal takes one back
+    polling, made = state.polling, turn.started
     demand = combine(metrics_of(turn), rules.combination, _UNBOUNDED).scale
     owed = max(polling.owed - (made - polling.made), 0) + max(demand - polling.demand, 0)
     if polling.freed:

@@ -40,8 +40,7 @@ def keep_level(turn: Turn) -> None:
 
 
 def _allowance(turn: Turn, level: int) -> int:
-    period, creation = turn.state.level_period, turn.state.creation
-    created = creation.created + len(creation.unsettled)  # those that were refused don't count
+    period, created = turn.state.level_period, turn.started
     if turn.reached(period.until):
         period.until, period.created_before = turn.now + turn.rules.polling_interval_s, created
         turn.reached(period.until)

@@ -3,6 +3,7 @@
 from pipeline.records.problem import Problem
 from pipeline.stage import Turn
 
+PAUSED = Problem("Paused", "the ScaledJob is paused by its annotation")
 _REFUSAL_PAUSE_S = 1.0
 _REFUSAL_PAUSE_MAX_S = 5.0
 
@@ -25,7 +26,7 @@ def apply_limits(turn: Turn) -> None:
             creation.refusal, creation.refusals = None, 0
         return
     if turn.record.paused:
-        plan.limit(0, "Paused", "the ScaledJob is paused by its annotation")
+        plan.limit(0, PAUSED.reason, PAUSED.message)
     state, maximum = turn.state, turn.rules.jobs_max
     if plan.count > (room := maximum - state.unfinished):
         plan.limit(room, "AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")

@@ -14,6 +14,7 @@ from pipeline.store.scaled_job import Sent
 from pipeline.store.trigger import TriggerState
 from strategies.conditions import condition, timestamp
 from strategies.jobs.activity import activity_of
+from strategies.jobs.backoff import describe_failures
 from strategies.jobs.levels import level_of
 from strategies.jobs.measure import queues_read_since
 from strategies.jobs.naming import name_prefix
@@ -144,9 +145,7 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
     problem = state.problem
     note = next((each.warning for each in state.triggers.values() if each.warning), None)
     if state.backoff.failures.places and turn.rules.strategy == "exact":
-        note = Problem(
-            "BackingOff", f"Jobs keep failing; the next try is at {timestamp(state.backoff.failures.until)}"
-        )
+        note = describe_failures(state.backoff.failures)
     cause = problem or note or Problem("Ready", "")
     waiting = state.waiting
     active = ("Unknown", "DepthUnknown")
