@@ -2,6 +2,7 @@
 
 import asyncio
 from base64 import b64decode
+from functools import partial
 
 import orjson
 
@@ -99,8 +100,10 @@ class Lane:
 
         pod = await eventually(new_pod, PATIENCE_S, 0.2)
         self._started.add(pod["metadata"]["uid"])
-        await self._set_phase(pod, "Running")
-        self.taken.append(await (self._read_payload(pod) if self.dispatches else self.source.take()))
+        steps = [partial(self._set_phase, pod, "Running"), partial(self._take, pod)]
+        # A stall between the two would be a boot that has suddenly grown, which costs a probe a spare Job.
+        for step in reversed(steps) if self.name == "probed" else steps:
+            await step()
         self.working.append(pod)
 
     async def end_worker(self, phase="Succeeded"):
@@ -112,6 +115,7 @@ class Lane:
     async def work_off(self):
         while len(self.taken) < len(self.published):
             await self.start_worker()
+        await self.until_noticed()
         await asyncio.gather(*(self.end_worker() for _ in self.working))
 
         async def is_empty():
@@ -124,6 +128,9 @@ class Lane:
         # Dispatched Jobs start in no particular order.
         order = sorted if self.dispatches else list
         assert order(self.taken) == order(self.published), self.name
+
+    async def _take(self, pod):
+        self.taken.append(await (self._read_payload(pod) if self.dispatches else self.source.take()))
 
     async def _read_payload(self, pod):
         path = f"{self._rig.core}/secrets"

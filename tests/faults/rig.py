@@ -76,7 +76,9 @@ class Rig:
             self._cleanup = stack.pop_all()
         return self
 
-    async def __aexit__(self, *exc_info):
+    async def __aexit__(self, failure, *_):
+        if failure:
+            print(self.jobtide.log_file.read_text()[-20_000:])
         await self._cleanup.aclose()
 
     async def _start(self, namespace):

@@ -132,8 +132,10 @@ async def test_after_a_410_the_picture_is_not_current_until_the_new_list_is(
         return get(*arguments, **options)
 
     monkeypatch.setattr(proxied_client, "get", noting_get)
+    await proxy.down()
+    await eventually(lambda: watch.problem)  # so that no request or bookmark overtakes the version
     watch._version = "1"
-    await proxy.cut()
+    await proxy.up()
     await eventually(lambda: problems and watch.problem is None and not gaps[-1])
     [(problem, in_gap)] = problems
     assert problem.startswith("still listing scaledjobs") and in_gap

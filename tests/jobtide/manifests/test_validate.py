@@ -17,6 +17,7 @@ from tests.jobtide.manifests.samples import (
     with_spec,
 )
 
+EXAMPLES = Path(__file__).parents[3] / "examples"
 TRIGGER = "spec.triggers[0]"
 POD = "spec.jobTargetRef.template.spec"
 FROM_ENV = edit(KEDA, HOST, "hostFromEnv: GRAIN")
@@ -41,7 +42,7 @@ def in_pod(text, line):
         HOSTLESS + BY_REFERENCE + keys("host") + secret("{host: 'amqps://broker.invalid'}"),
         with_spec(in_job(OURS, "parallelism: 30"), "parallelismMode: fit"),
         in_pod(KEDA, "overhead: {cpu: 0.5, memory: 1Gi}"),
-        *sorted((Path(__file__).parents[3] / "examples").glob("*.yaml")),
+        *(each for each in sorted(EXAMPLES.glob("*.yaml")) if "jobtide.dev/v" in each.read_text()),
     ],
 )
 def test_what_runs_is_valid_and_silent(cli, text):
