@@ -7,6 +7,8 @@ from typing import Any
 from pipeline.records.problem import Problem
 from pipeline.records.scaled_job import Condition
 
+_LAST_SECOND = 253_402_300_799  # of the year 9999; people write "never" as a duration that ends later
+
 
 def condition(
     type: str,
@@ -34,4 +36,4 @@ def condition(
 
 
 def timestamp(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(min(time, _LAST_SECOND), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

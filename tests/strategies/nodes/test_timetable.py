@@ -50,3 +50,8 @@ def test_refusals_and_the_rest_after_them():
     assert reasons(rig.run(100)) == {"n0": "RecentlyFailed"}
     refuse(rig, MarkNode, "Forbidden")
     assert entries(rig.run(400)) == {"n0": ("Forbidden", "the server says no")}
+
+
+def test_a_timer_may_end_after_the_calendar_does():
+    reason, message = entries(Rig(node("n0"), unneededTime="999999999h").run(5))["n0"]
+    assert (reason, message[-20:]) == ("UnneededTime", "9999-12-31T23:59:59Z")
