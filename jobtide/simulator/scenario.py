@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jobtide.manifests.scaled_jobs import load_scaled_job, offline
-from jobtide.simulator.cluster import Job
+from jobtide.simulator.cluster import Job, Seat
 from jobtide.simulator.workers import Worker, WorkerModel
 from jobtide.simulator.world import World, scaled_job
 from pipeline.decisions import Decision
@@ -72,26 +72,26 @@ class Scenario:
 
     def start(self, *jobs: int) -> list[Decision]:
         """Their pods run, and their workers begin to boot."""
-        for number in jobs:
-            self.world.kubelet.start(self.job(number).seats[0])
+        for seat in self._seats(jobs):
+            self.world.kubelet.start(seat)
         return self.wait()
 
     def take(self, *jobs: int, queue: str = "") -> list[Decision]:
         """Their workers take what they can from the queue, having started if they hadn't."""
-        for number in jobs:
-            self.world.kubelet.take(self.worker(number), self.world.queue(queue))
+        for seat in self._seats(jobs):
+            self.world.kubelet.take(self._worker(seat), self.world.queue(queue))
         return self.wait()
 
     def succeed(self, *jobs: int) -> list[Decision]:
         """Their pods succeed. The Jobs complete a second later, as on a real cluster."""
-        for number in jobs:
-            self.world.kubelet.end(self.worker(number), succeeded=True)
+        for seat in self._seats(jobs):
+            self.world.kubelet.end(self._worker(seat), succeeded=True)
         return self.wait()
 
     def fail(self, *jobs: int, evicted: bool = False) -> list[Decision]:
         """Their pods fail, and messages that they haven't acked go back to the queue."""
-        for number in jobs:
-            self.world.kubelet.end(self.worker(number), succeeded=False, disrupted=evicted)
+        for seat in self._seats(jobs):
+            self.world.kubelet.end(self._worker(seat), succeeded=False, disrupted=evicted)
         return self.wait()
 
     def edit(self, annotations: dict[str, str] | None = None, **spec: Any) -> list[Decision]:
@@ -114,5 +114,10 @@ class Scenario:
         return self.world.cluster.jobs[name]
 
     def worker(self, number: int) -> Worker:
-        seat = self.job(number).seats[0]
+        return self._worker(self.job(number).seats[0])
+
+    def _seats(self, jobs: Sequence[int]) -> list[Seat]:
+        return [seat for number in jobs for seat in self.job(number).seats]
+
+    def _worker(self, seat: Seat) -> Worker:
         return self.world.kubelet.workers.get(seat.name) or self.world.kubelet.start(seat)

@@ -1,4 +1,4 @@
-"""The engine on events that are written by hand, for what the simulator's Jobs of one pod can't show."""
+"""The engine on events that are written by hand, so that a test sets each pod and reading itself."""
 
 from dataclasses import replace
 

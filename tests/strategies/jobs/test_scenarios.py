@@ -202,3 +202,13 @@ def test_story(given, lines):
         shown = len(story.scenario.decisions)
         assert told[1:] == lines[: len(told) - 1]
     assert told[1:] == lines
+
+
+def test_a_step_moves_every_pod_of_a_job():
+    scenario = Scenario(parallelismMode="fit", jobTargetRef=job_spec(parallelism=3))
+    scenario.publish(3)
+    scenario.wait(1)
+    for step in (scenario.start, scenario.take, scenario.succeed):
+        step(1)
+    scenario.wait(3)
+    assert (scenario.created, scenario.status["waiting"], scenario.status["complete"]) == (1, 0, 1)
