@@ -16,7 +16,9 @@ def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
     for each in load_objects(path):
         match each:
             case {"kind": "ScaledJob", "metadata": {"name": str() | int() as own_name}, "spec": dict()}:
-                found[str(own_name)] = each | {"metadata": each["metadata"] | {"name": str(own_name)}}
+                namespace = each["metadata"].get("namespace")
+                key = f"{namespace}/{own_name}" if namespace else str(own_name)
+                found[key] = each | {"metadata": each["metadata"] | {"name": str(own_name)}}
             case {"kind": "ScaledJob"}:
                 raise InputError(f"{path}: a ScaledJob needs metadata.name and spec")
     manifest = offline(found[choose(path, found, name)])
@@ -32,7 +34,7 @@ def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
 def choose(source: str, candidates: Iterable[str], name: str | None) -> str:
     """The only ScaledJob, or the one that `name` picks out with or without its namespace."""
     names = list(candidates)
-    matches = [each for each in names if name in (None, each, each.rpartition("/")[2])]
+    matches = [name] if name in names else [each for each in names if name in (None, each.rpartition("/")[2])]
     if len(matches) == 1:
         return matches[0]
     if not names:

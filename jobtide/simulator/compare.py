@@ -50,12 +50,14 @@ class Experiment:
             self.worker, batch=max(int(rules.triggers[0].value), 1), ready_on_claim=bool(rules.claimed_when)
         )
         reported = {"claimedWhen": "Ready"} if rules.claimed_when else {}
-        modes = {"parallelismMode": "fixed"}  # a simulated Job has one pod
+        modes = {"parallelismMode": "fixed"}  # the figures count Jobs, not pods
         if strategy not in ("exact", rules.strategy):
             modes["minReplicaMode"] = "buffer"  # as in KEDA
         spec = spec | {"scalingStrategy": scaling} | reported | modes | _KEEP_HISTORY
         stages = job_stages(self.stages, polls_only=True)
-        world = World(self.manifest | {"spec": spec}, worker, tap=self.tap, seed=self.seed, stages=stages)
+        metadata = self.manifest["metadata"] | {"annotations": {}}  # a pause is no part of the question
+        manifest = {"metadata": metadata, "spec": spec}
+        world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=stages)
         later = [Arrival(each.at_s + _LEAD_S, each.work_s) for each in self.arrivals]
         return run_arrivals(world, later, on_step)
 

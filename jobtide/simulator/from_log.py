@@ -73,12 +73,13 @@ def _manifest(record: ScaledJobRecord) -> dict[str, Any]:
     manifest = scaled_job(
         record.name,
         minReplicaCount=rules.jobs_min,
+        minReplicaMode="buffer" if rules.buffer else "floor",
         maxReplicaCount=rules.jobs_max,
         claimTimeout=f"{rules.claim_timeout_s:f}s",
         claimedWhen=rules.claimed_when,
         pollingInterval=int(rules.polling_interval_s),
     )
-    trigger = rules.triggers[0]
+    trigger = next((each for each in rules.triggers if each.type != "cron"), rules.triggers[0])
     manifest["spec"]["triggers"][0]["metadata"] |= {
         "value": trigger.value,
         "activationValue": trigger.activation,

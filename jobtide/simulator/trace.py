@@ -19,17 +19,19 @@ from pipeline.specs.base import parse_duration
 _TIME_WORDS = ("timestamp", "time", "datetime", "arrival", "arrived", "ts", "t", "at", "date")
 _DURATION_WORDS = ("duration", "work", "runtime", "service", "processing")
 _UNITS_S = {
-    **dict.fromkeys(("s", "sec", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "millis"), 1e-3),
-    **dict.fromkeys(("min", "minutes"), 60.0),
-    "us": 1e-6,
-    "ns": 1e-9,
-    "hours": 3600.0,
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1e-3),
+    **dict.fromkeys(("us", "usec", "micros", "microseconds"), 1e-6),
+    **dict.fromkeys(("ns", "nsec", "nanos", "nanoseconds"), 1e-9),
+    **dict.fromkeys(("min", "mins", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hours"), 3600.0),
     "days": 86400.0,
 }
 _MISSING = ("", "nan", "na", "n/a", "null")
+_TOTALS = ("total", "grand total")
 _SPREADSHEET_DAYS = (36526, 73050)  # its numbers for the years 2000 to 2099
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d")
+_NUMBER_FORMS = re.compile(r"(?P<small>\d{1,3})|(?P<grouped>[1-9]\d{0,2}\.\d{3})")
 _HALF_A_DAY_S = 43200
 _TITLE_ROWS_MAX = 20
 _LINE_CHARS_MAX = 2**20
@@ -71,7 +73,7 @@ def _read_rows(
     lines: Iterator[str], time_column: str | None, duration_column: str | None
 ) -> list[tuple[float, float | None]]:
     above, delimiter, header, time_index = _find_header(lines, time_column)
-    duration_index = _column(header, duration_column, _DURATION_WORDS, avoid=())
+    duration_index = _column(header, duration_column, _DURATION_WORDS, avoid=("id",))
     if duration_column and duration_index is None:
         raise ValueError(f"has no column {duration_column!r}, only {', '.join(header)[:200]}")
     times = _Cells(header[time_index], _parse_time, "a time, in seconds or like 2026-01-31 18:00:05")
@@ -81,7 +83,7 @@ def _read_rows(
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         cells = [cell.strip() for cell in cells]
-        if not any(cells) or cells[0].startswith("#") or cells == header:
+        if not any(cells) or cells[0].startswith("#") or cells[0].lower() in _TOTALS or cells == header:
             continue
         line = above + reader.line_num
         if any(cells[len(header) :]):
@@ -101,6 +103,9 @@ def _read_rows(
             raise ValueError(f"line {line}: {times.name} seems to pass midnight: add a date column")
         if len(rows) > ARRIVALS_MAX:
             raise ValueError(f"has more than {ARRIVALS_MAX:,} rows")
+    if delimiter == ";":
+        times.refuse_thousands_points()
+        durations.refuse_thousands_points()
     first, last = min((row[0] for row in rows), default=0), max((row[0] for row in rows), default=0)
     if not times.unit_s and _SPREADSHEET_DAYS[0] < first < _SPREADSHEET_DAYS[1] and 0 < last - first < 31:
         raise ValueError(f"{times.name} may be a spreadsheet's days or seconds: call it time_days or time_s")
@@ -159,10 +164,13 @@ class _Cells:
     def __init__(self, name: str, parse: Callable[[str], float], kind: str) -> None:
         self.name, self._parse, self._kind = name, parse, kind
         self.unit_s = next((_UNITS_S[word] for word in _words(name) if word in _UNITS_S), None)
+        self._first_by_form: dict[str | None, tuple[int, str]] = {}
 
     def read(self, text: str, line: int) -> float:
         with suppress(ValueError):
             if math.isfinite(number := float(text)):
+                form = _NUMBER_FORMS.fullmatch(text)
+                self._first_by_form.setdefault(form and form.lastgroup, (line, text))
                 return number * (self.unit_s or 1.0)
         # ISO 8601 would read 12,5 as twelve o'clock.
         if not re.fullmatch(r"[\d.]*,[\d.,]*", text):
@@ -171,3 +179,12 @@ class _Cells:
         raise ValueError(
             f"line {line}: {self.name} is {text[:40]!r}, but must be {self._kind}, with a point for decimals"
         )
+
+    def refuse_thousands_points(self) -> None:
+        """A spreadsheet that separates by semicolons writes forty and twelve hundred as 40 and 1.200."""
+        if self._first_by_form.keys() == {"small", "grouped"}:
+            line, text = self._first_by_form["grouped"]
+            raise ValueError(
+                f"line {line}: {self.name} is {text!r}, which may be {text.replace('.', '')}:"
+                " write thousands without a point or, if it is a decimal, separate the cells with commas"
+            )

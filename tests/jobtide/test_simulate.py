@@ -4,13 +4,19 @@ import re
 import pytest
 
 from jobtide import InputError
-from jobtide.manifests.scaled_jobs import offline
+from jobtide.manifests.scaled_jobs import load_scaled_job, offline
 from jobtide.simulator.assertions import Assertion
 from jobtide.simulator.compare import Experiment
+from jobtide.simulator.from_log import read_recorded
 from jobtide.simulator.run import Arrival
 from jobtide.simulator.trace import read_trace
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import scaled_job
+from pipeline.codec.log import LogEncoder
+from pipeline.events.cluster import ScaledJobChanged
+from pipeline.events.reports import DepthReported
+from pipeline.specs.reading import read_scaled_job
+from pipeline.store.store import Store
 from tests.commands import ROOT, jobtide, unpack_wheel
 
 TRACES = ROOT.parent / "shared" / "data" / "traces"
@@ -48,6 +54,9 @@ def simulate(*arguments, **env):
         "1\t2023-11-16 18:17:03.9799600\t5000\n",
         '"time_ms", "service_time"\n1700000000000, 5\n1700000001500\n',
         "# a comment\ncreatedAt,duration\n2026-01-01T01:00:00+01:00,5\n2026-01-01T00:00:01.5Z,\n",
+        "id,time,duration\n1,10,5\n2,11.5,\nTotal,21.5,5\n",
+        "time;duration\n10.000;5\n11.500;\n",
+        "time,work_id,processing_milliseconds\n10,7,5000\n11.5,8,\n",
         "time,duration\n10:00:00,5\n10:00:01.500,\n",
     ],
 )
@@ -66,6 +75,7 @@ def test_a_trace_as_people_save_it(text, trace):
         ("time\n01/02/2024 10:00\n", "line 2"),
         ("time\n1,5\n", "line 2: .* point"),
         ("time;id\n12,5;1\n", "line 2: .* point"),
+        ("time;duration\n1;40\n2;1.200\n", "line 3: duration is '1.200', which may be 1200"),
         ("time,duration\n1,-3\n", "line 2: duration"),
         ("start_time,end_time\n1,2\n", "both start_time and end_time"),
         ("time\n46095.41\n46095.42\n", "call it time_days or time_s"),
@@ -119,6 +129,41 @@ def test_a_recorded_log_gives_its_arrivals_and_its_spec(tmp_path):
     worker = ("--pull", "10", "--boot", "25", "--work", "120", "--strategy", "exact")
     exact = simulate("--log", tmp_path / "demo.jsonl", *worker)["exact"]
     assert (exact["messages"], exact["jobs"], exact["peakJobs"]) == (50, 50, 40)
+
+
+def test_a_log_gives_the_mode_of_its_minimum_and_the_value_of_its_queue(tmp_path):
+    cron = {"timezone": "UTC", "start": "0 8 * * *", "end": "0 9 * * *", "desiredReplicas": 1}
+    queue = {"type": "event", "metadata": {"queue": "work", "value": 5}}
+    spec = {"minReplicaMode": "buffer", "triggers": [{"type": "cron", "metadata": cron}, queue]}
+    store = Store(unlisted=[])
+    encoder, record = LogEncoder(store, "test", []), read_scaled_job(offline(scaled_job(**spec)))[0]
+    lines = encoder.start(0.0) + encoder.step(ScaledJobChanged(1.0, record), [])
+    lines += encoder.step(DepthReported(2.0, 2.0, "default", "work", 2), [])
+    (tmp_path / "run.jsonl").write_bytes(b"\n".join(lines))
+
+    manifest, arrivals = read_recorded(str(tmp_path / "run.jsonl"), None)
+
+    rules = read_scaled_job(offline(manifest))[0].rules
+    assert (rules.buffer, rules.capacity, len(arrivals)) == (True, 5, 2)
+
+
+def test_namesakes_are_told_apart_by_their_namespace(tmp_path):
+    path = tmp_path / "all.json"
+    items = [
+        scaled_job(maxReplicaCount=most)
+        | {"kind": "ScaledJob", "metadata": {"name": "a", "namespace": space}}
+        for space, most in (("test", 1), ("live", 2))
+    ]
+    path.write_text(json.dumps({"kind": "List", "items": items}))
+    assert load_scaled_job(str(path), "test/a")["spec"]["maxReplicaCount"] == 1
+    with pytest.raises(InputError, match="from test/a, live/a"):
+        load_scaled_job(str(path))
+
+
+def test_a_paused_spec_is_simulated_as_it_would_run():
+    paused = {"name": "taken-over", "annotations": {"autoscaling.keda.sh/paused": "true"}}
+    experiment = Experiment(offline(scaled_job() | {"metadata": paused}), [Arrival(0)], WorkerModel())
+    assert experiment.run("exact").jobs == 1
 
 
 def test_assertions_decide_the_exit_code(burst):
