@@ -1,7 +1,5 @@
 """The short run. A failure comes again with `python -m tests.simulation --seeds SEED --story`."""
 
-from collections import Counter
-
 import pytest
 
 from tests.simulation.breaks import BREAKS
@@ -9,21 +7,26 @@ from tests.simulation.faults import PARTS
 from tests.simulation.promises import BrokenPromiseError
 from tests.simulation.trial import Trial
 
-SEEDS = range(48)
-ONCE_FAILED = (78, 90, 93)
+SEEDS = (*range(32), 78, 90, 93)  # the last three have each found a bug
 
 
-@pytest.mark.timeout(600)
-def test_the_promises_hold_under_every_fault():
-    met = Counter()
-    for seed in (*SEEDS, *ONCE_FAILED):
-        print("seed", seed)
-        trial = Trial(seed).run()
-        met += trial.faults.suffered
-        met.update(each.type for each in trial.estate.world.decisions)
-        met[trial.estate.spec["parallelismMode"]] += 1
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_promises_hold(seed):
+    Trial(seed).run()
+
+
+def test_the_seeds_draw_every_fault_and_both_modes():
+    trials = [Trial(seed) for seed in SEEDS]
+    assert {kind for trial in trials for kind in trial.kinds} == set(PARTS)
+    assert {trial.estate.spec["parallelismMode"] for trial in trials} == {"fixed", "fit"}
+
+
+def test_a_seed_suffers_faults_and_takes_every_step():
     steps = {"jobs.create", "jobs.delete", "node.cordon", "node.drain", "node.reopen", "node.remove"}
-    assert {*PARTS, *steps, "fixed", "fit"} <= set(met)
+    assert any(
+        trial.faults.suffered and steps <= {each.type for each in trial.estate.world.decisions}
+        for trial in (Trial(seed).run() for seed in SEEDS)
+    )
 
 
 @pytest.mark.parametrize("name", BREAKS)

@@ -27,14 +27,14 @@ _TENANTS = (
 
 
 class Trial:
-    def __init__(self, seed, *, faults=None, tell=None):
-        """By default the seed picks the kinds of fault too. `tell` is given the story, line by line."""
+    def __init__(self, seed, *, tell=None):
+        """`tell` is given the story, line by line."""
         random = self._random = Random(seed)
         estate = self.estate = Estate(random)
         self._agenda, self._nodes, self._tell = estate.agenda, estate.nodes, tell
         # A few kinds at a time, since with all of them at once nothing would ever get far.
-        self._kinds = random.sample(list(PARTS), random.choice([0, 2, 4, 8])) if faults is None else faults
-        self._tape = Tape(estate, recording="record_gap" in self._kinds)
+        self.kinds = random.sample(list(PARTS), random.choice([0, 2, 4, 8]))
+        self._tape = Tape(estate, recording="record_gap" in self.kinds)
         self.faults = Faults(estate, self._tape, self._note)
         self.job_checks, self._node_checks = JobChecks(estate, self.faults), NodeChecks(estate, self.faults)
         self.steps = 0
@@ -79,7 +79,7 @@ class Trial:
             (self._touch_node, 6),
             (self._book, 3),
             (self._end_booking, 2),
-            *((partial(self.faults.strike, kind), 2) for kind in self._kinds),
+            *((partial(self.faults.strike, kind), 2) for kind in self.kinds),
         ):
             for _ in range(times):
                 self._agenda.at(START + random.uniform(1, _STORM_S - 1), action)
@@ -108,7 +108,7 @@ class Trial:
         if random.random() < 0.4:
             settle_s = int(self.estate.policy["settleTime"].removesuffix("s"))
             delay_s = random.choice([0, settle_s, settle_s + 1]) + random.uniform(0, random.choice([0.03, 1]))
-            blows = [partial(self.faults.strike, kind) for kind in self._kinds[:2]]
+            blows = [partial(self.faults.strike, kind) for kind in self.kinds[:2]]
             actions = [partial(self._bind_late, decision.subject), self._book, self._crowd, *blows]
             self._agenda.after(delay_s, random.choice(actions))
 
