@@ -152,9 +152,11 @@ def test_a_selector_means_what_kubernetes_says(wanted, terms, given):
 
 @fuzz
 @given(damaged(st.integers().map(str)), st.integers(-(2**63), 2**63 - 1))
-def test_labels_compare_only_as_integers(left, right):
+@example(str(2**63 - 1), 0)
+@example(str(2**63), 0)
+def test_labels_compare_only_as_64_bit_integers(left, right):
     digits = left[1:] if left[:1] in "+-" else left
-    if digits.isascii() and digits.isdecimal() and len(digits) < 20:
+    if digits.isascii() and digits.isdecimal() and len(digits) < 20 and -(2**63) <= int(left) < 2**63:
         expected = [int(left) > right, int(left) < right]
     else:
         expected = [False, False]
