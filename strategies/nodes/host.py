@@ -15,9 +15,7 @@ class Host:
         self.name = node.name
         self.labels = node.labels
         self.cordoned = node.unschedulable
-        self.closed = (
-            False  # it is on its way out, so not even a pod that tolerates the cordon may count on it
-        )
+        self.closed = False  # on its way out: not even a pod that tolerates the cordon may count on it
         self.free = dict(node.allocatable)
         self.pods: dict[str, Pod] = {}
         self.ports: list[Port] = []
