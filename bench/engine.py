@@ -1,4 +1,4 @@
-"""Events a second through the engine and through `replay`, beside parsing alone: `python -m bench.engine`.
+"""Events a second through the engine and through `replay`, beside parsing alone.
 
 The events are recorded from a closed-loop simulation, and a fresh engine is then stepped through them. Times
 are CPU times, with the garbage collector on. Whatever is compared takes turns, a thousand events at a time.
@@ -7,7 +7,6 @@ are CPU times, with the garbage collector on. Whatever is compared takes turns, 
 import gc
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import click
 import orjson
 
 from jobtide.recording.replayer import replay
@@ -64,14 +62,10 @@ def engine_after(events: Sequence[Event]) -> Engine:
     return engine
 
 
-def record(jobs: int, messages: int, strategy: str = "exact") -> Recording:
+def record(jobs: int, messages: int) -> Recording:
     """One ScaledJob, whose Jobs each take a message, succeed and are cleaned up, among others that stand."""
     standing = jobs - _COMING_AND_GOING
-    manifest = scaled_job(
-        maxReplicaCount=10 * MANY,
-        successfulJobsHistoryLimit=standing // 3,
-        scalingStrategy={"strategy": strategy},
-    )
+    manifest = scaled_job(maxReplicaCount=10 * MANY, successfulJobsHistoryLimit=standing // 3)
     world = World(manifest, _WORKER)
     world.controller.kill()
     _add_standing_jobs(world, standing // 3)
@@ -159,23 +153,6 @@ def measure(messages: int = 5000, many: int = MANY) -> dict[str, float]:
     }
 
 
-def measure_kinds(messages: int = 2000, strategy: str = "exact") -> dict[str, dict[str, float]]:
-    """Each kind of event's share of the mix, and its mean cost. Reading the clock is a part of that."""
-    recording = record(FEW, messages, strategy)
-    counts, spent_s = Counter[str](), dict[str, float]()
-    with _unseen_by_collector():
-        engine = engine_after(recording.lead)
-        for event in recording.events:
-            kind, began_s = type(event).__name__, time.process_time()
-            engine.step(event)
-            spent_s[kind] = time.process_time() - began_s + spent_s.get(kind, 0.0)
-            counts[kind] += 1
-    return {
-        kind: {"share": count / counts.total(), "cost_s": spent_s[kind] / count}
-        for kind, count in counts.most_common()
-    }
-
-
 def measure_depths(events: int = 50_000, scaled_jobs: int = 100) -> dict[str, float]:
     """Inbound `queue.depth` events, a thousand a second, for ScaledJobs that are at their maximum.
 
@@ -225,26 +202,3 @@ def measure_replay(messages: int = 5000) -> dict[str, float]:
         floor_s = len(lines) / _per_second((orjson.loads, lines))[0]
     assert result.decisions and not result.differences
     return {"per_s": len(recording.events) / spent_s, "floor_per_s": len(recording.events) / floor_s}
-
-
-@click.command()
-@click.option("--messages", default=5000, help="Each brings about 17 events.")
-@click.option("--many", default=MANY, help="Jobs in the large store.")
-def main(messages: int, many: int) -> None:
-    mix, depths, replayed = measure(messages, many), measure_depths(), measure_replay(messages)
-    print(f"{'':32}{'events/s':>10}{'parsing alone':>15}{'time / parsing':>16}")
-    for label, per_s, floor_per_s in (
-        (f"{mix['few_jobs']:,} Jobs in the store", mix["few_per_s"], mix["floor_per_s"]),
-        (f"{mix['many_jobs']:,} Jobs in the store", mix["many_per_s"], mix["floor_per_s"]),
-        ("queue.depth events", depths["per_s"], depths["floor_per_s"]),
-        ("replay", replayed["per_s"], replayed["floor_per_s"]),
-    ):
-        print(f"{label:32}{per_s:10,.0f}{floor_per_s:15,.0f}{floor_per_s / per_s:16.1f}")
-    print(f"\nAn event costs {mix['many_over_few']:.2f} times as much with many Jobs as with few.")
-    print(f"A full garbage collection then takes {mix['full_collection_s'] * 1000:.0f} ms.\n")
-    for kind, each in measure_kinds().items():
-        print(f"{kind:32}{each['share']:10.0%}{each['cost_s'] * 1e6:12.1f} µs")
-
-
-if __name__ == "__main__":
-    main()

@@ -6,7 +6,20 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from bench import burst, exactness, flood, idle, latency, plan, predicates, recovery, rounds, soak, throughput
+from bench import (
+    burst,
+    exactness,
+    failover,
+    flood,
+    idle,
+    latency,
+    plan,
+    predicates,
+    recovery,
+    rounds,
+    soak,
+    throughput,
+)
 from bench.figures import Figure
 from bench.report import Result
 from bench.stand import Stand
@@ -44,6 +57,7 @@ PARTS = {
     "burst": Part(burst.measure, "500 messages at once", by_default=True),
     "flood": Part(flood.measure, "100,000 messages through a tapped exchange", by_default=True),
     "idle": Part(idle.measure, "500 idle ScaledJobs, for each source", by_default=True),
+    "failover": Part(failover.measure, "from a leader's end to its standby's first Job"),
     "exactness": Part(exactness.measure, "Jobs for messages, with slow workers"),
     "soak": Part(soak.measure, "memory, tasks and sockets over 20 minutes"),
     "idle-5000": Part(partial(idle.measure, count=5000), "5,000 idle ScaledJobs, for each source"),

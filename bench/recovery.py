@@ -6,7 +6,6 @@ the default exchange, Kafka, and dispatch on each broker. Each fault of `tests/f
 figure is the time until all five have a Job for every message so far. A Job too many fails the run.
 """
 
-import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator
@@ -38,12 +37,3 @@ async def measure() -> AsyncIterator[Figure]:
                 seconds = await trial(rig, fault, hold_s=FREEZE_S if "frozen" in name else HOLD_S)
                 yield Figure(f"Scaling again: {name}", seconds, "s", at_most=TARGET_S)
             await rig.finish()
-
-
-async def _print_figures() -> None:
-    async for figure in measure():
-        print(f"{figure.name:45}{figure.value:5.1f} s", flush=True)
-
-
-if __name__ == "__main__":
-    asyncio.run(_print_figures())

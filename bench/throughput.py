@@ -19,6 +19,7 @@ def measure_engine(stand: Stand) -> Iterator[Figure]:
     )
     many_us, few_us = 1e6 / mix["many_per_s"], 1e6 / mix["few_per_s"]
     yield Figure(f"One event, with {many} in the store", many_us, "µs", few_us, few, ratio_at_most=1.5)
+    yield Figure(f"A full garbage collection, with {many}", 1000 * mix["full_collection_s"], "ms")
     depths = engine.measure_depths(*stand.size((), quick=(1000, 10)))
     yield _rate("queue.depth events", depths["per_s"], depths["floor_per_s"])
 
