@@ -14,7 +14,7 @@ from jobtide.errors import InputError
 _FIX = "save it with kubectl get -o json or -o yaml"
 
 
-def read_objects(path: str) -> Iterator[tuple[str, Object]]:
+def read_objects(path: str) -> list[tuple[str, Object]]:
     """Each with its kind. Lists are opened, and empty documents passed over."""
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
@@ -29,7 +29,10 @@ def read_objects(path: str) -> Iterator[tuple[str, Object]]:
         from jobtide.manifests.documents import load_dump
 
         documents = load_dump(path, text.encode())
-    return _flatten(path, documents, "")
+    try:
+        return list(_flatten(path, documents, ""))
+    except RecursionError:
+        raise InputError(f"{path}: its lists are nested without end; {_FIX}") from None
 
 
 def _json_documents(text: str) -> list[Any]:

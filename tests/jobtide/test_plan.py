@@ -118,6 +118,7 @@ def ordered(**entry):
         ([policy()], "no Node"),
         (b"", "no Node"),
         (b"NAME STATUS\nn0 Ready\n", "not a Kubernetes object"),
+        (b"items: &a [*a]", "nested without end"),
         (b'{"items": [', "not valid JSON or YAML"),
         ((TEXT + TEXT).encode(), "put a line with ---"),
         (b"\x1f\x8b\x08\xff\xfe", "isn't UTF-8"),
