@@ -19,7 +19,7 @@ import orjson
 
 from jobtide.recording.replayer import replay
 from jobtide.simulator.agenda import START
-from jobtide.simulator.cluster import Job, Seat
+from jobtide.simulator.cluster import Job
 from jobtide.simulator.workers import WorkerModel
 from jobtide.simulator.world import World, scaled_job
 from pipeline.codec.log import LogEncoder
@@ -96,7 +96,7 @@ def _add_standing_jobs(world: World, each: int) -> None:
         node = "" if phase == "Pending" else "node"
         pod = PodRecord(namespace, f"{name}-pod", f"{name}-pod", name, phase, job.uid, "1", node)
         standing = world.cluster.jobs[name] = Job(job, 0)
-        standing.seats.append(Seat(standing, name, pod))
+        standing.pod = pod
     for _ in range(each):
         world.publish()
     ledger = {"sequence": 3 * each, "unclaimed": f"{2 * each + 1}-{3 * each}"}

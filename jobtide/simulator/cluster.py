@@ -26,20 +26,21 @@ class Seat:
     """The place of a pod that must succeed. A Job has several only under `parallelismMode: fit`."""
 
     job: "Job" = field(repr=False)
-    name: str  # the first has its Job's
+    name: str
     pod: PodRecord | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Job:
-    record: JobRecord
-    retries: int  # failed pods that it may still replace
-    seats: list[Seat] = field(default_factory=list)
-    deadline_s: int | None = None  # noted, but not enforced
+class Job(Seat):
+    """It is its own first seat."""
 
-    @property
-    def pod(self) -> PodRecord | None:
-        return self.seats[0].pod
+    __slots__ = ("deadline_s", "record", "retries", "seats")
+
+    def __init__(self, record: JobRecord, retries: int) -> None:
+        super().__init__(self, record.name)
+        self.record = record
+        self.retries = retries  # failed pods that it may still replace
+        self.seats = [self, *(Seat(self, f"{record.name}/{index}") for index in range(1, record.parallelism))]
+        self.deadline_s: int | None = None  # noted, but not enforced
 
     @property
     def pods(self) -> list[PodRecord]:
@@ -117,8 +118,6 @@ class Cluster:
             parallelism=command.pods or 1,
         )
         job = self.jobs[command.name] = Job(record, spec.get("backoffLimit", 6))
-        job.seats = [Seat(job, record.name)]
-        job.seats += (Seat(job, f"{record.name}/{index}") for index in range(1, record.parallelism))
         self.on_change("jobs", record, True)
         for seat in job.seats:
             self.create_pod(seat)

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from connectors.queues import Reporter
 from jobtide.simulator.agenda import Agenda
 from jobtide.simulator.broker import Queue, QueueMonitor
-from jobtide.simulator.cluster import Cluster
+from jobtide.simulator.cluster import Cluster, Record
 from jobtide.simulator.network import Network, Outcome, Watch
 from pipeline.commands import ClusterCommand, CreateJob, MeasureQueues
 from pipeline.engine import Engine
@@ -57,7 +57,7 @@ class Controller:
             kind: Watch(agenda, self._hop_s, partial(cluster.listing, kind), partial(self._report, kind))
             for kind in get_args(Kind)
         }
-        cluster.on_change = lambda kind, record, exists: self.watches[kind].send(record.uid, record, exists)
+        cluster.on_change = self._changed
         for kind, watch in self.watches.items():
             watch.relist()
             watch.then(partial(self._listed, kind))
@@ -67,6 +67,16 @@ class Controller:
         self.alive = False
         for monitor in self._monitors.values():
             monitor.close()
+
+    def resume_watch(self) -> None:
+        self._network.stalled = None
+        for watch in self.watches.values():
+            watch.resume()
+
+    def _changed(self, kind: Kind, record: Record, exists: bool) -> None:
+        if kind == self._network.stalled:
+            self.watches[kind].stall()
+        self.watches[kind].send(record.uid, record, exists)
 
     def _hop_s(self) -> float:
         return self._network.hop_s(self._random)

@@ -6,6 +6,7 @@ from random import Random
 from typing import Generic, TypeVar
 
 from jobtide.simulator.agenda import Agenda
+from pipeline.events.cluster import Kind
 from pipeline.events.process import Result
 
 Outcome = tuple[Result, str, str]  # with a reason and a message
@@ -23,6 +24,7 @@ class Network:
     delay_max_s: float = 0.0  # for each watch event and command; a watch stays in order
     repeats: float = 0.0  # the share of events that come twice
     losses: float = 0.0  # the share of commands whose request or reply is lost
+    stalled: Kind | None = None  # a watch that tells of no change until `Controller.resume_watch`
     admission_max_s: float = 0.0  # that a create spends in a webhook, whoever still waits for it
     failure: Outcome | None = None  # of every command, and none takes effect
 

@@ -114,7 +114,7 @@ class Scenario:
         return self.world.cluster.jobs[name]
 
     def worker(self, number: int) -> Worker:
-        return self._worker(self.job(number).seats[0])
+        return self._worker(self.job(number))
 
     def _seats(self, jobs: Sequence[int]) -> list[Seat]:
         return [seat for number in jobs for seat in self.job(number).seats]

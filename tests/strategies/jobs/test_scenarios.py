@@ -117,7 +117,7 @@ class Story:
     def pod(self, text):
         jobs, _, fields = text.partition(" ")
         for number in self.numbers(jobs):
-            self.world.cluster.change_pod(self.scenario.job(number).seats[0], **yaml.safe_load(fields))
+            self.world.cluster.change_pod(self.scenario.job(number), **yaml.safe_load(fields))
         self.scenario.wait()
 
     def job(self, text):
@@ -128,7 +128,7 @@ class Story:
     def resume(self, text):
         for job in map(self.scenario.job, self.numbers(text)):
             self.world.cluster.change_job(job, suspended=False)
-            self.world.cluster.create_pod(job.seats[0])
+            self.world.cluster.create_pod(job)
         self.scenario.wait()
 
     def delete(self, text):
@@ -148,11 +148,10 @@ class Story:
         self.world.controller.kill()
 
     def stall(self, text):
-        self.world.controller.watches[text].stall()
+        self.world.network.stalled = text
 
     def catchup(self, text):
-        for watch in self.world.controller.watches.values():
-            watch.resume()
+        self.world.controller.resume_watch()
         self.scenario.wait()
 
     def lose(self, text):
