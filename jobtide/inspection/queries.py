@@ -3,17 +3,17 @@
 import time
 
 from connectors.kubernetes.resources import POLICIES, Object
+from jobtide.cluster import cluster_client
 from jobtide.inspection.finding import Target, find
 from jobtide.inspection.freshness import lease_warnings, read_leases
 from jobtide.inspection.nodes import explain_node, summarize_policy
 from jobtide.inspection.reading import list_if_allowed, list_scaled_jobs
 from jobtide.inspection.scaled_jobs import explain_scaled_job, summarize
-from jobtide.plan.live import connected
 
 
 async def read_status(namespace: str) -> Object:
     """No namespace means all that the user may read."""
-    async with connected() as client:
+    async with cluster_client() as client:
         scaled_jobs, scope = await list_scaled_jobs(client, namespace)
         policies = None if namespace else await list_if_allowed(client, POLICIES.path())
         leases = await read_leases(client, scope, time.time())
@@ -28,7 +28,7 @@ async def read_status(namespace: str) -> Object:
 
 
 async def read_explanation(target: Target) -> Object:
-    async with connected() as client:
+    async with cluster_client() as client:
         manifest = await find(client, target)
         namespace = manifest["metadata"].get("namespace", "")
         leases = await read_leases(client, namespace, time.time())

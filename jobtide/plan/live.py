@@ -1,34 +1,19 @@
 """Reading the cluster from its API server."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
 from http import HTTPStatus
 
 from connectors.kubernetes.client import KubernetesClient
 from connectors.kubernetes.errors import ApiError
 from connectors.kubernetes.watch import pages
-from jobtide.errors import InputError, RunError
+from jobtide.cluster import cluster_client
+from jobtide.errors import RunError
 from jobtide.plan.assembly import KINDS, Assembly
-from pipeline.records.problem import ProblemError
-
-
-@asynccontextmanager
-async def connected() -> AsyncIterator[KubernetesClient]:
-    try:
-        client = await KubernetesClient.connect()
-    except ProblemError as error:
-        raise InputError(error.problem.message) from None
-    async with aclosing(client):
-        try:
-            yield client
-        except ApiError as error:
-            raise RunError(error.message) from None
 
 
 def read_live(assembly: Assembly) -> None:
     async def read() -> None:
-        async with connected() as client:
+        async with cluster_client() as client:
             await read_cluster(client, assembly)
 
     asyncio.run(read())

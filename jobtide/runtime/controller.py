@@ -17,6 +17,7 @@ from connectors.kubernetes.payloads import Payloads
 from connectors.kubernetes.recorder import EventRecorder
 from connectors.kubernetes.source import ClusterSource
 from connectors.kubernetes.writer import ClusterWriter
+from jobtide.cluster import cluster_client
 from jobtide.plugins import installed_stages
 from jobtide.runtime.announce import Announcer
 from jobtide.runtime.clock import SteadyClock
@@ -27,7 +28,7 @@ from jobtide.runtime.dry_run_nodes import DryRunNodes
 from jobtide.runtime.leadership import Leadership
 from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
-from jobtide.runtime.process import cluster_client, couriers, queue_connectors, stop_on_signals
+from jobtide.runtime.process import couriers, queue_connectors, stop_on_signals
 from jobtide.runtime.routes import Routes
 from jobtide.runtime.shadow import ShadowReport
 from jobtide.runtime.streams import Streams

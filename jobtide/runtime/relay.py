@@ -15,9 +15,10 @@ from connectors.kubernetes.parameters import ParameterResolver
 from connectors.kubernetes.source import ClusterSource
 from connectors.queues import Monitor, Reporter
 from connectors.topics import Letter, Topic
+from jobtide.cluster import cluster_client
 from jobtide.errors import InputError
 from jobtide.runtime.clock import SteadyClock
-from jobtide.runtime.process import cluster_client, queue_connectors, stop_on_signals
+from jobtide.runtime.process import queue_connectors, stop_on_signals
 from jobtide.runtime.triggers import Triggers
 from jobtide.streams.outbox import Outbox
 from jobtide.streams.queue_urls import RelayedQueue

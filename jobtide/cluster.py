@@ -1,0 +1,22 @@
+"""A command's connection to the API server."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from connectors.kubernetes.client import KubernetesClient
+from connectors.kubernetes.errors import ApiError
+from jobtide.errors import InputError, RunError
+from pipeline.records.problem import ProblemError
+
+
+@asynccontextmanager
+async def cluster_client() -> AsyncIterator[KubernetesClient]:
+    try:
+        client = await KubernetesClient.connect()
+    except ProblemError as error:
+        raise InputError(error.problem.message) from None
+    async with aclosing(client):
+        try:
+            yield client
+        except ApiError as error:
+            raise RunError(error.message) from None
