@@ -15,8 +15,8 @@ from jobtide.cli.replay import replay
 from jobtide.cli.run import run
 from jobtide.cli.simulate import simulate
 from jobtide.cli.tail import tail
+from jobtide.cli.values import note
 from jobtide.errors import RunError
-from jobtide.reports.text import printable
 
 
 @click.group(
@@ -43,5 +43,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:
-    click.echo(f"jobtide: {printable(' '.join(message.split()))}", err=True)
+    note(message)
     sys.exit(exit_code)

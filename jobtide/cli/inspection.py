@@ -64,8 +64,8 @@ def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
 
 
 def _print(answer: dict[str, Any], output: str, as_text: Callable[[dict[str, Any], float], str]) -> None:
-    from jobtide.reports.text import as_json, printable
+    from jobtide.reports.text import as_json
 
     click.echo(as_json(answer) if output == "json" else as_text(answer, time.time()))
     for warning in answer["warnings"]:
-        note(f"warning: {printable(warning)}")
+        note(f"warning: {warning}")

@@ -70,7 +70,7 @@ def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
         try:
             documents += read_file(path)
         except InputError as error:
-            note(" ".join(str(error).split()))
+            note(str(error))
             exit_code = error.exit_code
     if not documents and not exit_code:
         raise InputError(f"{', '.join(files)}: empty; give a file of manifests")

@@ -1,5 +1,7 @@
 import click
 
+from jobtide.cli.values import note, output_option
+
 
 @click.command()
 @click.option(
@@ -13,7 +15,7 @@ import click
 @click.option(
     "--policy", metavar="FILE", help="Try the ScaleDownPolicy in this file, in place of all others."
 )
-@click.option("--output", "-o", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@output_option("table", "json")
 def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     """Show which nodes could be given back, and why the others stay. Changes nothing."""
     import gc
@@ -23,13 +25,12 @@ def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     gc.disable()
     from jobtide.plan.sources import load_cluster
     from jobtide.reports.plan import plan_json, plan_table
-    from jobtide.reports.text import printable
     from strategies.nodes.planner import plan_now
 
     now = time.time()
     cluster, warnings = load_cluster(dumps, policy, now)
     for warning in warnings:
-        click.echo(f"jobtide: warning: {printable(warning)}", err=True)
+        note(f"warning: {warning}")
     verdicts = plan_now(cluster, now).verdicts
     click.echo(plan_json(verdicts) if output == "json" else plan_table(verdicts))
     gc.freeze()

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from connectors.hosts import split_address
+from jobtide.reports.text import printable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -88,4 +89,5 @@ def output_option(*formats: str) -> Callable[[Function], Function]:
 
 
 def note(message: str) -> None:
-    click.echo(f"jobtide: {message}", err=True)
+    """One line on standard error. It may quote a file, a log or the cluster."""
+    click.echo(f"jobtide: {printable(' '.join(message.split()))}", err=True)

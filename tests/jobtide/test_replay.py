@@ -109,6 +109,12 @@ def test_check_fails_when_one_decision_is_altered(alter, recorded, saved):
     assert result.returncode == 1 and orjson.loads(line)["id"] in result.stderr
 
 
+def test_no_text_of_a_log_steers_the_terminal(recorded, saved):
+    result = jobtide("replay", saved(recorded.replace(b'"release":"', b'"release":"\\u001b]0;x\\u0007\\n')))
+    (warning,) = result.stderr.splitlines()
+    assert "recorded by jobtide" in warning and warning.isprintable()
+
+
 def test_a_log_as_an_editor_saves_it(recorded, saved):
     clean = replay(saved(recorded))
     assert replay(saved(b"\xef\xbb\xbf" + recorded.replace(b"\n", b"\r\n\r\n").rstrip())) == clean
