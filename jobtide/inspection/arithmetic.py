@@ -16,7 +16,9 @@ def arithmetic(decision: Mapping[str, Any], per: str = "Job") -> list[str]:
     """One step a line. `per` is what has a capacity. Inputs that no step tells of come last, as they are."""
     inputs = dict(decision.get("inputs") or {})
     allowed = _allowed(inputs)
-    steps = [*_demand(inputs, per), *_bounds(inputs, held=decision.get("type") == "jobs.held")]
+    # A hold counts the creates that were allowed before it. Dispatch makes its own later, from what it takes.
+    after_creates = decision.get("type") == "jobs.held" and "vacant" not in inputs
+    steps = [*_demand(inputs, per), *_bounds(inputs, after_creates=after_creates)]
     if rest := [f"{key} {value}" for key, value in inputs.items() if value is not None]:
         steps.append(", ".join(rest))
     if decision.get("type") == "jobs.create":
@@ -43,8 +45,10 @@ def _demand(inputs: dict[str, Any], per: str) -> Iterator[str]:
         ready, unused, capacity, needed = numbers
         if capacity > 0 and needed == max(-((unused - ready) // capacity), 0):
             rounded = ", rounded up" if needed and (ready - unused) % capacity else ""
-            sum = f"({ready} waiting - {unused} that earlier Jobs had room for) / {capacity} a {per}{rounded}"
-            yield f"{sum} = {needed} needed" if ready >= unused else f"{sum} leaves none needed"
+            quotient = (
+                f"({ready} waiting - {unused} that earlier Jobs had room for) / {capacity} a {per}{rounded}"
+            )
+            yield f"{quotient} = {needed} needed" if ready >= unused else f"{quotient} leaves none needed"
         else:
             room = f"room for {unused} at {capacity} a {per}"
             yield f"{ready} waiting, weighed by each trigger's settings, against {room}: {needed} needed"
@@ -57,9 +61,14 @@ def _demand(inputs: dict[str, Any], per: str) -> Iterator[str]:
             yield "between two polls, only for a rise in demand or for room that a Job has made"
     elif numbers := _take(inputs, "taken"):
         yield f"{numbers[0]} taken from the queue, one Job each"
+    elif numbers := _take(inputs, "ready", "vacant"):
+        ready, vacant = numbers
+        yield f"{ready} waiting, one Job each" + (
+            f"; {vacant} have one that lacks its payload" if vacant else ""
+        )
 
 
-def _bounds(inputs: dict[str, Any], *, held: bool) -> Iterator[str]:
+def _bounds(inputs: dict[str, Any], *, after_creates: bool) -> Iterator[str]:
     minimum, lacking = _take(inputs, "min"), _take(inputs, "belowMinimum")
     if minimum and minimum[0]:
         yield f"minReplicaCount is {minimum[0]}" + (f", which lacks {lacking[0]}" if any(lacking) else "")
@@ -70,11 +79,10 @@ def _bounds(inputs: dict[str, Any], *, held: bool) -> Iterator[str]:
         )
     if useful := _take(inputs, "usefulJobs"):
         yield f"the partitions with lag can keep {useful[0]} more busy"
-    if kept := _take(inputs, "backingOff"):
+    if any(kept := _take(inputs, "backingOff")):
         yield f"the back-off holds back {kept[0]} for Jobs that failed"
     if numbers := _take(inputs, "max", "unfinished"):
         most, unfinished = numbers
         room = f"= room for {most - unfinished}" if most >= unfinished else "leaves no room"
-        # A hold is announced after the creates that were allowed, and counts them.
-        when = "after any creates, " if held else ""
+        when = "after any creates, " if after_creates else ""
         yield f"{when}maxReplicaCount {most} - {unfinished} unfinished {room}"

@@ -95,7 +95,7 @@ def _node(answer: Answer, now: float) -> Iterator[_Section]:
     elif answer["cordoned"]:
         yield "Cordon", ["somebody else's, which jobtide leaves as it is"]
     if verdict := answer["simulation"]:
-        if _cause(verdict) != _cause(answer):
+        if verdict["reason"] != answer["reason"]:
             yield "Simulation", [_cause(verdict)]
         yield "Moves", _few([f"{move['pod']} fits on {move['to']}" for move in verdict["moves"]])
         yield "Waits for", _few(list(verdict["jobs"]))

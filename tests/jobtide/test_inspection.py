@@ -74,6 +74,14 @@ def test_a_create_that_a_refusal_has_cut_says_so():
     assert last_create(scenario)[-1] == "so create 1, the most that the other limits allow at once"
 
 
+def test_a_hold_under_dispatch_comes_before_its_creates():
+    inputs = {"ready": 3, "vacant": 0, "unfinished": 0, "min": 0, "max": 2}
+    assert arithmetic({"type": "jobs.held", "inputs": inputs}) == [
+        "3 waiting, one Job each",
+        "maxReplicaCount 2 - 0 unfinished = room for 2",
+    ]
+
+
 @pytest.mark.parametrize("inputs", [{"ready": "x", "max": [], "level": {}}, {"strategy": {}, "pods": [2, 1]}])
 def test_inputs_that_are_unknown_are_shown_as_they_are(inputs):
     assert arithmetic({"inputs": inputs}) == [", ".join(f"{key} {value}" for key, value in inputs.items())]
