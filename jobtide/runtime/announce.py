@@ -20,31 +20,33 @@ _EVENT_REASONS = {
     "message.rejected": "MessageRejected",
     "command.failed": "CommandFailed",
 }
-_NODE_LEADS = {
-    "node.cordon": "Cordoning",
-    "node.drain": "Draining",
-    "node.reopen": "Reopening",
-    "node.remove": "Giving back",
-    "command.failed": "Refused for",
+_LEADS = {
+    "jobs.create": "Creating {jobs}",
+    "jobs.delete": "Deleting {jobs}",
+    "jobs.held": "Work waits",
+    "jobs.deadline": "Setting a deadline",
+    "message.rejected": "Dead-lettering a message",
+    "command.failed": "Refused",
+    "node.cordon": "Cordoning node {node}",
+    "node.drain": "Draining node {node}",
+    "node.reopen": "Reopening node {node}",
+    "node.remove": "Giving back node {node}",
 }
 
 log = logging.getLogger("jobtide")
 
 
-def summarize(decision: Decision) -> str:
-    data = decision.data
-    if "node" in data:
-        return f"{_NODE_LEADS[decision.type]} node {data['node']}: {data['message']}"
+def _summarize(decision: Decision) -> str:
+    data, lead = decision.data, _LEADS.get(decision.type)
+    if lead is None:  # a custom stage's own
+        return f"{decision.type}: {data['message']}"
+    if decision.type == "command.failed" and "node" in data:
+        lead = "Refused for node {node}"
+    elif decision.type == "jobs.create" and decision.mode == "shadow":
+        lead = "Would create {jobs}"
     count = len(data.get("jobs", ()))
-    jobs = f"{count} Job" if count == 1 else f"{count} Jobs"
-    lead = {
-        "jobs.create": f"Would create {jobs}" if decision.mode == "shadow" else f"Creating {jobs}",
-        "jobs.delete": f"Deleting {jobs}",
-        "jobs.held": "Work waits",
-        "jobs.deadline": "Setting a deadline",
-        "message.rejected": "Dead-lettering a message",
-    }
-    return f"{lead.get(decision.type, 'Refused')}: {data['message']}"
+    jobs = "1 Job" if count == 1 else f"{count} Jobs"
+    return f"{lead.format(jobs=jobs, node=data.get('node'))}: {data['message']}"
 
 
 class Announcer:
@@ -73,7 +75,7 @@ class Announcer:
                 self._note_policy(command)
 
     def _announce(self, decision: Decision) -> None:
-        warning, text = decision.type in ("command.failed", "message.rejected"), summarize(decision)
+        warning, text = decision.type in ("command.failed", "message.rejected"), _summarize(decision)
         fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
         del fields["message"]
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})

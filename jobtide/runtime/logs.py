@@ -42,7 +42,8 @@ class _Json(logging.Formatter):
 class _Text(_Json):
     def format(self, record: logging.LogRecord) -> str:
         entry = self.entry(record)
-        about = f"{entry['namespace']}/{entry['scaledJob']}  " if "scaledJob" in entry else ""
-        message = printable(entry["message"])
-        line = f"{entry['time']}  {entry['level']:<7}  {about}{message}"
+        mode = f"({entry['mode']})" if entry.get("mode", "live") != "live" else ""
+        about = f"{entry['namespace']}/{entry['scaledJob']}" if "scaledJob" in entry else entry.get("policy")
+        parts = (entry["time"], f"{entry['level']:<7}", mode, about, entry["message"])
+        line = "  ".join(printable(part) for part in parts if part)
         return f"{line}\n{entry['exception']}" if "exception" in entry else line
