@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
 from jobtide.simulator.objects import node, pod, policy
@@ -13,20 +12,20 @@ from tests.dashboard.rig import Rig, served
 from tests.servers.ports import reserved_port
 from tests.strategies.nodes.rig import booking
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as running:
-        yield running
+async def test_the_page(subtests):
+    """One test, or under xdist each worker would start a browser of its own."""
+    async with chromium() as browser:
+        for visit in VISITS:
+            with subtests.test(visit.__name__):
+                await visit(browser)
 
 
 def names(page, section="scaledJobs"):
     return page.locator(f"#{section} .name")
 
 
-async def test_it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
+async def it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
     with reserved_port() as port:
         rig = Rig(port)
         await rig.advance()
@@ -63,7 +62,7 @@ async def test_it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
                 await page.close()
 
 
-async def test_it_says_when_it_is_a_standby_a_dry_run_or_a_shadow(browser):
+async def it_says_when_it_is_a_standby_a_dry_run_or_a_shadow(browser):
     standby = True
     async with served(mode="dry-run", standby=lambda: standby) as rig:
         rig.add("media/thumbnails")
@@ -82,7 +81,7 @@ async def test_it_says_when_it_is_a_standby_a_dry_run_or_a_shadow(browser):
             await expect(page.locator("main")).to_be_visible()
 
 
-async def test_users_text_stays_text_and_fits_a_phone(browser):
+async def users_text_stays_text_and_fits_a_phone(browser):
     text = MARKUP + "w" * 150
     async with served() as rig:
         rig.add("media/thumbnails", text, messages=1)
@@ -119,7 +118,7 @@ async def test_users_text_stays_text_and_fits_a_phone(browser):
             assert await page.evaluate(background) != dark
 
 
-async def test_the_keyboard_reaches_everything_and_keeps_its_place(browser):
+async def the_keyboard_reaches_everything_and_keeps_its_place(browser):
     async def tab_to(target):
         for _ in range(12):
             await page.keyboard.press("Tab")
@@ -159,7 +158,7 @@ async def test_the_keyboard_reaches_everything_and_keeps_its_place(browser):
             await expect(page.locator("#decisions li")).to_have_count(4)
 
 
-async def test_a_thousand_scaled_jobs_and_nodes(browser):
+async def a_thousand_scaled_jobs_and_nodes(browser):
     async with served() as rig:
         for number in range(1000):
             rig.add(f"team/worker-{number:03}", f"queue-{number * 7}", maxReplicaCount=1)
@@ -190,3 +189,12 @@ async def test_a_thousand_scaled_jobs_and_nodes(browser):
             await expect(names(page)).to_have_text(["team/worker-999"])
             await page.get_by_label("Filter nodes").fill("no such")
             await expect(page.locator("#nodes .empty strong")).to_have_text("No node matches")
+
+
+VISITS = (
+    it_goes_from_empty_to_live_and_says_when_it_is_cut_off,
+    it_says_when_it_is_a_standby_a_dry_run_or_a_shadow,
+    users_text_stays_text_and_fits_a_phone,
+    the_keyboard_reaches_everything_and_keeps_its_place,
+    a_thousand_scaled_jobs_and_nodes,
+)
