@@ -86,6 +86,7 @@ async def users_text_stays_text_and_fits_a_phone(browser):
     async with served() as rig:
         rig.add("media/thumbnails", text, messages=1)
         rig.add(f"{'n' * 63}/{'w' * 63}", maxReplicaCount=2_000_000_000)
+        rig.add("media/behind", messages=1200, maxReplicaCount=1)
         rig.nodes.add(policy("p" * 200), node("n" * 253), pod(text, "n" * 253, owner=""))
         await rig.advance()
         rig.queues["media/thumbnails"].set_outage(Problem("Refused", f"the broker says {text}"))
@@ -99,7 +100,7 @@ async def users_text_stays_text_and_fits_a_phone(browser):
             await expect(page.locator("#decisions .remark")).to_contain_text(text)
             await expect(page.locator("main img, main script")).to_have_count(0)
             await page.get_by_role("button", name="Show all").click()
-            await expect(page.locator("#decisions .subject")).to_have_text(["media/thumbnails"])
+            await expect(page.locator("#decisions .subject")).to_have_count(3)
 
             await names(page).first.click()
             await expect(page.locator(".details")).to_be_visible()

@@ -3,7 +3,7 @@
 import { h, update } from "./dom.js";
 import { clock, counted } from "./words.js";
 
-const MODES = { "dry-run": "Dry run", demo: "Demo: a simulated cluster" };
+const MODES = { "dry-run": "Dry run", demo: "Demo" };
 const byId = (id) => document.getElementById(id);
 const notice = (tone, title, words) => h(`p.notice.${tone}`, {}, h("strong", {}, title), ` ${words}`);
 
@@ -22,7 +22,7 @@ export function showNotices(view, failure) {
   );
   if (!view) return;
   byId("mode").hidden = !(view.mode in MODES);
-  update(byId("mode"), MODES[view.mode]);
+  update(byId("mode"), MODES[view.mode], view.mode === "demo" && h("span", {}, ": a simulated cluster"));
   update(byId("about"), `jobtide ${view.version} · read-only · times are local`);
 }
 
