@@ -1,10 +1,11 @@
-"""The brokers that ScaledJobs may name."""
+"""Addresses, and those that ScaledJobs may name."""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv6Address
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from pipeline.records.problem import ProblemError
@@ -27,6 +28,22 @@ def is_plain_host(host: str) -> bool:
         return bool(_HOST_NAME.fullmatch(host)) or not IPv6Address(host).scope_id
     except ValueError:
         return False
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str, default_port: int) -> "Address":
+        """Raises `ValueError` for anything but a plain host, and perhaps its port."""
+        host, port = split_address(text)
+        if not is_plain_host(host):
+            raise ValueError
+        return cls(host, port or default_port)
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,13 +5,13 @@ import math
 import re
 import ssl
 import time
-from collections.abc import Sequence
 from urllib.parse import quote_plus
 
 import aiohttp
 import orjson
 
 from connectors.http import HttpError, basic, fetch
+from connectors.keys import Grant
 from pipeline.records.problem import ProblemError
 
 TIMEOUT_S = 4.0
@@ -21,20 +21,9 @@ _TOKEN = re.compile(r"[!-~]+")
 
 
 class Tokens:
-    def __init__(
-        self,
-        url: str,
-        address: str,
-        client: tuple[str, str],
-        form: Sequence[tuple[str, str]],
-        tls: ssl.SSLContext | None,
-        *,
-        default_lifetime_s: float = 0.0,
-    ) -> None:
-        """`address` stands for the URL in errors, and `client` is an id and a secret."""
-        self._url, self._address, self._tls = url, address, tls
-        self._authorization = basic(*map(quote_plus, client))  # RFC 6749 2.3.1
-        self._form = [("grant_type", "client_credentials"), *form]
+    def __init__(self, grant: Grant, tls: ssl.SSLContext | None, *, default_lifetime_s: float = 0.0) -> None:
+        self._grant, self._tls = grant, tls
+        self._authorization = basic(*map(quote_plus, grant.client))  # RFC 6749 2.3.1
         self._default_lifetime_s = default_lifetime_s
         self._token = ""
         self._usable_until = -math.inf
@@ -56,10 +45,10 @@ class Tokens:
                 return await fetch(
                     session,
                     "POST",
-                    self._url,
+                    self._grant.url,
                     timeout_s=TIMEOUT_S,
                     bytes_max=REPLY_BYTES_MAX,
-                    data=self._form,
+                    data=[("grant_type", "client_credentials"), *self._grant.form],
                     ssl=self._tls or True,
                 )
         except HttpError as error:
@@ -75,4 +64,4 @@ class Tokens:
         raise self._failure("its answer holds no access_token")
 
     def _failure(self, cause: str) -> ProblemError:
-        return ProblemError("TokenRequestFailed", f"The OAuth endpoint at {self._address}: {cause}")
+        return ProblemError("TokenRequestFailed", f"The OAuth endpoint at {self._grant.address}: {cause}")

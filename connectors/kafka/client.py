@@ -12,8 +12,8 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
+from connectors.hosts import Address
 from connectors.kafka.dialer import Dialer
-from connectors.kafka.endpoint import Address
 from connectors.kafka.line import Line
 from connectors.kafka.problems import RefusedError
 from pipeline.records.problem import ProblemError

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from connectors.hosts import Address
 from connectors.kafka.bell import Bell
 from connectors.kafka.client import Client, Isolation
-from connectors.kafka.endpoint import Address
 from connectors.kafka.fetching import Fetcher
 from connectors.kafka.pace import Pace
 

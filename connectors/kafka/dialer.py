@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection
 
-from connectors.hosts import AllowedHosts, is_plain_host
+from connectors.hosts import Address, AllowedHosts, is_plain_host
 from connectors.kafka import problems
-from connectors.kafka.endpoint import Address, Endpoint
-from connectors.kafka.oauth import SaslTokens
+from connectors.kafka.endpoint import Endpoint
+from connectors.oauth import Tokens
 from pipeline.records.problem import ProblemError
 
 CONNECT_TIMEOUT_S = 5.0
@@ -44,7 +44,7 @@ class Dialer:
             allowed.check(*login.oauth.address)
             # `ca` is trusted there too, but the client certificate and `unsafeSsl` are for brokers only.
             trust = replace(tls, verify=True, cert="").context() if tls and tls.ca else None
-            self._tokens = SaslTokens(login, login.oauth, trust)
+            self._tokens = Tokens(login.oauth, trust)
 
     async def connect(self, address: Address) -> Connection:
         """Any address may be one that a broker advertised, so each is checked."""
@@ -52,12 +52,12 @@ class Dialer:
             raise ProblemError("HostNotAllowed", f"Kafka at {self.endpoint} advertises a malformed host name")
         self._allowed.check(*address)
         connection = AIOKafkaConnection(*address, **self._options)
-        if self.endpoint.login:
+        if login := self.endpoint.login:
             # Set afterwards, since the constructor insists on a token provider of its own kind.
-            connection._sasl_mechanism = self.endpoint.login.mechanism
-        if tokens := self._tokens:
-            greeting = await tokens.greeting()
-            connection.authenticator_oauth = lambda: _BearerLogin(greeting, tokens.forget)
+            connection._sasl_mechanism = login.mechanism
+            if tokens := self._tokens:
+                bearer = _BearerLogin(await tokens.bearer(), login.extensions, tokens.forget)
+                connection.authenticator_oauth = lambda: bearer
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 await connection.connect()
@@ -69,8 +69,9 @@ class Dialer:
 class _BearerLogin:
     """aiokafka's own takes the broker's refusal, which comes as a challenge, for success."""
 
-    def __init__(self, greeting: bytes, on_refusal: Callable[[], None]) -> None:
-        self._greeting, self._on_refusal = greeting, on_refusal
+    def __init__(self, bearer: str, extensions: Sequence[str], on_refusal: Callable[[], None]) -> None:
+        self._greeting = "\x01".join(("n,,", f"auth={bearer}", *extensions, "", "")).encode()  # RFC 7628
+        self._on_refusal = on_refusal
 
     async def step(self, challenge: bytes | None) -> tuple[bytes, bool] | None:
         if challenge:

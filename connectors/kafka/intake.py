@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, zip_longest
 
+from connectors.hosts import Address
 from connectors.kafka.batches import Record
 from connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
-from connectors.kafka.endpoint import Address
 from connectors.kafka.envelope import seal_envelope
 from connectors.kafka.fetching import Fetched, Fetcher
 from connectors.parcels import TAKE_BYTES_MAX, Delivery, Parcel, message_key

@@ -5,9 +5,9 @@ import math
 import time
 from typing import Any
 
+from connectors.hosts import Address
 from connectors.kafka import problems
 from connectors.kafka.dialer import Connection, Dialer
-from connectors.kafka.endpoint import Address
 from pipeline.records.problem import Problem, ProblemError
 
 TIMEOUT_S = 5.0

@@ -2,6 +2,8 @@
 
 import time
 
+from connectors.rates import Bucket
+
 CLOSELY_S = 0.025
 UNHEARD_S = 0.25  # while no bell listens for the trigger
 LAGGING_S = 1.0
@@ -54,22 +56,15 @@ class Allowance:
     """The bytes that one trigger may fetch. Its bell stops at half, which leaves the rest for scanning."""
 
     def __init__(self) -> None:
-        self._bytes = float(FETCH_BURST_BYTES)
-        self._counted_at = time.monotonic()
+        self._spent = Bucket(FETCH_BYTES_PER_S, FETCH_BURST_BYTES)
 
     @property
     def allows_listening(self) -> bool:
-        return self._refill() > FETCH_BURST_BYTES / 2
+        return self._spent.level(time.monotonic()) < FETCH_BURST_BYTES / 2
 
     @property
     def allows_scanning(self) -> bool:
-        return self._refill() > 0
+        return self._spent.level(time.monotonic()) < FETCH_BURST_BYTES
 
     def spend(self, size_bytes: int) -> None:
-        self._bytes = self._refill() - max(size_bytes, FETCH_COST_MIN_BYTES)
-
-    def _refill(self) -> float:
-        now = time.monotonic()
-        self._bytes = min(self._bytes + (now - self._counted_at) * FETCH_BYTES_PER_S, FETCH_BURST_BYTES)
-        self._counted_at = now
-        return self._bytes
+        self._spent.add(max(size_bytes, FETCH_COST_MIN_BYTES), time.monotonic())

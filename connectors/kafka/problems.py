@@ -2,7 +2,8 @@
 
 from aiokafka import errors
 
-from connectors.kafka.endpoint import Address, Endpoint
+from connectors.hosts import Address
+from connectors.kafka.endpoint import Endpoint
 from connectors.network import causes, network_failure
 from pipeline.records.problem import ProblemError
 

@@ -5,9 +5,9 @@ import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 
+from connectors.hosts import Address
 from connectors.kafka.batches import Record
 from connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader
-from connectors.kafka.endpoint import Address
 from connectors.kafka.fetching import Fetched, Fetcher
 
 POLL_S = 0.5

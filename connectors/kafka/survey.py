@@ -4,8 +4,8 @@ import math
 import random
 import time
 
+from connectors.hosts import Address
 from connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
-from connectors.kafka.endpoint import Address
 from connectors.kafka.fetching import Fetched, Fetcher
 from connectors.kafka.pace import Allowance
 from connectors.kafka.problems import RefusedError

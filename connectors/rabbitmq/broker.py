@@ -10,8 +10,8 @@ from connectors.rabbitmq.connection import connect
 from connectors.rabbitmq.endpoint import Endpoint
 from connectors.rabbitmq.link import Consumer, Link
 from connectors.rabbitmq.monitor import QueueMonitor
-from connectors.rabbitmq.rates import RETRY_MAX_S, doubling
 from connectors.rabbitmq.sieve import Sieve
+from connectors.rates import RETRY_MAX_S, doubling
 from pipeline.records.problem import Problem
 
 log = logging.getLogger(__name__)

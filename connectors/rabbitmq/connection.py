@@ -36,7 +36,7 @@ async def connect(
     deadline = loop.time() + CONNECT_TIMEOUT_S
     async with asyncio.timeout_at(deadline):
         socket, protocol = await loop.create_connection(
-            lambda: asyncio.StreamReaderProtocol(reader), endpoint.host, endpoint.port, ssl=tls
+            lambda: asyncio.StreamReaderProtocol(reader), *endpoint.address, ssl=tls
         )
     connection = aio_pika.Connection(_url(endpoint), client_properties={"connection_name": "jobtide"})
     writer = asyncio.StreamWriter(socket, protocol, reader, loop)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from weakref import WeakValueDictionary
 
-from connectors.hosts import AllowedHosts
+from connectors.hosts import Address, AllowedHosts
 from connectors.queues import Monitor, Reporter
 from connectors.rabbitmq.broker import Broker
 from connectors.rabbitmq.budget import Budget
@@ -24,7 +24,7 @@ class RabbitConnector:
         self._apis: dict[Endpoint, ManagementApi] = {}
         self._api_users: set[asyncio.Task[None]] = set()
         self._finders: dict[QueueMonitor, asyncio.Task[None]] = {}  # of routes
-        self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()  # by address
+        self._budgets: WeakValueDictionary[Address, Budget] = WeakValueDictionary()
         self._closing: set[asyncio.Task[None]] = set()
 
     @property
@@ -39,7 +39,7 @@ class RabbitConnector:
         endpoint, management = parse_trigger(settings, parameters)
         for place in (endpoint, management, endpoint.api.oauth if endpoint.api else None):
             if place:
-                self._allowed.check(place.host, place.port)
+                self._allowed.check(*place.address)
         if endpoint.api:
             api = self._api(endpoint)
             reader = HttpMonitor(api, settings, reporter)

@@ -68,7 +68,7 @@ class RabbitCourier:
         endpoint = parse_endpoint(parameters, unsafe_ssl=settings.unsafe_ssl)
         if endpoint.api:
             raise ProblemError("InvalidParameter", "dispatch takes messages over AMQP: give an amqp:// host")
-        self._allowed.check(endpoint.host, endpoint.port)
+        self._allowed.check(*endpoint.address)
         return endpoint
 
 

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from connectors.hosts import is_plain_host, split_address
+from connectors.hosts import Address
+from connectors.keys import HTTP_PORTS, Grant, enables_tls, invalid, trimmed
 from connectors.tls import Tls
 from pipeline.records.problem import ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings
 
-_DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671, "http": 80, "https": 443}
+_DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671, **HTTP_PORTS}
 _SCHEMES = {"amqp": ("amqp", "amqps"), "http": ("http", "https"), "auto": tuple(_DEFAULT_PORTS)}
 _VHOST_BYTES_MAX = 255
 _GUEST = "guest"
@@ -26,42 +27,22 @@ class Login:
 
 
 @dataclass(frozen=True, slots=True)
-class OAuth:
-    """The client credentials grant."""
-
-    host: str
-    port: int
-    url: str = field(repr=False)
-    client: Login
-    form: tuple[tuple[str, str], ...] = field(repr=False)
-
-    @property
-    def address(self) -> str:
-        return _address(self.host, self.port)
-
-
-@dataclass(frozen=True, slots=True)
 class Api:
     """What an endpoint of the management API has besides."""
 
     base: str = ""  # the path before `/api`, escaped
-    oauth: OAuth | None = None
+    oauth: Grant | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
     """Triggers with equal endpoints can share a connection."""
 
-    host: str
-    port: int
+    address: Address
     vhost: str
     login: Login | None  # None: by the client certificate, or by OAuth
     tls: Tls | None
     api: Api | None = None  # None: AMQP
-
-    @property
-    def address(self) -> str:
-        return _address(self.host, self.port)
 
     def __str__(self) -> str:
         return f"{self.address}, vhost {self.vhost!r}"
@@ -76,14 +57,14 @@ def parse_trigger(
     if endpoint.api:
         if settings.exchange or management_host:
             key = "exchange" if settings.exchange else "managementHost"
-            raise _invalid(f"{key} is for hearing messages arrive, which needs an amqp:// or amqps:// host")
+            raise invalid(f"{key} is for hearing messages arrive, which needs an amqp:// or amqps:// host")
     elif settings.needs_http:
-        raise _invalid(f"{settings.needs_http} needs the management API: give its http(s):// URL as host")
+        raise invalid(f"{settings.needs_http} needs the management API: give its http(s):// URL as host")
     return endpoint, _management(management_host, endpoint, settings) if management_host else None
 
 
 def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -> Endpoint:
-    given = {key: value.strip() for key, value in parameters.items() if value.strip()}
+    given = trimmed(parameters)
     try:
         url = _split(given.get("host", ""))
         _check_protocol(given.get("protocol", "auto"), url.scheme)
@@ -98,13 +79,13 @@ def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -
             base, _, vhost = url.path.rpartition("/")
             api = Api(_base(base), _oauth(given))
             login = None if api.oauth else _login(given, url, has_certificate=False)
-            return Endpoint(_host(url), _port(url), _vhost(given, vhost), login, tls, api)
+            return Endpoint(_address(url), _vhost(given, vhost), login, tls, api)
         if "oauthTokenURI" in given:
-            raise _invalid("oauthTokenURI needs the management API: give its http(s):// URL as host")
+            raise invalid("oauthTokenURI needs the management API: give its http(s):// URL as host")
         login = _login(given, url, has_certificate=bool(tls and tls.cert))
-        return Endpoint(_host(url), _port(url), _vhost(given, url.path[1:]), login, tls)
+        return Endpoint(_address(url), _vhost(given, url.path[1:]), login, tls)
     except ValueError:
-        raise _invalid(
+        raise invalid(
             "host must be a URL such as amqp://USER:PASSWORD@HOST:5672/VHOST, "
             "with any / ? # @ % in the user, password or vhost percent-escaped"
         ) from None
@@ -118,41 +99,30 @@ def _management(text: str, broker: Endpoint, settings: RabbitSettings) -> Endpoi
             raise ValueError
         login = _login({}, url, has_certificate=False) if url.username else broker.login
         tls = (broker.tls or Tls(verify=not settings.unsafe_ssl)) if url.scheme == "https" else None
-        return Endpoint(_host(url), _port(url), broker.vhost, login, tls, Api(_base(url.path)))
+        return Endpoint(_address(url), broker.vhost, login, tls, Api(_base(url.path)))
     except ValueError:
-        raise _invalid("managementHost must be a URL such as http://HOST:15672") from None
+        raise invalid("managementHost must be a URL such as http://HOST:15672") from None
 
 
-def _oauth(given: Mapping[str, str]) -> OAuth | None:
+def _oauth(given: Mapping[str, str]) -> Grant | None:
     if "oauthTokenURI" not in given:
         return None
     if "username" in given or "password" in given:
-        raise _invalid("oauthTokenURI and username or password exclude each other: give one way to log in")
+        raise invalid("oauthTokenURI and username or password exclude each other: give one way to log in")
     if "clientID" not in given:
-        raise _invalid("oauthTokenURI needs clientID")
-    try:
-        url = _split(given["oauthTokenURI"])
-        if url.scheme not in _SCHEMES["http"] or "@" in url.netloc:
-            raise ValueError
-        host, port = _host(url), _port(url)
-    except ValueError:
-        raise _invalid("oauthTokenURI must be an http(s):// URL with no user or password in it") from None
+        raise invalid("oauthTokenURI needs clientID")
     scope = " ".join((given.get("scopes") or given.get("scope", "")).replace(",", " ").split())
     form = parse_qsl(given.get("endpointParams", "")) + ([("scope", scope)] if scope else [])
-    checked = url._replace(netloc=_address(host, port)).geturl()  # the host called is the host checked
-    return OAuth(host, port, checked, Login(given["clientID"], given.get("clientSecret", "")), tuple(form))
-
-
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    try:
+        return Grant.at(
+            _split(given["oauthTokenURI"]), (given["clientID"], given.get("clientSecret", "")), form
+        )
+    except ValueError:
+        raise invalid("oauthTokenURI must be an http(s):// URL with no user or password in it") from None
 
 
 def _base(path: str) -> str:
     return quote(path.rstrip("/"), safe="/%")
-
-
-def _invalid(message: str) -> ProblemError:
-    return ProblemError("InvalidParameter", message)
 
 
 def _split(text: str) -> SplitResult:
@@ -165,34 +135,27 @@ def _split(text: str) -> SplitResult:
 
 def _check_protocol(protocol: str, scheme: str) -> None:
     if protocol not in _SCHEMES:
-        raise _invalid("protocol must be auto, amqp or http")
+        raise invalid("protocol must be auto, amqp or http")
     if scheme not in _SCHEMES[protocol]:
         starts = " or ".join(f"{each}://" for each in _SCHEMES[protocol])
         under = "" if protocol == "auto" else f" under protocol {protocol}"
-        raise _invalid(f"host must start with {starts}{under}")
+        raise invalid(f"host must start with {starts}{under}")
 
 
-def _host(url: SplitResult) -> str:
-    host, _ = split_address(url.netloc.rpartition("@")[2])
-    if not is_plain_host(host):
-        raise ValueError
-    return host
-
-
-def _port(url: SplitResult) -> int:
-    return url.port or _DEFAULT_PORTS[url.scheme]
+def _address(url: SplitResult) -> Address:
+    return Address.parse(url.netloc.rpartition("@")[2], _DEFAULT_PORTS[url.scheme])
 
 
 def _vhost(given: Mapping[str, str], escaped: str) -> str:
     vhost = given.get("vhostName") or unquote(escaped, errors="strict") or "/"
     if len(vhost.encode()) > _VHOST_BYTES_MAX:
-        raise _invalid(f"the vhost must be at most {_VHOST_BYTES_MAX} bytes")
+        raise invalid(f"the vhost must be at most {_VHOST_BYTES_MAX} bytes")
     return vhost
 
 
 def _login(given: Mapping[str, str], url: SplitResult, *, has_certificate: bool) -> Login | None:
     if ("username" in given) != ("password" in given):
-        raise _invalid("username and password go together: give both or neither")
+        raise invalid("username and password go together: give both or neither")
     if "username" in given:
         return Login(given["username"], given["password"])
     if has_certificate and not url.password:
@@ -203,12 +166,9 @@ def _login(given: Mapping[str, str], url: SplitResult, *, has_certificate: bool)
 
 
 def _tls(given: Mapping[str, str], scheme: str, unsafe_ssl: bool) -> Tls | None:
-    switch = given.get("tls", "disable")
-    if switch not in ("enable", "disable"):
-        raise _invalid("tls must be enable or disable")
     is_secure = scheme in ("amqps", "https")
-    if switch == "disable":
+    if not enables_tls(given):
         return Tls(verify=not unsafe_ssl) if is_secure else None
     if not is_secure:
-        raise _invalid(f"tls is enable, so host must start with {scheme}s://")
+        raise invalid(f"tls is enable, so host must start with {scheme}s://")
     return Tls.from_parameters(given, verify=not unsafe_ssl)

@@ -8,8 +8,8 @@ from connectors.rabbitmq import problems
 from connectors.rabbitmq.endpoint import Endpoint
 from connectors.rabbitmq.link import Link
 from connectors.rabbitmq.pairing import Pairing
-from connectors.rabbitmq.rates import Bucket, doubling
 from connectors.rabbitmq.tap import Route, Tap
+from connectors.rates import Bucket, doubling
 from pipeline.records.problem import Problem
 
 # A flood is more than either rate, once its burst is used up.

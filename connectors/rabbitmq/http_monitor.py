@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from connectors.queues import Reporter
 from connectors.rabbitmq.management import ManagementApi
-from connectors.rabbitmq.rates import doubling
 from connectors.rabbitmq.statistics import level_of, read_totals
+from connectors.rates import doubling
 from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem, ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings

@@ -32,12 +32,8 @@ class ManagementApi:
         self._budget = budget
         self._root = f"{'https' if endpoint.tls else 'http'}://{endpoint.address}{endpoint.api.base}/api"
         tls = endpoint.tls.context() if endpoint.tls else None
-        self._tokens = None
-        if oauth := endpoint.api.oauth:
-            client = (oauth.client.username, oauth.client.password)
-            self._tokens = Tokens(
-                oauth.url, oauth.address, client, oauth.form, tls, default_lifetime_s=_TOKEN_LIFETIME_S
-            )
+        oauth = endpoint.api.oauth
+        self._tokens = Tokens(oauth, tls, default_lifetime_s=_TOKEN_LIFETIME_S) if oauth else None
         # Waiting for a connection must not count towards a request's timeout.
         self._turns = asyncio.Semaphore(CONNECTIONS_MAX)
         self._session = aiohttp.ClientSession(

@@ -21,9 +21,9 @@ from connectors.rabbitmq.endpoint import Endpoint
 from connectors.rabbitmq.hearing import Hearing
 from connectors.rabbitmq.link import Link
 from connectors.rabbitmq.pace import INTERVAL_MIN_S, due_at, pace
-from connectors.rabbitmq.rates import doubling
 from connectors.rabbitmq.rota import Urgency
 from connectors.rabbitmq.tap import Route
+from connectors.rates import doubling
 from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem
 from pipeline.specs.rabbitmq import RabbitSettings

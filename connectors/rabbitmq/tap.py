@@ -15,7 +15,7 @@ from connectors.rabbitmq.channels import Lane, RequestFailed
 from connectors.rabbitmq.link import Link
 from connectors.rabbitmq.pace import due_at
 from connectors.rabbitmq.problems import TAP_PREFIX
-from connectors.rabbitmq.rates import doubling
+from connectors.rates import doubling
 
 # What the broker holds for us if we stall. Either is more than a flood's burst, so a backlog that has lost
 # copies ends the tap when it arrives.

@@ -65,7 +65,7 @@ def test_an_escaped_amqp_url_gives_back_its_parts(user, password, vhost, exchang
     given = parse_amqp_url("amqp://{}:{}@broker.invalid/{}?exchange={}".format(*escaped), ("exchange",))
     endpoint = parse_endpoint(given)
     assert (endpoint.login.username, endpoint.login.password) == (user, password)
-    assert (endpoint.host, endpoint.vhost, given["exchange"]) == ("broker.invalid", vhost, exchange)
+    assert (endpoint.address.host, endpoint.vhost, given["exchange"]) == ("broker.invalid", vhost, exchange)
 
 
 @fuzz
@@ -82,5 +82,5 @@ def test_an_escaped_kafka_url_gives_back_its_parts(user, password, port):
 def test_a_triggers_host_is_refused_or_plain_and_shows_no_password(scheme, password, place):
     parameters = {"host": f"{scheme}://user:{password}@{place}"}
     if endpoint := attempt(parse_endpoint, parameters, ProblemError, secret=SECRET):
-        assert is_plain_host(endpoint.host)
+        assert is_plain_host(endpoint.address.host)
         assert SECRET.lower() not in f"{endpoint} {endpoint!r}".lower()

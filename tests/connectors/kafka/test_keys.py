@@ -1,8 +1,8 @@
 import pytest
 
-from connectors.hosts import AllowedHosts
+from connectors.hosts import Address, AllowedHosts
 from connectors.kafka.connector import KafkaConnector
-from connectors.kafka.endpoint import Address, parse_endpoint
+from connectors.kafka.endpoint import parse_endpoint
 from pipeline.records.problem import ProblemError
 from pipeline.specs.kafka import KafkaSettings
 from pipeline.specs.reading import read_scaled_job

@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from connectors.hosts import AllowedHosts, HostPattern
+from connectors.hosts import Address, AllowedHosts, HostPattern
 from connectors.rabbitmq.connector import RabbitConnector
 from connectors.rabbitmq.endpoint import Endpoint, Login, parse_endpoint
 from pipeline.records.problem import ProblemError
@@ -16,9 +16,9 @@ WITH_CERTIFICATE = {"tls": "enable", "cert": "CERT", "key": "hunter2"}
 
 def test_defaults():
     assert parse_endpoint({"host": " amqp://Rabbit\n"}) == Endpoint(
-        "rabbit", 5672, "/", Login("guest", "guest"), None
+        Address("rabbit", 5672), "/", Login("guest", "guest"), None
     )
-    assert parse_endpoint({"host": "amqps://[::1]"}).address == "[::1]:5671"
+    assert str(parse_endpoint({"host": "amqps://[::1]"}).address) == "[::1]:5671"
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ async def test_management_host_checks_what_is_named(watch, queues, rabbitmq, tap
 )
 def test_the_last_segment_is_the_vhost(path, base, vhost):
     endpoint = parse_endpoint({"host": f"https://rabbit{path}"})
-    assert (endpoint.port, endpoint.api.base, endpoint.vhost) == (443, base, vhost)
+    assert (endpoint.address.port, endpoint.api.base, endpoint.vhost) == (443, base, vhost)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 from connectors.rabbitmq.budget import Budget
 from connectors.rabbitmq.pace import due_at, pace
 from connectors.rabbitmq.pairing import Pairing
-from connectors.rabbitmq.rates import Bucket, doubling
 from connectors.rabbitmq.rota import Rota, Urgency
+from connectors.rates import Bucket, doubling
 
 IDLE = {"tapped": True, "closely": False, "quiet_for_s": 60, "chasing_for_s": None, "safety_interval_s": 20}
 
