@@ -80,7 +80,7 @@ class ClusterSource:
             subjects += _subjects(outlet, catalog, KEDA_SCALED_JOBS, read, decode_keda_job, labels)
         # While people switch, either kind of ScaledJob may be yet to come, or gone.
         optional = (SCALED_JOBS, KEDA_SCALED_JOBS) if keda else ()
-        self._watches = {
+        self._watches = [
             Watch(
                 client,
                 resource,
@@ -89,11 +89,11 @@ class ClusterSource:
                 selector=labels,
                 empty_on=(HTTPStatus.NOT_FOUND,) if resource in optional else (),
                 missed=True,
-            ): _NOT_HISTORY.get(resource, "")
+            )
             for resource, observer, labels in subjects
             for scope in scopes
             if pod_watch or resource is not PODS
-        }
+        ]
         self._emit, self._clock, self._pod_gaps = emit, clock, 0
         for watch in self._watches:
             if watch.resource is PODS:
@@ -113,7 +113,7 @@ class ClusterSource:
     async def lead(self) -> None:
         """Ends the standby. A watch that lagged behind the last leader's writes could break a maximum."""
         assert self._share
-        await asyncio.gather(*(_catch_up(watch, fields) for watch, fields in self._watches.items()))
+        await asyncio.gather(*map(_catch_up, self._watches))
         await self._share.lead()
 
     def _note_pod_gap(self, in_gap: bool) -> None:
@@ -121,10 +121,10 @@ class ClusterSource:
         self._emit(PodWatchChanged(self._clock(), broken=bool(self._pod_gaps)))
 
 
-async def _catch_up(watch: Watch, fields: str) -> None:
+async def _catch_up(watch: Watch) -> None:
     while True:
         try:
-            return await watch.catch_up(fields)
+            return await watch.catch_up(_NOT_HISTORY.get(watch.resource, ""))
         except ApiError as error:
             log.warning("Can't take over yet: %s (retrying)", error.message)
             await asyncio.sleep(max(error.retry_after_s, 1.0))

@@ -59,12 +59,12 @@ class Watch:
 
         With `missed`, that is worth a warning.
         """
-        self.on_gap: Callable[[bool], None] = lambda in_gap: None  # whether changes go unseen
-        self._missed = missed
-        self.empty_for: int | None = None  # the one that last did
-        self._empty_on = empty_on
-        self._client = client
         self.resource = resource
+        self.on_gap: Callable[[bool], None] = lambda in_gap: None  # whether changes go unseen
+        self.empty_for: int | None = None  # the status in `empty_on` that holds now
+        self.failure: str | None = None
+        self._empty_on, self._missed = empty_on, missed
+        self._client = client
         self._observer = observer
         self._path = resource.path(namespace)
         self._query = {"labelSelector": selector} if selector else {}
@@ -72,7 +72,6 @@ class Watch:
         self._uids: dict[_Key, str] = {}
         self._version = ""
         self._listed = self._in_gap = False
-        self._failure: str | None = None
         self._cause: tuple[int, str] | None = None
         self._slice_ends = 0.0
 
@@ -80,11 +79,7 @@ class Watch:
     def problem(self) -> str | None:
         """Why the observer's picture isn't whole and current."""
         is_whole = self._listed and (self._version or self.empty_for)
-        return self._failure or (None if is_whole else f"still listing {self._subject}")
-
-    @property
-    def failure(self) -> str | None:
-        return self._failure
+        return self.failure or (None if is_whole else f"still listing {self._subject}")
 
     async def run(self) -> None:
         """Ends only by cancellation, or with an exception from the observer."""
@@ -105,7 +100,7 @@ class Watch:
                     if self._missed and self.empty_for is None:
                         kind = f"{self.resource.plural}.{self.resource.group}"
                         log.warning("The CRD %s is not installed; going on without it", kind)
-                    self.empty_for, self._failure, self._cause = error.status, None, None
+                    self.empty_for, self.failure, self._cause = error.status, None, None
                     await self._end_list(list(self._uids), "")
                 elif error.status != HTTPStatus.GONE:
                     self._note_failure(error)
@@ -123,7 +118,8 @@ class Watch:
         async for page in pages(self._client, self._path, {**self._query, "fieldSelector": fields}):
             for manifest in page.get("items") or ():
                 newest = max(newest, int(manifest["metadata"]["resourceVersion"]))
-        while int(self._version or 0) < newest:  # noqa: ASYNC110 (too rare to cost each event a signal)
+        # Polled, since it is too rare to cost each event a signal. The CRD may go meanwhile.
+        while not self.empty_for and int(self._version or 0) < newest:  # noqa: ASYNC110
             await asyncio.sleep(CATCH_UP_LOOK_S)
 
     async def _list(self) -> None:
@@ -155,9 +151,9 @@ class Watch:
             "timeoutSeconds": seconds,
         }
         async with self._client.stream(self._path, query, silence_s=seconds + SILENCE_MARGIN_S) as chunks:
-            if self._failure:
+            if self.failure:
                 log.info("Watching %s again", self._subject)
-            self._failure = self._cause = None
+            self.failure = self._cause = None
             self._note_gap(False)
             async for line in split_lines(chunks):
                 self._apply(parse_object(line))
@@ -202,10 +198,10 @@ class Watch:
             self.on_gap(in_gap)
 
     def _note_failure(self, error: ApiError) -> None:
-        self._failure = f"can't watch {self._subject}: {self._explain(error)}"
+        self.failure = f"can't watch {self._subject}: {self._explain(error)}"
         if self._cause != (error.status, error.reason):
             self._cause = (error.status, error.reason)
-            log.warning("%s (retrying)", self._failure)
+            log.warning("%s (retrying)", self.failure)
 
     def _explain(self, error: ApiError) -> str:
         match error.status:

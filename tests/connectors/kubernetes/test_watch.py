@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -159,6 +160,23 @@ async def test_a_410_that_ends_an_outage_is_followed_by_a_short_pause(monkeypatc
     with pytest.raises(EOFError):
         await watch.run()
     assert pauses[-1] <= 0.1 < 2.5 <= pauses[-2]
+
+
+async def test_catching_up_ends_when_an_optional_crd_goes_meanwhile():
+    metadata = {"metadata": {"resourceVersion": "7"}}
+    lists = [metadata | {"items": [metadata]}]
+
+    async def get(*arguments, **options):
+        if not lists:
+            raise ApiError(404, "", "no")
+        return lists.pop()
+
+    watch = Watch(SimpleNamespace(get=get), SCALED_JOBS, Diary(), empty_on=(404,))
+    running = asyncio.create_task(watch.run())
+    async with asyncio.timeout(10):
+        await watch.catch_up()
+    running.cancel()
+    assert (lists, watch.empty_for) == ([], 404)
 
 
 async def test_a_missing_right_is_named_once_and_heals(account, start, caplog):
