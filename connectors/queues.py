@@ -1,5 +1,6 @@
 """What every queue connector offers the runtime."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,6 +9,8 @@ from pipeline.events import Clock, Emit
 from pipeline.events.queues import QueueFailed, QueueRead, Reading
 from pipeline.records.problem import Problem
 from pipeline.specs.trigger import TriggerSettings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +24,24 @@ class Reporter:
     trigger: str
 
     def read(self, reading: Reading, warning: Problem | None = None) -> None:
-        self.emit(QueueRead(self.clock(), self.scaled_job, self.trigger, reading, warning))
+        self._report(QueueRead(self.clock(), self.scaled_job, self.trigger, reading, warning))
 
     def failed(self, problem: Problem) -> None:
-        self.emit(QueueFailed(self.clock(), self.scaled_job, self.trigger, problem))
+        self._report(QueueFailed(self.clock(), self.scaled_job, self.trigger, problem))
+
+    def _report(self, event: QueueRead | QueueFailed) -> None:
+        try:
+            self.emit(event)
+        except Exception:  # It would otherwise end the monitor, or a connection with all the queues on it.
+            log.exception("A report on trigger %s in %s could not be handled", self.trigger, self.namespace)
+
+
+def unexpected(error: Exception, before: Problem | None, activity: str) -> Problem:
+    """A task that ended on such an error would leave its last word standing. A repeat isn't logged."""
+    problem = Problem("InternalError", f"jobtide failed with {type(error).__name__}")
+    if problem != before:
+        log.error("Can't %s", activity, exc_info=error)
+    return problem
 
 
 class Monitor(Protocol):

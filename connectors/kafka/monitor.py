@@ -1,7 +1,6 @@
 """Reads one trigger's lag when a bell, the core or the pace calls for it, and reports what has changed."""
 
 import asyncio
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -11,11 +10,9 @@ from dataclasses import replace
 from connectors.kafka.cluster import Cluster
 from connectors.kafka.hearing import Hearing
 from connectors.kafka.survey import Survey
-from connectors.queues import Reporter
+from connectors.queues import Reporter, unexpected
 from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem, ProblemError
-
-log = logging.getLogger(__name__)
 
 INTERVAL_MIN_S = 0.002
 # Between the starts of failed attempts. The first isn't reported: a leader may just have moved.
@@ -60,7 +57,7 @@ class LagMonitor:
             self._hearing.stop()
             if failures and problem != self._problem:
                 self._problem, self._last = problem, None
-                self._report(self._reporter.failed, problem)
+                self._reporter.failed(problem)
             delay_s = RETRY_DELAYS_S[min(failures, len(RETRY_DELAYS_S) - 1)]
             failures += 1
             await asyncio.sleep(began_at + delay_s - time.monotonic())
@@ -76,10 +73,8 @@ class LagMonitor:
             )
         except ProblemError as error:
             problem = error.problem
-        except Exception as error:  # A reply that makes no sense must not leave the trigger silent.
-            problem = Problem("InternalError", f"jobtide failed with {type(error).__name__}")
-            if self._problem is None:
-                log.exception("Can't read the lag of %s", self._reporter.trigger)
+        except Exception as error:
+            problem = unexpected(error, self._problem, f"read the lag of {self._reporter.trigger}")
         else:
             self._hearing.resume()
             self._report_reading(was_demanded)
@@ -99,13 +94,7 @@ class LagMonitor:
         is_same = last and last == replace(reading, asked_at=last.asked_at, gap_s=last.gap_s)
         if was_demanded or not is_same or warning != self._warning:
             self._warning, self._problem = warning, None
-            self._report(self._reporter.read, reading, warning)
-
-    def _report(self, report: Callable[..., None], *what: object) -> None:
-        try:
-            report(*what)
-        except Exception:  # It would otherwise end the monitor.
-            log.exception("A report on %s could not be handled", self._reporter.trigger)
+            self._reporter.read(reading, warning)
 
     async def _rest(self, began_at: float) -> None:
         if self._is_closed:

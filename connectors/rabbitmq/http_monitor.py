@@ -1,20 +1,17 @@
 """Reads a trigger's queues through the management API, and reports what has changed."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
 
-from connectors.queues import Reporter
+from connectors.queues import Reporter, unexpected
 from connectors.rabbitmq.management import ManagementApi
 from connectors.rabbitmq.statistics import level_of, read_totals
 from connectors.rates import doubling
 from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem, ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings
-
-log = logging.getLogger(__name__)
 
 STALE_S = 6.0  # a quorum queue's tick, and a second for being late
 CLOSELY_S = 0.05
@@ -48,9 +45,9 @@ class HttpMonitor:
                 continue
             except ProblemError as error:
                 problem = error.problem
-            except Exception as error:  # Ending here would leave the last reading standing for ever.
-                log.exception("Can't read queue %r at %s", self._settings.queue, self._api.endpoint)
-                problem = Problem("InternalError", f"jobtide failed with {type(error).__name__}")
+            except Exception as error:
+                activity = f"read queue {self._settings.queue!r} at {self._api.endpoint}"
+                problem = unexpected(error, self._problem, activity)
             self._last = None
             if problem != self._problem:
                 self._problem = problem

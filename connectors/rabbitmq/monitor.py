@@ -4,7 +4,6 @@ A connected monitor is always in one of three places: waiting for its timer, on 
 """
 
 import asyncio
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -27,8 +26,6 @@ from connectors.rates import doubling
 from pipeline.events.queues import Reading
 from pipeline.records.problem import Problem
 from pipeline.specs.rabbitmq import RabbitSettings
-
-log = logging.getLogger(__name__)
 
 FIRST_TAP_WAIT_S = 2.0  # the longest that the first reading is kept back for a tap to be bound
 
@@ -144,7 +141,7 @@ class QueueMonitor:
             return
         self._last, self._warning, self._problem = reading, warning, None
         self._first_seen_at = -math.inf
-        self._report(lambda: self._reporter.read(reading, warning))
+        self._reporter.read(reading, warning)
 
     def _awaits_first_tap(self, answer: _Answer, now: float) -> bool:
         """Later taps aren't waited for: a reading without arrivals has to come before them anyway."""
@@ -154,17 +151,9 @@ class QueueMonitor:
 
     def _fail(self, problem: Problem) -> None:
         self._last = None
-        if problem != self._problem:
+        if problem != self._problem and not self._is_closed:
             self._problem = problem
-            self._report(lambda: self._reporter.failed(problem))
-
-    def _report(self, report: Callable[[], None]) -> None:
-        if self._is_closed:
-            return
-        try:
-            report()
-        except Exception:  # It would otherwise end the connection, for all the queues on it.
-            log.exception("A report on queue %r at %s could not be handled", self._queue, self._endpoint)
+            self._reporter.failed(problem)
 
     def _wake(self) -> None:
         if not self._is_woken:

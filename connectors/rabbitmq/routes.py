@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, TypeAdapter
 
+from connectors.queues import unexpected
 from connectors.rabbitmq.management import ManagementApi
 from connectors.rabbitmq.tap import Route
 from pipeline.records.problem import Problem, ProblemError
@@ -30,11 +31,16 @@ _BINDINGS, _EXCHANGE = TypeAdapter(list[_Binding]), TypeAdapter(_Exchange)
 async def follow_routes(
     api: ManagementApi, settings: RabbitSettings, tell: Callable[[tuple[Route, ...], Problem | None], None]
 ) -> None:
+    problem = None
     while True:
+        routes: tuple[Route, ...] = ()
         try:
-            tell(await _find(api, settings), None)
+            routes, problem = await _find(api, settings), None
         except ProblemError as error:
-            tell((), Problem(error.problem.reason, f"{error.problem.message}; probing instead of listening"))
+            problem = error.problem
+        except Exception as error:
+            problem = unexpected(error, problem, f"find the bindings of queue {settings.queue_name!r}")
+        tell(routes, problem and Problem(problem.reason, f"{problem.message}; probing instead of listening"))
         await asyncio.sleep(RECHECK_S)
 
 

@@ -15,6 +15,7 @@ from connectors.rabbitmq import routes
 from connectors.rabbitmq.connector import RabbitConnector
 from connectors.rabbitmq.endpoint import parse_endpoint
 from connectors.rabbitmq.statistics import Totals, level_of
+from connectors.rabbitmq.tap import Route
 from pipeline.events.queues import Level
 from pipeline.records.problem import ProblemError
 from pipeline.specs.rabbitmq import RabbitSettings
@@ -178,6 +179,24 @@ async def test_management_host_finds_and_follows_the_bindings(
     await watched.reads("ExchangeNotTappable", ready=2, arrivals=None)
     await eventually(lambda: not taps(topic))
     assert not taps(headers)
+
+
+async def test_the_search_for_bindings_outlasts_an_unexpected_error_and_logs_it_once(monkeypatch, caplog):
+    found = (Route("videos", "work"),)
+    answers, told = iter([RuntimeError(), RuntimeError()]), []
+
+    async def find(api, settings):
+        if error := next(answers, None):
+            raise error
+        return found
+
+    monkeypatch.setattr(routes, "_find", find)
+    monkeypatch.setattr(routes, "RECHECK_S", 0)
+    following = asyncio.create_task(routes.follow_routes(None, settings(), lambda *news: told.append(news)))
+    await eventually(lambda: len(told) > 2)
+    following.cancel()
+    assert [(each, warning.reason) for each, warning in told[:2]] == [((), "InternalError")] * 2
+    assert (told[2], caplog.messages) == ((found, None), ["Can't find the bindings of queue 'work'"])
 
 
 async def test_management_host_checks_what_is_named(watch, queues, rabbitmq, taps):
