@@ -38,7 +38,8 @@ class JobChecks:
     def check(self):
         estate, unused = self._estate, self._count_unused()
         spares = unused - len(estate.queue.ready)
-        if spares > self._spares_max:
+        replacements = self._rules.jobs_min * self._faults.suffered["edit"]  # of outdated warm Jobs
+        if spares > self._spares_max + replacements:
             expect(False, "P1", f"{unused} workers wait for {len(estate.queue.ready)} messages")
         if spares >= 0:
             return
@@ -88,8 +89,6 @@ class JobChecks:
         if part == "process":
             # A Job that is running at a restart may be taken for one that has its work.
             self._spares_max += min(estate.jobs.unfinished, 3)
-        elif part == "template":
-            self._spares_max += self._rules.jobs_min
 
     def _check_command(self, command):
         jobs, killed = self._estate.jobs, self._estate.kubelet.killed_at_work
