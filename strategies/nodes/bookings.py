@@ -164,10 +164,10 @@ def _booked(
 
 def _decided(situation: Situation, key: str) -> _Series:
     template = situation.cluster.facts.job_templates[key]
-    for name in situation.podless_jobs[key]:
+    for name, pods in situation.podless_jobs[key].items():
         title = f"{template.pod.namespace}/{name}"
         claim = Problem(_NEEDED, f"Job {title}, whose pod is on its way, needs its room")
-        yield from _copies(template.pod, f"job/{title}", template.pods, claim)
+        yield from _copies(template.pod, f"job/{title}", pods, claim)
 
 
 def _copies(template: Pod, identity: str, count: int, claim: Problem) -> _Series:

@@ -8,20 +8,24 @@ from pipeline.store.cluster import Cluster
 from pipeline.store.job import Phase
 
 
-def podless_jobs(turn: NodeTurn) -> dict[str, list[str]]:
-    """The names of Jobs whose pods are on their way, by ScaledJob."""
+def podless_jobs(turn: NodeTurn) -> dict[str, dict[str, int]]:
+    """How many pods are on their way, by ScaledJob and then Job."""
     found = {}
     for scaled_job in turn.store.scaled_jobs.values():
         podless, record = scaled_job.by_phase[Phase.PODLESS], scaled_job.record
         if podless and record and not record.keda:
             key = f"{record.namespace}/{record.name}"
-            if key in turn.cluster.facts.job_templates:
+            if template := turn.cluster.facts.job_templates.get(key):
                 jobs = (scaled_job.jobs[name] for name in podless)
-                found[key] = [job.name for job in jobs if not (job.record and job.record.suspended)]
+                found[key] = {
+                    job.name: len(job.seats) or template.pods  # under `fit` it may have fewer
+                    for job in jobs
+                    if not (job.record and job.record.suspended)
+                }
     return found
 
 
-def wanting_room(cluster: Cluster, podless: Mapping[str, list[str]]) -> Iterator[str]:
+def wanting_room(cluster: Cluster, podless: Mapping[str, dict[str, int]]) -> Iterator[str]:
     """The UID of each pending pod, and that of the first placeholder of each Job that has no pod."""
     yield from (uid for uid, pod in cluster.unbound.items() if not pod.idle and pod.gone_by is None)
     for key, names in podless.items():

@@ -16,7 +16,7 @@ class Situation:
     unneeded_since: dict[str, float] = field(default_factory=dict)
     limits: dict[str, int] = field(default_factory=dict)  # on unneeded nodes, by policy
     hints: dict[str, str] = field(default_factory=dict)
-    podless_jobs: dict[str, list[str]] = field(default_factory=dict)  # names, by ScaledJob
+    podless_jobs: dict[str, dict[str, int]] = field(default_factory=dict)  # their pods, by ScaledJob and Job
     review_at: float | None = None
 
     def before(self, time: float) -> bool:

@@ -165,6 +165,17 @@ def test_a_job_that_has_no_pod_yet_keeps_a_node():
     assert rig.run(10).story == ["node.cordon n0 Empty", "node.reopen n0 NeededSoon"]
 
 
+@pytest.mark.parametrize(("mode", "last"), [("fixed", "node.reopen"), ("fit", "node.remove")])
+def test_a_job_without_a_pod_keeps_room_for_as_many_as_it_will_have(mode, last):
+    job = {"parallelism": 2, "template": {"spec": pod("worker", cpu="3")["spec"]}}
+    spec = {"jobTargetRef": job, "parallelismMode": mode}
+    rig = Rig(node("n0"), node("n1"), named("ScaledJob", "worker", "default", spec=spec), minNodes=1).run(62)
+    rig.world.cluster.edit(spec, {})
+    rig.world.cluster.pod_refusal = Problem("QuotaExceeded", "no pod for now")
+    rig.world.publish()
+    assert [each.split()[0] for each in rig.run(10).story] == ["node.cordon", last]
+
+
 def test_a_booked_node_gets_the_others_annotations_and_loses_only_ours():
     theirs = {DO_NOT_DISRUPT: "false"}
     rig = Rig(
