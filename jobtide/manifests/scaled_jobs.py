@@ -1,5 +1,6 @@
 """A ScaledJob from a file, for use without a cluster."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,8 @@ from jobtide.manifests.documents import load_objects
 from pipeline.specs.examining import TRIGGER_TYPES
 from pipeline.specs.keda import is_kedas, with_keda_defaults
 from pipeline.specs.reading import read_scaled_job
+
+log = logging.getLogger(__name__)
 
 
 def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
@@ -21,7 +24,7 @@ def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
                 found[key] = each | {"metadata": each["metadata"] | {"name": str(own_name)}}
             case {"kind": "ScaledJob"}:
                 raise InputError(f"{path}: a ScaledJob needs metadata.name and spec")
-    manifest = offline(found[choose(path, found, name)])
+    manifest = offline(found[choose(path, found, _last_namesake(path, found, name) or name)])
     if problem := read_scaled_job(manifest)[0].problem:
         raise InputError(f"{path}: {problem.message}")
     if "dispatch" in manifest["spec"]:
@@ -29,6 +32,15 @@ def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
             f"{path}: spec.dispatch: only workers that take their own messages are simulated; remove it"
         )
     return manifest
+
+
+def _last_namesake(path: str, keys: Iterable[str], name: str | None) -> str | None:
+    """Where only the namespace is left to choose. A `Scenario` has no way to."""
+    keys = [key for key in keys if name in (None, key.rpartition("/")[2])]
+    if len(keys) < 2 or name in keys or len({key.rpartition("/")[2] for key in keys}) > 1:
+        return None
+    log.warning("%s: taking %s, the last of %d of that name", path, keys[-1], len(keys))
+    return keys[-1]
 
 
 def choose(source: str, candidates: Iterable[str], name: str | None) -> str:

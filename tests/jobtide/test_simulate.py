@@ -147,7 +147,7 @@ def test_a_log_gives_the_mode_of_its_minimum_and_the_value_of_its_queue(tmp_path
     assert (rules.buffer, rules.capacity, len(arrivals)) == (True, 5, 2)
 
 
-def test_namesakes_are_told_apart_by_their_namespace(tmp_path):
+def test_namesakes_are_told_apart_by_their_namespace(tmp_path, caplog):
     path = tmp_path / "all.json"
     items = [
         scaled_job(maxReplicaCount=most)
@@ -156,8 +156,9 @@ def test_namesakes_are_told_apart_by_their_namespace(tmp_path):
     ]
     path.write_text(json.dumps({"kind": "List", "items": items}))
     assert load_scaled_job(str(path), "test/a")["spec"]["maxReplicaCount"] == 1
-    with pytest.raises(InputError, match="from test/a, live/a"):
-        load_scaled_job(str(path))
+    assert not caplog.text
+    assert [load_scaled_job(str(path), name)["spec"]["maxReplicaCount"] for name in (None, "a")] == [2, 2]
+    assert "taking live/a, the last of 2" in caplog.text
 
 
 def test_a_paused_spec_is_simulated_as_it_would_run():
