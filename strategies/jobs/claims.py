@@ -33,7 +33,7 @@ from strategies.jobs.evidence import PAIRING_S, count_takes
 from strategies.jobs.measure import reports_reach
 from strategies.jobs.seats import seat_changes
 from strategies.jobs.stalled import bench_overdue
-from strategies.jobs.write_off import add_doubt, learn_boot, start_doubting, write_off
+from strategies.jobs.write_off import add_doubt, bound_doubt, learn_boot, start_doubting, write_off
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker
 _OWED_S = 2 * PAIRING_S
@@ -172,8 +172,9 @@ def _take_in_readings(turn: Turn) -> None:
     for record in turn.rules.triggers:
         trigger = state.triggers[record.key]
         before, reading = trigger.counted, trigger.reading
-        # Only a Job that is up, or may be without our knowing, can be an idle consumer.
-        if trigger.subscribed:
+        if trigger.subscribed and turn.rules.claimed_when and ledger.reports_seen:
+            trigger.subscribed = 0  # each will say when it is full
+        elif trigger.subscribed:  # Only a Job that is up, or may be without our knowing, can be one.
             may_be_up = len(ledger.open) + state.count_workers(STARTING)
             trigger.subscribed = min(trigger.subscribed, may_be_up)
         if reading is before or (reading and reading.repeats(before)):
@@ -280,6 +281,8 @@ def _book(turn: Turn, amount: int) -> int:
         ledger.guessed[name] = turn.now
         ledger.guessed.move_to_end(name)
         ledger.partial = name if name in ledger.room else ""
+        if ledger.doubt:
+            bound_doubt(turn)
     return amount
 
 

@@ -29,7 +29,8 @@ def bench_outdated(turn: Turn) -> None:
         ledger.benched_for = rules.template
         for name in list(ledger.room):
             worker = state.worker(name)
-            if worker.phase in PENDING and worker.template != rules.template:
+            is_made = name.partition("/")[0] not in state.creation.unsettled  # or it gets the new template
+            if is_made and worker.phase in PENDING and worker.template != rules.template:
                 _bench(turn, name)
 
 

@@ -29,10 +29,20 @@ def learn_boot(ledger: Ledger, now: float) -> None:
 def start_doubting(turn: Turn, resumed: bool) -> None:
     """Messages have begun to wait, or can be seen again."""
     ledger = turn.state.ledger
-    probing = any(each.reading and each.reading.arrivals is None for each in turn.state.triggers.values())
     # A Job that sat on an empty queue may have been handed a message that never showed in it.
-    ledger.doubt = len(ledger.open) + _HUNCH if ledger.open and (probing or resumed) else 0.0
+    ledger.doubt = len(ledger.open) + _HUNCH if ledger.open and (resumed or _is_probing(turn)) else 0.0
     ledger.overlapped = False
+
+
+def bound_doubt(turn: Turn) -> None:
+    """A hidden take keeps a running Job's room unused. While arrivals are heard, no more are being hidden."""
+    ledger = turn.state.ledger
+    if not _is_probing(turn):
+        ledger.doubt = min(ledger.doubt, len(ledger.open) + _HUNCH if ledger.open else 0.0)
+
+
+def _is_probing(turn: Turn) -> bool:
+    return any(each.reading and each.reading.arrivals is None for each in turn.state.triggers.values())
 
 
 def add_doubt(ledger: Ledger, hidden_jobs: float) -> None:

@@ -132,6 +132,13 @@ def test_a_job_that_no_watch_ever_shows_is_sent_again():
     assert [(each.name, each.retry) for each in creates(engine.step(Tick(40.0)))] == [(create.name, True)]
 
 
+def test_a_create_that_outlasts_an_edit_still_covers_its_message():
+    edited = replace(SCALED_JOB, generation=2, rules=replace(RULES, template="new"))
+    events = (ScaledJobChanged(1.0, SCALED_JOB), depth(2.0, 1), ScaledJobChanged(3.0, edited))
+    engine = engine_after(*LISTED, *events)
+    assert not creates(engine.step(Tick(400.0))) + creates(engine.step(depth(401.0, 1)))
+
+
 def test_a_huge_backlog_is_created_in_bounded_batches():
     engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB))
     first = creates(engine.step(depth(1.0, 10**9)))

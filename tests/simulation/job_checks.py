@@ -89,6 +89,9 @@ class JobChecks:
         if part == "process":
             # A Job that is running at a restart may be taken for one that has its work.
             self._spares_max += min(estate.jobs.unfinished, 3)
+        elif part == "broker" and not self._rules.claimed_when:
+            # So may one that was booting while the queue couldn't be read.
+            self._spares_max += min(sum(not each.messages for each in estate.kubelet.workers.values()), 3)
 
     def _check_command(self, command):
         jobs, killed = self._estate.jobs, self._estate.kubelet.killed_at_work

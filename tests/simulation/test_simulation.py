@@ -7,7 +7,7 @@ from tests.simulation.faults import PARTS
 from tests.simulation.promises import BrokenPromiseError
 from tests.simulation.trial import Trial
 
-SEEDS = (*range(32), 78, 90, 93)  # the last three have each found a bug
+SEEDS = (*range(32), 78, 90, 93, 1457, 1786)  # those after the first 32 have each found a bug
 
 
 @pytest.mark.parametrize("seed", SEEDS)
