@@ -20,6 +20,11 @@ class Feed:
     trigger: dict[str, Any]
     publish: Callable[[int], Awaitable[Any]]  # that many messages
 
+    @property
+    def counting(self) -> str:
+        """What its status says once it is listened to."""
+        return "Estimated" if self.source == PROBED else "Exact"
+
 
 def feed_of_queue(stand: Stand, queues: Queues, queue: Queue) -> Feed:
     trigger = rabbit_trigger(stand.rabbitmq.url, queue)

@@ -58,8 +58,10 @@ async def _observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[F
     cpu_percent = await _cpu_percent(rig, window_s)
     if count > TARGETED_COUNT:  # so many are still being taken in
         yield figure("CPU at first", cpu_percent, "% of a core")
-        await _until_all_ready(rig, count)
-        yield figure("all Ready", time.monotonic() - applied_at, "s", "at most, after the last was applied")
+        await _until_all_heard(rig, feeds)
+        yield figure(
+            "all listened to", time.monotonic() - applied_at, "s", "at most, after the last was applied"
+        )
         await asyncio.sleep(delay_s)
         cpu_percent = await _cpu_percent(rig, window_s)
     usage = rig.usage()
@@ -78,10 +80,11 @@ async def _cpu_percent(rig: Rig, window_s: float) -> float:
     return 100 * (rig.usage().cpu_s - before.cpu_s) / (time.monotonic() - started)
 
 
-async def _until_all_ready(rig: Rig, count: int) -> None:
+async def _until_all_heard(rig: Rig, feeds: list[Feed]) -> None:
     async with asyncio.timeout(_SETTLING_MAX_S):
         while True:
             listed = (await rig.api.get(rig.scaled_jobs.path, resourceVersion=0))["items"]
-            if sum(each.get("status", {}).get("waiting") == 0 for each in listed) == count:
+            countings = [each.get("status", {}).get("counting") for each in listed]
+            if countings == [feeds[0].counting] * len(feeds):
                 return
             await asyncio.sleep(5)

@@ -12,7 +12,7 @@ from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from bench.feeds import PROBED, Feed
+from bench.feeds import Feed
 from bench.stand import Stand
 from bench.usage import Usage, usage_of
 from tests.connectors.kubernetes.crds import install_crds
@@ -44,8 +44,7 @@ class Rig:
         for feed in feeds:
             await self.apply(feed, jobs_max)
         for feed in feeds:
-            counting = "Estimated" if feed.source == PROBED else "Exact"
-            await self.scaled_jobs.until_status(feed.name, counting=counting)
+            await self.scaled_jobs.until_status(feed.name, counting=feed.counting)
 
     async def time_to_job_ms(self, feed: Feed, count: int = 1) -> float:
         return await self.time_ms(feed.name, count, feed.publish(count))
