@@ -27,7 +27,7 @@ async def measure() -> AsyncIterator[Figure]:
     for library in ("aiokafka", "aiormq"):  # our own publishers lose their brokers too
         logging.getLogger(library).setLevel(logging.CRITICAL)
     with (
-        Cluster() as cluster,
+        Cluster(frugal=False) as cluster,
         RabbitMQ() as rabbitmq,
         Kafka() as kafka,
         tempfile.TemporaryDirectory() as scratch,

@@ -23,7 +23,7 @@ class Stand:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return self.cleanup.enter_context(Cluster())
+        return self.cleanup.enter_context(Cluster(frugal=False))
 
     @cached_property
     def rabbitmq(self) -> RabbitMQ:

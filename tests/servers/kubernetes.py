@@ -36,6 +36,11 @@ class Cluster(Server):
     ca_file: Path
     kubeconfig: Path
 
+    def __init__(self, *, frugal: bool = True) -> None:
+        """A frugal one takes a fifth less CPU time, but its latencies are not those of a real cluster."""
+        self._go_env = GO_ENV | {"GOMAXPROCS": "1"} if frugal else GO_ENV
+        self._etcd_flags = ("--unsafe-no-fsync",) if frugal else ()
+
     def kubectl(self, *args: str | Path, stdin: str | None = None) -> str:
         result = subprocess.run(
             [self._bin / "kubectl", *args],
@@ -91,7 +96,8 @@ class Cluster(Server):
             f"--listen-peer-urls={peer_url}",
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
-            env=GO_ENV,
+            *self._etcd_flags,
+            env=self._go_env,
         )
         etcd.wait_until(lambda: is_listening(port))
         return client_url
@@ -118,7 +124,7 @@ class Cluster(Server):
             "--service-cluster-ip-range=10.96.0.0/16",
             # Both rely on controllers that don't run here.
             "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
-            env=GO_ENV,
+            env=self._go_env,
         )
 
     def _launch_control_loop(self, program: str, *flags: str) -> Process:
@@ -130,7 +136,7 @@ class Cluster(Server):
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
             *flags,
-            env=GO_ENV,
+            env=self._go_env,
         )
 
     def _is_ready(self) -> bool:
