@@ -22,7 +22,7 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
     async with (
         Queues(stand.rabbitmq.url) as queues,
         running_rig(stand, "--leader-elect") as rig,
-        Jobtide(stand.cluster.kubeconfig, rig.jobtide.log_file.with_name("standby")) as standby,
+        Jobtide(stand.cluster.kubeconfig, rig.jobtide.log_file.with_name("standby"), forked=False) as standby,
     ):
         leader, feed = rig.jobtide, await rabbit_feed(stand, queues, tapped=True)
         await rig.serve(feed)

@@ -112,7 +112,7 @@ async def running_rig(stand: Stand, *arguments: str) -> AsyncIterator[Rig]:
             namespace = (await api.post("/api/v1/namespaces", {"metadata": metadata}))["metadata"]["name"]
             async with (
                 ScaledJobs(api, namespace) as scaled_jobs,
-                Jobtide(cluster.kubeconfig, Path(scratch, "log")) as jobtide,
+                Jobtide(cluster.kubeconfig, Path(scratch, "log"), forked=False) as jobtide,
             ):
                 await jobtide.start("--namespace", namespace, *arguments)
                 try:

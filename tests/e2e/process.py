@@ -11,12 +11,15 @@ import aiohttp
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.e2e.forked import Forked
 from tests.servers.ports import reserved_port
 from tests.servers.waiting import eventually
 
 
 class Jobtide:
-    def __init__(self, kubeconfig: Path, log_file: Path) -> None:
+    def __init__(self, kubeconfig: Path, log_file: Path, *, forked: bool = True) -> None:
+        """A forked one starts sooner, but its memory and CPU time are not those of a real one."""
+        self._forked = forked
         self.log_file = log_file
         self.process = None
         self._kubeconfig = kubeconfig
@@ -33,12 +36,14 @@ class Jobtide:
 
     async def start(self, *arguments, env=None, wait=True):
         self._again = (arguments, env)
-        self.process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "jobtide", "run", "--http", f"127.0.0.1:{self.port}", *arguments),
-            env={**os.environ, "KUBECONFIG": str(self._kubeconfig), **(env or {})},
-            stdout=self._log,
-            stderr=self._log,
-        )
+        command = ("run", "--http", f"127.0.0.1:{self.port}", *arguments)
+        variables = {**os.environ, "KUBECONFIG": str(self._kubeconfig), **(env or {})}
+        if self._forked and env is None:  # Python itself reads some variables, as it starts.
+            self.process = await Forked().start(command, variables, self._log)
+        else:
+            self.process = await asyncio.create_subprocess_exec(
+                sys.executable, "-m", "jobtide", *command, env=variables, stdout=self._log, stderr=self._log
+            )
         if wait:
             await eventually(self._is_ready, timeout=60)
 

@@ -68,7 +68,8 @@ class Rig:
             self.takers = await enter(Queues(self.rabbitmq.url))
             self.topics = await enter(Topics(self.kafka.address))
             self.proxy = await enter(ApiProxy(self.cluster, self._folder))
-            self.jobtide = await enter(PipedJobtide(self.proxy.kubeconfig, self._folder / "jobtide.log"))
+            log_file = self._folder / "jobtide.log"
+            self.jobtide = await enter(PipedJobtide(self.proxy.kubeconfig, log_file, forked=False))
             await self.api.post(f"{self.core}/secrets", {"metadata": {"name": "broker"}})
             await self.write_secret(self.new_password())
             stack.callback(self.rabbitmq.manage, "DELETE", f"users/{self.user}")

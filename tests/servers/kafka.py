@@ -53,6 +53,7 @@ SETTINGS = {
     "group.initial.rebalance.delay.ms": 0,
     "broker.heartbeat.interval.ms": 250,
     "broker.session.timeout.ms": 4000,
+    "metadata.max.idle.interval.ms": 0,
     "num.network.threads": 1,
     "num.io.threads": 2,
     "background.threads": 2,
