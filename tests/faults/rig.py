@@ -21,6 +21,8 @@ from tests.servers.queues import Queues
 from tests.servers.waiting import eventually
 
 PIPE_BYTES = 4096
+# RabbitMQ saves a new quorum queue's name after a moment. Killed before that, it never gets the queue back.
+_QUORUM_SAVED_S = 2
 
 
 class PipedJobtide(Jobtide):
@@ -105,7 +107,7 @@ class Rig:
                 dispatches=True,
             ),
         ]
-        await self.on_each(Lane.apply)
+        await asyncio.gather(self.on_each(Lane.apply), asyncio.sleep(_QUORUM_SAVED_S))
 
     async def subscribe(self, **arguments):
         """A queue for the decisions."""
