@@ -51,6 +51,7 @@ class EventRecorder:
         self._clock = clock
         self._series: OrderedDict[_Key, _Series] = OrderedDict()
         self._unwritten: dict[_Key, _Series] = {}
+        self._reasons: set[str] = set()
         self._recorded = asyncio.Event()
         self._writing = asyncio.Lock()
         self._logged_statuses: set[int] = set()
@@ -71,6 +72,7 @@ class EventRecorder:
         if series is None:
             event_name = f"{name[:200].rstrip('.-')}.{secrets.token_hex(8)}"
             series = self._series[key] = _Series(namespace, name, uid, reason, event_name, now, owner)
+            self._reasons.add(reason)
             if len(self._series) > SERIES_MAX:
                 self._unwritten.pop(self._series.popitem(last=False)[0], None)
         self._series.move_to_end(key)
@@ -78,6 +80,11 @@ class EventRecorder:
         series.last_at, series.warning, series.message = now, warning, message
         self._unwritten[key] = series
         self._recorded.set()
+
+    def forget(self, uid: str) -> None:
+        """For a ScaledJob that has gone. What is unwritten is still written."""
+        for reason in self._reasons:
+            self._series.pop((uid, reason), None)
 
     async def run(self) -> None:
         while True:

@@ -65,6 +65,8 @@ class Announcer:
             if record := self._records.pop(event.uid, None):
                 self._uids.pop(_key(record), None)
             self._readiness.pop(event.uid, None)
+            if self._recorder:
+                self._recorder.forget(event.uid)
         for decision in output.decisions:
             # A create leaves two turns of the loop from now, and needn't wait for its log line.
             self._loop.call_soon(self._loop.call_soon, self._announce, decision)

@@ -6,6 +6,7 @@ names the broker. That holds references, never the credentials that they lead to
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 import orjson
 
@@ -34,7 +35,7 @@ class Routes:
     async def of_blueprint(self, blueprint: Blueprint, *, is_current: bool = True) -> Route:
         dispatch, trigger, packed = blueprint.spec.dispatch, blueprint.triggers[0], _pack(blueprint)
         assert dispatch
-        key = (blueprint.record.namespace, blueprint.record.uid, packed)
+        key = (blueprint.record.namespace, blueprint.record.uid, sha256(packed).digest())
         missing: list[Problem] = []
         try:
             parameters = await self._resolver.resolve(

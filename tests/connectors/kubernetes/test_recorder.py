@@ -88,6 +88,18 @@ async def test_the_quietest_series_makes_room(client, record, stored, monkeypatc
     assert await stored() == [("A", 2, "text"), ("C", 1, "text")]
 
 
+async def test_a_forgotten_scaled_job_is_still_written_and_takes_no_room(client, record, stored, monkeypatch):
+    monkeypatch.setattr(recorder_module, "SERIES_MAX", 2)
+    recorder = EventRecorder(client, time.time)
+    record(recorder, "A", uid="stays")
+    record(recorder, "B", uid="goes")
+    recorder.forget("goes")
+    record(recorder, "C", uid="comes")
+    record(recorder, "A", uid="stays")
+    await recorder.flush(PATIENT_S)
+    assert await stored() == [("A", 2, "text"), ("B", 1, "text"), ("C", 1, "text")]
+
+
 async def test_a_missing_right_is_logged_once(account, record, caplog):
     recorder = EventRecorder(account.client, time.time)
     for reason in "AB":
