@@ -25,6 +25,7 @@ from jobtide.runtime.dispatcher import Dispatcher
 from jobtide.runtime.driver import Driver
 from jobtide.runtime.dry_run import DryRunWriter
 from jobtide.runtime.dry_run_nodes import DryRunNodes
+from jobtide.runtime.heap import keep_heap_trimmed
 from jobtide.runtime.leadership import Leadership
 from jobtide.runtime.metrics import Metrics
 from jobtide.runtime.options import RunOptions
@@ -141,7 +142,7 @@ class _Controller:
         async with asyncio.TaskGroup() as group:
             parts = (self._driver, self._source, self._dashboard)
             tasks = [group.create_task(part.run()) for part in parts if part]
-            tasks.append(group.create_task(self._lead(cleanup)))
+            tasks += map(group.create_task, (self._lead(cleanup), keep_heap_trimmed()))
             await stop.wait()
             if self._leadership.leading:
                 await self._finish()
