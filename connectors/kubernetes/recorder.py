@@ -42,6 +42,7 @@ class _Series:
     message: str = ""
     count: int = 0
     posted: bool = False
+    forgotten: bool = False  # kept only until it is written
     due: float = 0.0  # on the monotonic clock
 
 
@@ -77,6 +78,7 @@ class EventRecorder:
                 self._unwritten.pop(self._series.popitem(last=False)[0], None)
         self._series.move_to_end(key)
         series.count += 1
+        series.forgotten = False
         series.last_at, series.warning, series.message = now, warning, message
         self._unwritten[key] = series
         self._recorded.set()
@@ -84,7 +86,10 @@ class EventRecorder:
     def forget(self, uid: str) -> None:
         """For a ScaledJob that has gone. What is unwritten is still written."""
         for reason in self._reasons:
-            self._series.pop((uid, reason), None)
+            if series := self._unwritten.get((uid, reason)):
+                series.forgotten = True
+            else:
+                self._series.pop((uid, reason), None)
 
     async def run(self) -> None:
         while True:
@@ -118,6 +123,8 @@ class EventRecorder:
                     continue
             if series.count == count:
                 self._unwritten.pop((series.uid, series.reason), None)
+                if series.forgotten:
+                    self._series.pop((series.uid, series.reason), None)
 
     async def _write(self, series: _Series) -> None:
         if series.posted:

@@ -35,6 +35,7 @@ class Routes:
     async def of_blueprint(self, blueprint: Blueprint, *, is_current: bool = True) -> Route:
         dispatch, trigger, packed = blueprint.spec.dispatch, blueprint.triggers[0], _pack(blueprint)
         assert dispatch
+        # A digest, since the key outlasts the ScaledJob and orjson's bytes take 4 KiB each.
         key = (blueprint.record.namespace, blueprint.record.uid, sha256(packed).digest())
         missing: list[Problem] = []
         try:

@@ -94,10 +94,21 @@ async def test_a_forgotten_scaled_job_is_still_written_and_takes_no_room(client,
     record(recorder, "A", uid="stays")
     record(recorder, "B", uid="goes")
     recorder.forget("goes")
+    await recorder.flush(PATIENT_S)
     record(recorder, "C", uid="comes")
     record(recorder, "A", uid="stays")
     await recorder.flush(PATIENT_S)
     assert await stored() == [("A", 2, "text"), ("B", 1, "text"), ("C", 1, "text")]
+
+
+async def test_forgotten_series_that_wait_to_be_written_are_bounded_too(client, record, stored, monkeypatch):
+    monkeypatch.setattr(recorder_module, "SERIES_MAX", 2)
+    recorder = EventRecorder(client, time.time)
+    for name in "ABC":
+        record(recorder, name, uid=name)
+        recorder.forget(name)
+    await recorder.flush(PATIENT_S)
+    assert await stored() == [("B", 1, "text"), ("C", 1, "text")]
 
 
 async def test_a_missing_right_is_logged_once(account, record, caplog):
