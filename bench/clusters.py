@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from random import Random
 
-from connectors.kubernetes.resources import Object
-from jobtide.simulator.objects import named, node, pod, policy
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.tools.simulator.objects import named, node, pod, policy
 from tests.strategies.nodes.rig import pod_rule, spread
 
 PODS_A_NODE = 40

@@ -17,25 +17,25 @@ from typing import Any
 
 import orjson
 
-from jobtide.recording.replayer import replay
-from jobtide.simulator.agenda import START
-from jobtide.simulator.cluster import Job
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import World, scaled_job
-from pipeline.codec.log import LogEncoder
-from pipeline.commands import CreateJob
-from pipeline.decisions import Decision
-from pipeline.engine import Engine
-from pipeline.events import Event
-from pipeline.events.cluster import JobChanged, Listed, PodChanged, ScaledJobChanged
-from pipeline.events.process import CommandEnded
-from pipeline.events.reports import DepthReported
-from pipeline.records.workload import JobRecord, PodRecord
-from pipeline.specs.reading import read_scaled_job
-from pipeline.store.store import Store
-from strategies.jobs import job_stages
-from strategies.jobs.naming import name_prefix
-from strategies.nodes import node_stages
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.pipeline.commands import CreateJob
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.cluster import JobChanged, Listed, PodChanged, ScaledJobChanged
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.events.reports import DepthReported
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.pipeline.store.store import Store
+from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.jobs.naming import name_prefix
+from jobtide.strategies.nodes import node_stages
+from jobtide.tools.replay.replayer import replay
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.cluster import Job
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World, scaled_job
 
 FEW, MANY = 100, 100_000
 _MESSAGES_PER_S = 10

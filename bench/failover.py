@@ -10,7 +10,7 @@ from bench.feeds import rabbit_feed
 from bench.figures import Figure
 from bench.rig import running_rig
 from bench.stand import Stand
-from connectors.kubernetes.lease import Timing
+from jobtide.connectors.kubernetes.lease import Timing
 from tests.e2e.process import Jobtide
 from tests.servers.queues import Queues
 

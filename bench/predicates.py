@@ -10,13 +10,13 @@ from random import Random
 from bench.clusters import mixed
 from bench.figures import Figure
 from bench.stand import Stand
-from jobtide.simulator.agenda import START
-from pipeline.records.nodes.pod import Pod
-from pipeline.store.cluster import Cluster
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.planner import plan_now
-from strategies.nodes.predicates import STATIC_ORDER
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.store.cluster import Cluster
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.planner import plan_now
+from jobtide.strategies.nodes.predicates import STATIC_ORDER
+from jobtide.tools.simulator.agenda import START
 from tests.strategies.nodes.rig import assemble
 
 

@@ -10,7 +10,7 @@ from bench.feeds import rabbit_feed
 from bench.figures import Figure, percentile
 from bench.rig import Rig, running_rig
 from bench.stand import Stand
-from jobtide.simulator.objects import policy
+from jobtide.tools.simulator.objects import policy
 from tests.servers.objects import Objects
 from tests.servers.queues import Queues
 from tests.strategies.nodes.rig import SAFE_TO_EVICT

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 
-from connectors.queues import Monitor, Reporter
-from pipeline.events.queues import Level, Reading
-from pipeline.specs.cron import CronSettings
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.connectors.queues import Monitor, Reporter
+from jobtide.pipeline.events.queues import Level, Reading
+from jobtide.pipeline.specs.cron import CronSettings
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 
 class CronConnector:

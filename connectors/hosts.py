@@ -8,7 +8,7 @@ from ipaddress import IPv6Address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.problem import ProblemError
 
 _HOST_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _ADDRESS = re.compile(r"(\[[^][@]*:[^][@]*\]|[^][@:]*)(:[0-9]*)?")

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from connectors.network import causes, network_failure
+from jobtide.connectors.network import causes, network_failure
 
 
 class HttpError(Exception):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import SplitResult
 
-from connectors.hosts import Address
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import Address
+from jobtide.pipeline.records.problem import ProblemError
 
 HTTP_PORTS = {"http": 80, "https": 443}
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
-from pipeline.codec.log import could_begin_log
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.codec.log import could_begin_log
+from jobtide.pipeline.records.problem import ProblemError
 
 LOG_GONE = "LogGone"  # the reason when lines can't follow their snapshot any more
 

@@ -10,9 +10,9 @@ from urllib.parse import quote_plus
 import aiohttp
 import orjson
 
-from connectors.http import HttpError, basic, fetch
-from connectors.keys import Grant
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.http import HttpError, basic, fetch
+from jobtide.connectors.keys import Grant
+from jobtide.pipeline.records.problem import ProblemError
 
 TIMEOUT_S = 4.0
 REPLY_BYTES_MAX = 2**16

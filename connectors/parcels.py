@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 TAKE_BYTES_MAX = 2**23  # a take ends with the message that passes this
 REASON_HEADER = "x-jobtide-reason"

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from pipeline.events import Clock, Emit
-from pipeline.events.queues import QueueFailed, QueueRead, Reading
-from pipeline.records.problem import Problem
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.pipeline.events import Clock, Emit
+from jobtide.pipeline.events.queues import QueueFailed, QueueRead, Reading
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 log = logging.getLogger(__name__)
 

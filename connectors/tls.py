@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.problem import ProblemError
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.problem import ProblemError
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jobtide.errors import InputError
-    from jobtide.recording.replayer import Difference, Replay, replay
-    from jobtide.simulator.scenario import Scenario
-    from jobtide.simulator.workers import WorkerModel
-    from pipeline.decisions import Decision
-    from pipeline.stage import Plan, Stage, Turn
+    from jobtide.pipeline.decisions import Decision
+    from jobtide.pipeline.stage import Plan, Stage, Turn
+    from jobtide.tools.replay.replayer import Difference, Replay, replay
+    from jobtide.tools.simulator.scenario import Scenario
+    from jobtide.tools.simulator.workers import WorkerModel
 
 __all__ = [
     "Decision",
@@ -30,11 +30,11 @@ __all__ = [
 # Imported on first use, since every command imports this package.
 _MODULES = {
     "InputError": "jobtide.errors",
-    "Scenario": "jobtide.simulator.scenario",
-    "WorkerModel": "jobtide.simulator.workers",
-    "Decision": "pipeline.decisions",
-    **dict.fromkeys(("Difference", "Replay", "replay"), "jobtide.recording.replayer"),
-    **dict.fromkeys(("Plan", "Stage", "Turn"), "pipeline.stage"),
+    "Scenario": "jobtide.tools.simulator.scenario",
+    "WorkerModel": "jobtide.tools.simulator.workers",
+    "Decision": "jobtide.pipeline.decisions",
+    **dict.fromkeys(("Difference", "Replay", "replay"), "jobtide.tools.replay.replayer"),
+    **dict.fromkeys(("Plan", "Stage", "Turn"), "jobtide.pipeline.stage"),
 }
 
 

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.errors import InputError, RunError
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.problem import ProblemError
 
 
 @asynccontextmanager

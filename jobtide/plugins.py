@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 
 from jobtide.errors import InputError
-from pipeline.stage import Stage
+from jobtide.pipeline.stage import Stage
 
 GROUP = "jobtide.stages"
 

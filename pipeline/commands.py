@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pipeline.node_commands import NodeCommand
+from jobtide.pipeline.node_commands import NodeCommand
 
 
 @dataclass(frozen=True, slots=True)

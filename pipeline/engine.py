@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from pipeline.decisions import Mode
-from pipeline.events import Event
-from pipeline.events.process import Tick
-from pipeline.node_stage import NodeStage, NodeTurn
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.stage import OUTLIVES, Output, Stage, Turn
-from pipeline.store.reduce import REDUCERS
-from pipeline.store.store import Store
-from pipeline.store.touch import Touch, Touched
+from jobtide.pipeline.decisions import Mode
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.process import Tick
+from jobtide.pipeline.node_stage import NodeStage, NodeTurn
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.stage import OUTLIVES, Output, Stage, Turn
+from jobtide.pipeline.store.reduce import REDUCERS
+from jobtide.pipeline.store.store import Store
+from jobtide.pipeline.store.touch import Touch, Touched
 
 
 class Engine:

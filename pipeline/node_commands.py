@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.records.nodes.node import Marks
-from pipeline.records.nodes.verdict import Move
+from jobtide.pipeline.records.nodes.node import Marks
+from jobtide.pipeline.records.nodes.verdict import Move
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
-from pipeline.decisions import Decision, Mode
-from pipeline.node_commands import NodeCommand
-from pipeline.stage import Output
-from pipeline.store.store import Store
+from jobtide.pipeline.decisions import Decision, Mode
+from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.stage import Output
+from jobtide.pipeline.store.store import Store
 
 
 class NodeTurn:

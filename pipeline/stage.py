@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pipeline.commands import Command
-from pipeline.decisions import Decision, Mode
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.specs.keda import KEDA_GROUP
-from pipeline.store.scaled_job import ScaledJobState, Sent
-from pipeline.store.store import Store
-from pipeline.store.touch import Touch
+from jobtide.pipeline.commands import Command
+from jobtide.pipeline.decisions import Decision, Mode
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent
+from jobtide.pipeline.store.store import Store
+from jobtide.pipeline.store.touch import Touch
 
 
 @dataclass(slots=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Condition
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import Condition
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999; people write "never" as a duration that ends later
 

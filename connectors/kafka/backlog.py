@@ -11,7 +11,7 @@ So the count is exact once `scanned` has reached `end`, and an upper bound until
 from collections import deque
 from collections.abc import Iterable
 
-from connectors.kafka.batches import Batch
+from jobtide.connectors.kafka.batches import Batch
 
 EXACT_MAX = 1000  # A longer backlog is scanned only as far as its first real record.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiokafka.record.default_records import DefaultRecordBatch
 
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.problem import ProblemError
 
 # Base offset, length, format version, attributes, last offset delta, producer id, record count.
 _HEADER = struct.Struct(">qi4xb4xhi16xq6xi")

@@ -4,9 +4,9 @@ import asyncio
 import time
 from typing import Protocol
 
-from connectors.kafka.client import Partition
-from connectors.kafka.fetching import Fetched, Fetcher, FetchSession
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kafka.client import Partition
+from jobtide.connectors.kafka.fetching import Fetched, Fetcher, FetchSession
+from jobtide.pipeline.records.problem import ProblemError
 
 POLL_S = 0.25  # A poll can't be changed once sent, so a new listener waits up to this long.
 QUIET_ROUND_MIN_S = 0.01  # against a broker that answers at once with nothing

@@ -12,11 +12,11 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from connectors.hosts import Address
-from connectors.kafka.dialer import Dialer
-from connectors.kafka.line import Line
-from connectors.kafka.problems import RefusedError
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.dialer import Dialer
+from jobtide.connectors.kafka.line import Line
+from jobtide.connectors.kafka.problems import RefusedError
+from jobtide.pipeline.records.problem import ProblemError
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from connectors.hosts import Address
-from connectors.kafka.bell import Bell
-from connectors.kafka.client import Client, Isolation
-from connectors.kafka.fetching import Fetcher
-from connectors.kafka.pace import Pace
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.bell import Bell
+from jobtide.connectors.kafka.client import Client, Isolation
+from jobtide.connectors.kafka.fetching import Fetcher
+from jobtide.connectors.kafka.pace import Pace
 
 
 class Cluster:

@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
-from connectors.hosts import AllowedHosts
-from connectors.kafka.client import Client
-from connectors.kafka.cluster import Cluster
-from connectors.kafka.dialer import Dialer
-from connectors.kafka.endpoint import Endpoint, group_of, parse_endpoint, topic_of
-from connectors.kafka.monitor import LagMonitor
-from connectors.kafka.survey import Survey
-from connectors.queues import Monitor, Reporter
-from pipeline.specs.kafka import KafkaSettings
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.kafka.client import Client
+from jobtide.connectors.kafka.cluster import Cluster
+from jobtide.connectors.kafka.dialer import Dialer
+from jobtide.connectors.kafka.endpoint import Endpoint, group_of, parse_endpoint, topic_of
+from jobtide.connectors.kafka.monitor import LagMonitor
+from jobtide.connectors.kafka.survey import Survey
+from jobtide.connectors.queues import Monitor, Reporter
+from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 
 class KafkaConnector:

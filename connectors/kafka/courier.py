@@ -6,17 +6,17 @@ from contextlib import ExitStack
 from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
-from connectors.hosts import AllowedHosts
-from connectors.kafka.client import Client
-from connectors.kafka.dialer import Dialer
-from connectors.kafka.endpoint import Endpoint, group_of, parse_endpoint, topic_of
-from connectors.kafka.envelope import open_envelope
-from connectors.kafka.intake import KafkaIntake
-from connectors.kafka.producer import Outgoing, Producer
-from connectors.parcels import Intake, Parcel
-from connectors.pool import Pool
-from pipeline.specs.kafka import KafkaSettings
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.kafka.client import Client
+from jobtide.connectors.kafka.dialer import Dialer
+from jobtide.connectors.kafka.endpoint import Endpoint, group_of, parse_endpoint, topic_of
+from jobtide.connectors.kafka.envelope import open_envelope
+from jobtide.connectors.kafka.intake import KafkaIntake
+from jobtide.connectors.kafka.producer import Outgoing, Producer
+from jobtide.connectors.parcels import Intake, Parcel
+from jobtide.connectors.pool import Pool
+from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 _CREATE_TIMEOUT_MS = 4000
 # It has to take what was too large for a Job, and to keep it until somebody looks.

@@ -9,11 +9,11 @@ from typing import Any
 from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection
 
-from connectors.hosts import Address, AllowedHosts, is_plain_host
-from connectors.kafka import problems
-from connectors.kafka.endpoint import Endpoint
-from connectors.oauth import Tokens
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import Address, AllowedHosts, is_plain_host
+from jobtide.connectors.kafka import problems
+from jobtide.connectors.kafka.endpoint import Endpoint
+from jobtide.connectors.oauth import Tokens
+from jobtide.pipeline.records.problem import ProblemError
 
 CONNECT_TIMEOUT_S = 5.0
 _LIBRARY_TIMEOUT_MS = 3_600_000  # never reached: callers set their own

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from connectors.hosts import Address
-from connectors.keys import Grant, enables_tls, invalid, trimmed
-from connectors.tls import Tls
-from pipeline.records.problem import ProblemError
-from pipeline.specs.kafka import KafkaSettings, check_topic
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.keys import Grant, enables_tls, invalid, trimmed
+from jobtide.connectors.tls import Tls
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.kafka import KafkaSettings, check_topic
 
 SERVERS_MAX = 32
 GROUP_BYTES_MAX = 1024

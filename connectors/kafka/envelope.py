@@ -4,7 +4,7 @@ from io import BytesIO
 
 from aiokafka.protocol.types import Array, Bytes, Schema, String
 
-from connectors.kafka.batches import Headers, Record
+from jobtide.connectors.kafka.batches import Headers, Record
 
 _SCHEMA = Schema(("key", Bytes), ("headers", Array(("name", String("utf-8")), ("value", Bytes))))
 

@@ -7,10 +7,10 @@ from typing import Any
 from aiokafka import errors
 from aiokafka.protocol.fetch import FetchRequest_v11
 
-from connectors.kafka.batches import Batch, split_batches
-from connectors.kafka.client import Client, Isolation, Partition, by_topic
-from connectors.kafka.line import Line
-from connectors.kafka.problems import RefusedError
+from jobtide.connectors.kafka.batches import Batch, split_batches
+from jobtide.connectors.kafka.client import Client, Isolation, Partition, by_topic
+from jobtide.connectors.kafka.line import Line
+from jobtide.connectors.kafka.problems import RefusedError
 
 # A broker passes either limit only to give one whole batch.
 REPLY_BYTES_MAX = 2**20

@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable
 
-from connectors.kafka.bell import Bell
-from connectors.kafka.client import Leaders, Partition
-from connectors.kafka.cluster import Cluster
-from connectors.kafka.fetching import Fetched
-from connectors.kafka.survey import Survey
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kafka.bell import Bell
+from jobtide.connectors.kafka.client import Leaders, Partition
+from jobtide.connectors.kafka.cluster import Cluster
+from jobtide.connectors.kafka.fetching import Fetched
+from jobtide.connectors.kafka.survey import Survey
+from jobtide.pipeline.records.problem import ProblemError
 
 REJOIN_AFTER_S = 2.0  # from one joining to the next, after a bell has failed or a flood has driven us off
 

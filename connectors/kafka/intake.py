@@ -12,14 +12,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, zip_longest
 
-from connectors.hosts import Address
-from connectors.kafka.batches import Record
-from connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
-from connectors.kafka.envelope import seal_envelope
-from connectors.kafka.fetching import Fetched, Fetcher
-from connectors.parcels import TAKE_BYTES_MAX, Delivery, Parcel, message_key
-from pipeline.records.problem import ProblemError
-from pipeline.specs.kafka import KafkaSettings
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.batches import Record
+from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
+from jobtide.connectors.kafka.envelope import seal_envelope
+from jobtide.connectors.kafka.fetching import Fetched, Fetcher
+from jobtide.connectors.parcels import TAKE_BYTES_MAX, Delivery, Parcel, message_key
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.kafka import KafkaSettings
 
 _ROUNDS_MAX = 8  # of fetches in one take, where they bring nothing but markers and aborted records
 

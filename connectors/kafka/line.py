@@ -5,10 +5,10 @@ import math
 import time
 from typing import Any
 
-from connectors.hosts import Address
-from connectors.kafka import problems
-from connectors.kafka.dialer import Connection, Dialer
-from pipeline.records.problem import Problem, ProblemError
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka import problems
+from jobtide.connectors.kafka.dialer import Connection, Dialer
+from jobtide.pipeline.records.problem import Problem, ProblemError
 
 TIMEOUT_S = 5.0
 # A broker answers one request at a time on a connection. The rest wait here, where no clock runs for them.

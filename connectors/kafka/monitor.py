@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from connectors.kafka.cluster import Cluster
-from connectors.kafka.hearing import Hearing
-from connectors.kafka.survey import Survey
-from connectors.queues import Reporter, unexpected
-from pipeline.events.queues import Reading
-from pipeline.records.problem import Problem, ProblemError
+from jobtide.connectors.kafka.cluster import Cluster
+from jobtide.connectors.kafka.hearing import Hearing
+from jobtide.connectors.kafka.survey import Survey
+from jobtide.connectors.queues import Reporter, unexpected
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.problem import Problem, ProblemError
 
 INTERVAL_MIN_S = 0.002
 # Between the starts of failed attempts. The first isn't reported: a leader may just have moved.

@@ -2,7 +2,7 @@
 
 import time
 
-from connectors.rates import Bucket
+from jobtide.connectors.rates import Bucket
 
 CLOSELY_S = 0.025
 UNHEARD_S = 0.25  # while no bell listens for the trigger

@@ -8,7 +8,7 @@ have their own time to wait, so nothing keeps them from starting a Job.
 
 from collections import deque
 
-from pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.kafka import KafkaSettings
 
 PATIENCE_S = 300.0  # time enough for a worker to be scheduled, pulled and booted
 _MARKS_MAX = 10  # Arrivals within a tenth of that time share a deadline.

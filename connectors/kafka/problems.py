@@ -2,10 +2,10 @@
 
 from aiokafka import errors
 
-from connectors.hosts import Address
-from connectors.kafka.endpoint import Endpoint
-from connectors.network import causes, network_failure
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.endpoint import Endpoint
+from jobtide.connectors.network import causes, network_failure
+from jobtide.pipeline.records.problem import ProblemError
 
 # A listener that expects another protocol hangs up without a word.
 _HUNG_UP = ("BrokerUnreachable", "the connection was closed: if this lasts, check the port, tls and sasl")

@@ -14,10 +14,10 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from connectors.kafka.batches import FORMAT_VERSION, Headers
-from connectors.kafka.client import Client, Leaders, Partition, for_each
-from connectors.topics import Letter
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kafka.batches import FORMAT_VERSION, Headers
+from jobtide.connectors.kafka.client import Client, Leaders, Partition, for_each
+from jobtide.connectors.topics import Letter
+from jobtide.pipeline.records.problem import ProblemError
 
 BATCH_BYTES_MAX = 2**18  # before compression; a larger letter goes alone
 REPLICATION_WAIT_S = 5.0

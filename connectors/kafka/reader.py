@@ -5,10 +5,10 @@ import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 
-from connectors.hosts import Address
-from connectors.kafka.batches import Record
-from connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader
-from connectors.kafka.fetching import Fetched, Fetcher
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.batches import Record
+from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader
+from jobtide.connectors.kafka.fetching import Fetched, Fetcher
 
 POLL_S = 0.5
 LEADERS_AGE_MAX_S = 1.0  # how late a new topic or partition is noticed

@@ -4,15 +4,15 @@ import math
 import random
 import time
 
-from connectors.hosts import Address
-from connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
-from connectors.kafka.fetching import Fetched, Fetcher
-from connectors.kafka.pace import Allowance
-from connectors.kafka.problems import RefusedError
-from connectors.kafka.tally import Tally
-from pipeline.records.problem import Problem, ProblemError
-from pipeline.specs.kafka import KafkaSettings
-from pipeline.specs.ranges import format_ranges
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
+from jobtide.connectors.kafka.fetching import Fetched, Fetcher
+from jobtide.connectors.kafka.pace import Allowance
+from jobtide.connectors.kafka.problems import RefusedError
+from jobtide.connectors.kafka.tally import Tally
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.ranges import format_ranges
 
 # The routine check asks for all that is otherwise remembered or heard: partitions, leaders and bounds.
 ROUTINE_AFTER_S = 5.0

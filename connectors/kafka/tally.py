@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from connectors.kafka.backlog import Backlog
-from connectors.kafka.client import Partition
-from connectors.kafka.fetching import Fetched
-from connectors.kafka.position import Position
-from pipeline.events.queues import Partitions
-from pipeline.specs.kafka import KafkaSettings
+from jobtide.connectors.kafka.backlog import Backlog
+from jobtide.connectors.kafka.client import Partition
+from jobtide.connectors.kafka.fetching import Fetched
+from jobtide.connectors.kafka.position import Position
+from jobtide.pipeline.events.queues import Partitions
+from jobtide.pipeline.specs.kafka import KafkaSettings
 
 
 @dataclass(slots=True)

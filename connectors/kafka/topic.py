@@ -4,14 +4,14 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Self
 
-from connectors.hosts import AllowedHosts
-from connectors.kafka.client import Client
-from connectors.kafka.dialer import Dialer
-from connectors.kafka.producer import Producer
-from connectors.kafka.reader import Positions, Reader
-from connectors.kafka.url import parse_url
-from connectors.topics import Letter
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.kafka.client import Client
+from jobtide.connectors.kafka.dialer import Dialer
+from jobtide.connectors.kafka.producer import Producer
+from jobtide.connectors.kafka.reader import Positions, Reader
+from jobtide.connectors.kafka.url import parse_url
+from jobtide.connectors.topics import Letter
+from jobtide.pipeline.records.problem import ProblemError
 
 
 class KafkaTopic:

@@ -2,10 +2,10 @@
 
 import re
 
-from connectors.kafka.endpoint import Endpoint, parse_endpoint
-from connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
-from pipeline.records.problem import ProblemError
-from pipeline.specs.kafka import check_topic
+from jobtide.connectors.kafka.endpoint import Endpoint, parse_endpoint
+from jobtide.connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.kafka import check_topic
 
 _URL = re.compile(
     r"kafka://(?:(?P<login>[^/?#]*)@)?(?P<servers>[^/?#@]+)/(?P<topic>[^/?#@]+)(?:\?(?P<query>[^#]*))?"

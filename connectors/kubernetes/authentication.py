@@ -6,13 +6,13 @@ the likely cause if the trigger then fails.
 
 from dataclasses import replace
 
-from connectors.kubernetes.environment import Environment
-from connectors.kubernetes.references import References, quoted
-from connectors.kubernetes.resources import CLUSTER_TRIGGER_AUTHENTICATIONS, TRIGGER_AUTHENTICATIONS
-from pipeline.records.problem import Problem, ProblemError
-from pipeline.specs.authentication import AuthenticationSpec, read_authentication
-from pipeline.specs.scaled_job import ScaledJobSpec
-from pipeline.specs.trigger import AuthenticationRef
+from jobtide.connectors.kubernetes.environment import Environment
+from jobtide.connectors.kubernetes.references import References, quoted
+from jobtide.connectors.kubernetes.resources import CLUSTER_TRIGGER_AUTHENTICATIONS, TRIGGER_AUTHENTICATIONS
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.authentication import AuthenticationSpec, read_authentication
+from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.trigger import AuthenticationRef
 
 
 class Authentication:

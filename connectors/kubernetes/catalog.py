@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from connectors.kubernetes.manifests import JobManifest
-from pipeline.specs.reading import Blueprint
+from jobtide.connectors.kubernetes.manifests import JobManifest
+from jobtide.pipeline.specs.reading import Blueprint
 
 
 class Catalog:

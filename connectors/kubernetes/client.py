@@ -20,10 +20,10 @@ import orjson
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
-from connectors.kubernetes.credentials import Access, Credentials
-from connectors.kubernetes.errors import NO_REPLY, ApiError
-from connectors.kubernetes.parsing import parse_object
-from connectors.kubernetes.resources import Object
+from jobtide.connectors.kubernetes.credentials import Access, Credentials
+from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.connectors.kubernetes.parsing import parse_object
+from jobtide.connectors.kubernetes.resources import Object
 
 CONNECT_TIMEOUT_S = 5.0
 READ_TIMEOUT_S = 10.0

@@ -5,14 +5,14 @@ from http import HTTPStatus
 
 import orjson
 
-from connectors.kubernetes.catalog import Catalog
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.decode import decode_job
-from connectors.kubernetes.errors import ApiError, shorten
-from connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota, outcome_of
-from connectors.kubernetes.resources import JOBS
-from pipeline.commands import CreateJob
-from pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.decode import decode_job
+from jobtide.connectors.kubernetes.errors import ApiError, shorten
+from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota, outcome_of
+from jobtide.connectors.kubernetes.resources import JOBS
+from jobtide.pipeline.commands import CreateJob
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 
 _WARNED_MAX = 10_000  # past this the oldest is forgotten, and may be logged again
 _INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)

@@ -21,8 +21,8 @@ from kubernetes_asyncio.config.incluster_config import (
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
-from connectors.kubernetes.errors import shorten
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kubernetes.errors import shorten
+from jobtide.pipeline.records.problem import ProblemError
 
 REFRESH_PERIOD_S = 60.0
 RELOAD_PAUSE_S = 1.0  # so that a revoked token doesn't start a login plugin for every request

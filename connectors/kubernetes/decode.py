@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import get_args
 
-from connectors.kubernetes.resources import (
+from jobtide.connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
     DISPATCHER_ANNOTATION,
     JOBS,
@@ -16,7 +16,7 @@ from connectors.kubernetes.resources import (
     Object,
     Resource,
 )
-from pipeline.records.workload import FIT_PODS_MAX, JobRecord, PodPhase, PodRecord
+from jobtide.pipeline.records.workload import FIT_PODS_MAX, JobRecord, PodPhase, PodRecord
 
 _PHASES: dict[str, PodPhase] = {phase: phase for phase in get_args(PodPhase)}
 _CANNOT_START = frozenset(

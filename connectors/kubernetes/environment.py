@@ -4,13 +4,13 @@ import re
 
 from pydantic import ValidationError
 
-from connectors.kubernetes.references import References, quoted
-from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS
-from pipeline.records.problem import ProblemError
-from pipeline.specs.base import Spec
-from pipeline.specs.faults import faults_of, one_line
-from pipeline.specs.scaled_job import ScaledJobSpec
-from pipeline.specs.trigger import Text
+from jobtide.connectors.kubernetes.references import References, quoted
+from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.base import Spec
+from jobtide.pipeline.specs.faults import faults_of, one_line
+from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.trigger import Text
 
 # Variables that each name the one before twice would otherwise grow without bound.
 LOOKUPS_MAX = 100

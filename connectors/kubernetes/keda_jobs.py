@@ -6,11 +6,11 @@ jobtide first sees the Job, or takes the ScaledJob over: only a later edit can r
 
 from dataclasses import dataclass, replace
 
-from connectors.kubernetes.decode import owner_by_name
-from pipeline.events import Emit, Event
-from pipeline.events.cluster import JobChanged, JobDeleted, ScaledJobChanged, ScaledJobDeleted
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.records.workload import JobRecord
+from jobtide.connectors.kubernetes.decode import owner_by_name
+from jobtide.pipeline.events import Emit, Event
+from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, ScaledJobChanged, ScaledJobDeleted
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.workload import JobRecord
 
 
 @dataclass(slots=True)

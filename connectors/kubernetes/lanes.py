@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
-from connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
 
 WAITING_MAX = 20_000  # for each namespace; one more fails at once
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.parsing import parse_object
-from connectors.kubernetes.resources import LEASES, Object
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.parsing import parse_object
+from jobtide.connectors.kubernetes.resources import LEASES, Object
 
 _OUT_OF_DATE = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
 

@@ -4,7 +4,7 @@ import hashlib
 
 import orjson
 
-from connectors.kubernetes.resources import (
+from jobtide.connectors.kubernetes.resources import (
     DO_NOT_DISRUPT,
     JOBS,
     KEDA_GENERATION_ANNOTATION,
@@ -18,7 +18,7 @@ from connectors.kubernetes.resources import (
     TEMPLATE_ANNOTATION,
     Object,
 )
-from pipeline.specs.reading import PAUSE_ANNOTATIONS, Blueprint
+from jobtide.pipeline.specs.reading import PAUSE_ANNOTATIONS, Blueprint
 
 _LABEL_LENGTH_MAX = 63
 _SIZE_KEYS = ("parallelism", "completions")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from connectors.kubernetes.errors import NO_REPLY, ApiError
-from pipeline.events.process import Result
+from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.pipeline.events.process import Result
 
 _REFUSALS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "Unauthorized",

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 
-from connectors.kubernetes.authentication import Authentication
-from connectors.kubernetes.environment import Environment
-from connectors.kubernetes.references import ClusterUnavailableError, ObjectReader, ReferenceCache, References
-from pipeline.events import Clock
-from pipeline.records.problem import Problem, ProblemError
-from pipeline.specs.reading import Blueprint, TriggerBlueprint
-from pipeline.specs.trigger import Source
+from jobtide.connectors.kubernetes.authentication import Authentication
+from jobtide.connectors.kubernetes.environment import Environment
+from jobtide.connectors.kubernetes.references import (
+    ClusterUnavailableError,
+    ObjectReader,
+    ReferenceCache,
+    References,
+)
+from jobtide.pipeline.events import Clock
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
+from jobtide.pipeline.specs.trigger import Source
 
 __all__ = ["ClusterUnavailableError", "ParameterResolver"]
 

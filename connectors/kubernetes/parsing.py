@@ -5,8 +5,8 @@ from collections.abc import AsyncIterable, AsyncIterator
 
 import orjson
 
-from connectors.kubernetes.errors import NO_REPLY, ApiError
-from connectors.kubernetes.resources import Object
+from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.connectors.kubernetes.resources import Object
 
 # etcd stores up to 1.5 MiB an object, and JSON's escapes can make that six times as long.
 LINE_BYTES_MAX = 16 * 2**20

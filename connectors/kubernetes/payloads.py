@@ -13,13 +13,13 @@ from http import HTTPStatus
 
 import orjson
 
-from connectors.kubernetes.catalog import Catalog
-from connectors.kubernetes.client import JSON_PATCH, KubernetesClient
-from connectors.kubernetes.creating import create_refusal
-from connectors.kubernetes.decode import decode_job
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.outcomes import DONE, Outcome
-from connectors.kubernetes.resources import (
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.client import JSON_PATCH, KubernetesClient
+from jobtide.connectors.kubernetes.creating import create_refusal
+from jobtide.connectors.kubernetes.decode import decode_job
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.resources import (
     DISPATCHER_ANNOTATION,
     JOBS,
     PAYLOAD_ANNOTATION,
@@ -28,10 +28,17 @@ from connectors.kubernetes.resources import (
     SECRETS,
     Object,
 )
-from connectors.kubernetes.upkeep import delete_job
-from connectors.parcels import Parcel
-from pipeline.commands import CheckPayload, DeleteJob, DispatchMessage, Guard, ReleaseJob, TakeMessages
-from pipeline.specs.dispatch import PAYLOAD_BYTES_MAX, PAYLOAD_PATH
+from jobtide.connectors.kubernetes.upkeep import delete_job
+from jobtide.connectors.parcels import Parcel
+from jobtide.pipeline.commands import (
+    CheckPayload,
+    DeleteJob,
+    DispatchMessage,
+    Guard,
+    ReleaseJob,
+    TakeMessages,
+)
+from jobtide.pipeline.specs.dispatch import PAYLOAD_BYTES_MAX, PAYLOAD_PATH
 
 _SECRET_BYTES_MAX = 2**20
 _DIRECTORY, _, _FILE = PAYLOAD_PATH.rpartition("/")

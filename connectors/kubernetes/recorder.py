@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from connectors.kubernetes.errors import ApiError, shorten
-from connectors.kubernetes.resources import EVENTS, SCALED_JOBS, Object, Resource
-from pipeline.events import Clock
+from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError, shorten
+from jobtide.connectors.kubernetes.resources import EVENTS, SCALED_JOBS, Object, Resource
+from jobtide.pipeline.events import Clock
 
 DELAY_S = 1.0  # by then the creates that an Event tells of have been sent
 INTERVAL_S = 5.0  # between two writes of one series

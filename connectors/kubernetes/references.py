@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, Protocol
 
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.lanes import Lanes
-from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Object, Resource
-from pipeline.events import Clock
-from pipeline.records.problem import ProblemError
-from pipeline.specs.trigger import TargetRef
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.lanes import Lanes
+from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Object, Resource
+from jobtide.pipeline.events import Clock
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.trigger import TargetRef
 
 KEPT_MIN_S = 60.0
 OBJECTS_MAX = 10_000  # past this the oldest reading is dropped

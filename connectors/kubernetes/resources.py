@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from pipeline.specs.base import GROUP, VERSION
-from pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.specs.base import GROUP, VERSION
+from jobtide.pipeline.specs.keda import KEDA_GROUP
 
 Object = dict[str, Any]
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from pipeline.specs.crd import Schema
+from jobtide.pipeline.specs.crd import Schema
 
 _SCALARS = {"str": "string", "datetime": "string", "int": "integer", "float": "number", "bool": "boolean"}
 # The models call a quantity text, but it may be a number.

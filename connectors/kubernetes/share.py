@@ -8,10 +8,10 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.kubernetes.resources import Object
-from connectors.kubernetes.watch import Observer
-from pipeline.events import Clock, Emit, Event
-from pipeline.events.cluster import (
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.connectors.kubernetes.watch import Observer
+from jobtide.pipeline.events import Clock, Emit, Event
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,
@@ -20,8 +20,8 @@ from pipeline.events.cluster import (
     PodWatchChanged,
     ScaledJobDeleted,
 )
-from pipeline.records.nodes.selectors import Selector, selects
-from pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.records.nodes.selectors import Selector, selects
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 
 class Share:

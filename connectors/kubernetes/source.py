@@ -9,13 +9,13 @@ from functools import partial
 from http import HTTPStatus
 from typing import Generic, TypeVar, get_args
 
-from connectors.kubernetes.catalog import Catalog
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.decode import decode_job, decode_keda_job, decode_pod
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.keda import read_kedas
-from connectors.kubernetes.keda_jobs import KedaJobs
-from connectors.kubernetes.resources import (
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.decode import decode_job, decode_keda_job, decode_pod
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.keda import read_kedas
+from jobtide.connectors.kubernetes.keda_jobs import KedaJobs
+from jobtide.connectors.kubernetes.resources import (
     JOBS,
     KEDA_LABEL,
     KEDA_SCALED_JOBS,
@@ -25,10 +25,10 @@ from connectors.kubernetes.resources import (
     Object,
     Resource,
 )
-from connectors.kubernetes.share import Share
-from connectors.kubernetes.watch import Observer, Watch
-from pipeline.events import Clock, Emit, Event
-from pipeline.events.cluster import (
+from jobtide.connectors.kubernetes.share import Share
+from jobtide.connectors.kubernetes.watch import Observer, Watch
+from jobtide.pipeline.events import Clock, Emit, Event
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Kind,
@@ -39,12 +39,12 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
-from pipeline.records.nodes.selectors import Selector
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import KedaRole, ScaledJobRecord
-from pipeline.records.workload import JobRecord, PodRecord
-from pipeline.specs.keda import is_kedas
-from pipeline.specs.reading import Blueprint, read_scaled_job
+from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import KedaRole, ScaledJobRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.specs.keda import is_kedas
+from jobtide.pipeline.specs.reading import Blueprint, read_scaled_job
 
 log = logging.getLogger(__name__)
 

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from http import HTTPStatus
 
-from connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
-from connectors.kubernetes.errors import ApiError, shorten
-from connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota
-from connectors.kubernetes.resources import DEADLINE_ANNOTATION, EVENTS, JOBS, PODS, SCALED_JOBS, Object
-from pipeline.commands import DeleteJob, ExplainJob, Guard, SetDeadline, WriteStatus
+from jobtide.connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError, shorten
+from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota
+from jobtide.connectors.kubernetes.resources import (
+    DEADLINE_ANNOTATION,
+    EVENTS,
+    JOBS,
+    PODS,
+    SCALED_JOBS,
+    Object,
+)
+from jobtide.pipeline.commands import DeleteJob, ExplainJob, Guard, SetDeadline, WriteStatus
 
 
 async def delete_job(client: KubernetesClient, command: DeleteJob) -> Outcome:

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
 from typing import Protocol
 
-from connectors.kubernetes.client import KubernetesClient, Query
-from connectors.kubernetes.errors import NO_REPLY, ApiError
-from connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
-from connectors.kubernetes.resources import Object, Resource
-from pipeline.specs.base import GROUP
+from jobtide.connectors.kubernetes.client import KubernetesClient, Query
+from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
+from jobtide.connectors.kubernetes.resources import Object, Resource
+from jobtide.pipeline.specs.base import GROUP
 
 PAGE_SIZE = 500
 PAGE_TIMEOUT_S = 60.0

@@ -5,15 +5,15 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from connectors.kubernetes.catalog import Catalog
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.creating import JobCreator
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.keda import write_keda_status
-from connectors.kubernetes.lanes import Lanes
-from connectors.kubernetes.outcomes import Outcome, outcome_of
-from connectors.kubernetes.upkeep import delete_job, explain_job, set_deadline, write_status
-from pipeline.commands import (
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.creating import JobCreator
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.keda import write_keda_status
+from jobtide.connectors.kubernetes.lanes import Lanes
+from jobtide.connectors.kubernetes.outcomes import Outcome, outcome_of
+from jobtide.connectors.kubernetes.upkeep import delete_job, explain_job, set_deadline, write_status
+from jobtide.pipeline.commands import (
     ClusterCommand,
     CreateJob,
     DeleteJob,
@@ -22,8 +22,8 @@ from pipeline.commands import (
     SetDeadline,
     WriteStatus,
 )
-from pipeline.events import Clock, Emit
-from pipeline.events.process import CommandEnded
+from jobtide.pipeline.events import Clock, Emit
+from jobtide.pipeline.events.process import CommandEnded
 
 CREATES_PER_NAMESPACE = 16
 

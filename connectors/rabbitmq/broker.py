@@ -4,15 +4,15 @@ import asyncio
 import logging
 import time
 
-from connectors.rabbitmq import problems
-from connectors.rabbitmq.budget import Budget
-from connectors.rabbitmq.connection import connect
-from connectors.rabbitmq.endpoint import Endpoint
-from connectors.rabbitmq.link import Consumer, Link
-from connectors.rabbitmq.monitor import QueueMonitor
-from connectors.rabbitmq.sieve import Sieve
-from connectors.rates import RETRY_MAX_S, doubling
-from pipeline.records.problem import Problem
+from jobtide.connectors.rabbitmq import problems
+from jobtide.connectors.rabbitmq.budget import Budget
+from jobtide.connectors.rabbitmq.connection import connect
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.link import Consumer, Link
+from jobtide.connectors.rabbitmq.monitor import QueueMonitor
+from jobtide.connectors.rabbitmq.sieve import Sieve
+from jobtide.connectors.rates import RETRY_MAX_S, doubling
+from jobtide.pipeline.records.problem import Problem
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from connectors.rates import Bucket
+from jobtide.connectors.rates import Bucket
 
 # A probe costs the broker about 0.2 ms, so this is under a tenth of one of its cores.
 REQUESTS_PER_S = 400

@@ -8,7 +8,7 @@ from typing import TypeVar
 import aiormq
 from aiormq.abc import AbstractChannel, AbstractConnection
 
-from connectors.rabbitmq.budget import Budget
+from jobtide.connectors.rabbitmq.budget import Budget
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ import aio_pika
 import aiormq
 from yarl import URL
 
-from connectors.rabbitmq.endpoint import Endpoint
-from connectors.rabbitmq.leniency import relax_pamqp
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.leniency import relax_pamqp
 
 HEARTBEAT_S = 10
 CONNECT_TIMEOUT_S = 3.0

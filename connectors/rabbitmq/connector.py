@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Mapping
 from weakref import WeakValueDictionary
 
-from connectors.hosts import Address, AllowedHosts
-from connectors.queues import Monitor, Reporter
-from connectors.rabbitmq.broker import Broker
-from connectors.rabbitmq.budget import Budget
-from connectors.rabbitmq.endpoint import Endpoint, parse_trigger
-from connectors.rabbitmq.http_monitor import HttpMonitor
-from connectors.rabbitmq.management import ManagementApi
-from connectors.rabbitmq.monitor import QueueMonitor
-from connectors.rabbitmq.routes import follow_routes
-from pipeline.specs.rabbitmq import RabbitSettings
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.connectors.hosts import Address, AllowedHosts
+from jobtide.connectors.queues import Monitor, Reporter
+from jobtide.connectors.rabbitmq.broker import Broker
+from jobtide.connectors.rabbitmq.budget import Budget
+from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_trigger
+from jobtide.connectors.rabbitmq.http_monitor import HttpMonitor
+from jobtide.connectors.rabbitmq.management import ManagementApi
+from jobtide.connectors.rabbitmq.monitor import QueueMonitor
+from jobtide.connectors.rabbitmq.routes import follow_routes
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 
 class RabbitConnector:

@@ -12,7 +12,7 @@ from aiormq.abc import AbstractChannel
 from pamqp.constants import FRAME_END_CHAR, FRAME_METHOD
 from pamqp.frame import marshal
 
-from connectors.rabbitmq.sieve import Sieve
+from jobtide.connectors.rabbitmq.sieve import Sieve
 
 _START = struct.Struct(">BHII2x")  # kind, channel, size of the payload, method, a reserved field
 _PASSIVE_WITHOUT_ARGUMENTS = b"\x01\x00\x00\x00\x00"

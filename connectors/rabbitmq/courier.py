@@ -10,16 +10,16 @@ import aiormq
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from pamqp.commands import Basic
 
-from connectors.hosts import AllowedHosts
-from connectors.parcels import TAKE_BYTES_MAX, Delivery, Intake, Parcel, message_key
-from connectors.pool import Pool
-from connectors.rabbitmq.alarm import BlockedError, until_answered
-from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
-from connectors.rabbitmq.envelope import open_envelope, seal_envelope
-from connectors.rabbitmq.session import Session, close_channel
-from pipeline.records.problem import ProblemError
-from pipeline.specs.rabbitmq import RabbitSettings
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.parcels import TAKE_BYTES_MAX, Delivery, Intake, Parcel, message_key
+from jobtide.connectors.pool import Pool
+from jobtide.connectors.rabbitmq.alarm import BlockedError, until_answered
+from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
+from jobtide.connectors.rabbitmq.envelope import open_envelope, seal_envelope
+from jobtide.connectors.rabbitmq.session import Session, close_channel
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 TIMEOUT_S = 10.0
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from connectors.hosts import Address
-from connectors.keys import HTTP_PORTS, Grant, enables_tls, invalid, trimmed
-from connectors.tls import Tls
-from pipeline.records.problem import ProblemError
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.keys import HTTP_PORTS, Grant, enables_tls, invalid, trimmed
+from jobtide.connectors.tls import Tls
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 
 _DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671, **HTTP_PORTS}
 _SCHEMES = {"amqp": ("amqp", "amqps"), "http": ("http", "https"), "auto": tuple(_DEFAULT_PORTS)}

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable
 
-from connectors.rabbitmq import problems
-from connectors.rabbitmq.endpoint import Endpoint
-from connectors.rabbitmq.link import Link
-from connectors.rabbitmq.pairing import Pairing
-from connectors.rabbitmq.tap import Route, Tap
-from connectors.rates import Bucket, doubling
-from pipeline.records.problem import Problem
+from jobtide.connectors.rabbitmq import problems
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.link import Link
+from jobtide.connectors.rabbitmq.pairing import Pairing
+from jobtide.connectors.rabbitmq.tap import Route, Tap
+from jobtide.connectors.rates import Bucket, doubling
+from jobtide.pipeline.records.problem import Problem
 
 # A flood is more than either rate, once its burst is used up.
 FLOOD_COPIES_PER_S = 1000

@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from connectors.queues import Reporter, unexpected
-from connectors.rabbitmq.management import ManagementApi
-from connectors.rabbitmq.statistics import level_of, read_totals
-from connectors.rates import doubling
-from pipeline.events.queues import Reading
-from pipeline.records.problem import Problem, ProblemError
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.queues import Reporter, unexpected
+from jobtide.connectors.rabbitmq.management import ManagementApi
+from jobtide.connectors.rabbitmq.statistics import level_of, read_totals
+from jobtide.connectors.rates import doubling
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 
 STALE_S = 6.0  # a quorum queue's tick, and a second for being late
 CLOSELY_S = 0.05

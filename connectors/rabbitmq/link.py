@@ -7,10 +7,10 @@ from typing import Protocol
 
 from aiormq.abc import AbstractConnection
 
-from connectors.rabbitmq.budget import Budget
-from connectors.rabbitmq.channels import Channels, Lane
-from connectors.rabbitmq.rota import Rota
-from connectors.rabbitmq.sieve import Sieve
+from jobtide.connectors.rabbitmq.budget import Budget
+from jobtide.connectors.rabbitmq.channels import Channels, Lane
+from jobtide.connectors.rabbitmq.rota import Rota
+from jobtide.connectors.rabbitmq.sieve import Sieve
 
 # Failing queues and taps have lanes of their own, where they can hang without holding up a reading.
 # Together they stay below 10: with that many frames unsent, aiormq forgets to confirm a channel's close.

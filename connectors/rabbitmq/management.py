@@ -10,11 +10,11 @@ import aiohttp
 from pydantic import TypeAdapter, ValidationError
 from yarl import URL
 
-from connectors.http import HttpError, basic, fetch
-from connectors.oauth import Tokens
-from connectors.rabbitmq.budget import Budget
-from connectors.rabbitmq.endpoint import Endpoint
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.http import HttpError, basic, fetch
+from jobtide.connectors.oauth import Tokens
+from jobtide.connectors.rabbitmq.budget import Budget
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.pipeline.records.problem import ProblemError
 
 T = TypeVar("T")
 

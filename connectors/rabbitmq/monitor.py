@@ -12,20 +12,20 @@ from functools import partial
 
 from aiormq.abc import AbstractChannel
 
-from connectors.queues import Reporter
-from connectors.rabbitmq import problems
-from connectors.rabbitmq.channels import Lane, RequestFailed
-from connectors.rabbitmq.counts import count
-from connectors.rabbitmq.endpoint import Endpoint
-from connectors.rabbitmq.hearing import Hearing
-from connectors.rabbitmq.link import Link
-from connectors.rabbitmq.pace import INTERVAL_MIN_S, due_at, pace
-from connectors.rabbitmq.rota import Urgency
-from connectors.rabbitmq.tap import Route
-from connectors.rates import doubling
-from pipeline.events.queues import Reading
-from pipeline.records.problem import Problem
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.queues import Reporter
+from jobtide.connectors.rabbitmq import problems
+from jobtide.connectors.rabbitmq.channels import Lane, RequestFailed
+from jobtide.connectors.rabbitmq.counts import count
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.hearing import Hearing
+from jobtide.connectors.rabbitmq.link import Link
+from jobtide.connectors.rabbitmq.pace import INTERVAL_MIN_S, due_at, pace
+from jobtide.connectors.rabbitmq.rota import Urgency
+from jobtide.connectors.rabbitmq.tap import Route
+from jobtide.connectors.rates import doubling
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 
 FIRST_TAP_WAIT_S = 2.0  # the longest that the first reading is kept back for a tap to be bound
 

@@ -1,6 +1,6 @@
 """How soon a healthy queue is read again."""
 
-from connectors.rabbitmq.rota import Urgency
+from jobtide.connectors.rabbitmq.rota import Urgency
 
 INTERVAL_MIN_S = 0.002
 PROBING_S = 0.1

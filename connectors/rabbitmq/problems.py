@@ -5,10 +5,10 @@ import re
 
 import aiormq
 
-from connectors.network import causes, network_failure
-from connectors.rabbitmq.alarm import BlockedError
-from connectors.rabbitmq.endpoint import Endpoint
-from pipeline.records.problem import Problem
+from jobtide.connectors.network import causes, network_failure
+from jobtide.connectors.rabbitmq.alarm import BlockedError
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.pipeline.records.problem import Problem
 
 TAP_PREFIX = "jobtide.tap."
 

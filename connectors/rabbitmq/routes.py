@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, TypeAdapter
 
-from connectors.queues import unexpected
-from connectors.rabbitmq.management import ManagementApi
-from connectors.rabbitmq.tap import Route
-from pipeline.records.problem import Problem, ProblemError
-from pipeline.specs.rabbitmq import AmqpName, RabbitSettings
+from jobtide.connectors.queues import unexpected
+from jobtide.connectors.rabbitmq.management import ManagementApi
+from jobtide.connectors.rabbitmq.tap import Route
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.rabbitmq import AmqpName, RabbitSettings
 
 RECHECK_S = 4.0
 ROUTES_MAX = 32  # each is bound again every few seconds

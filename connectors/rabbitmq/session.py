@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import aiormq
 from aiormq.abc import AbstractChannel, AbstractConnection
 
-from connectors.rabbitmq import problems
-from connectors.rabbitmq.alarm import raise_if_blocked
-from connectors.rabbitmq.channels import REQUEST_TIMEOUT_S, Channels
-from connectors.rabbitmq.connection import connect
-from connectors.rabbitmq.endpoint import Endpoint
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.rabbitmq import problems
+from jobtide.connectors.rabbitmq.alarm import raise_if_blocked
+from jobtide.connectors.rabbitmq.channels import REQUEST_TIMEOUT_S, Channels
+from jobtide.connectors.rabbitmq.connection import connect
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.pipeline.records.problem import ProblemError
 
 
 class Session:

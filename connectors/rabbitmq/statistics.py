@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from connectors.rabbitmq.management import ManagementApi
-from connectors.rabbitmq.problems import TAP_PREFIX
-from pipeline.events.queues import Level
-from pipeline.specs.rabbitmq import AmqpName, RabbitSettings
+from jobtide.connectors.rabbitmq.management import ManagementApi
+from jobtide.connectors.rabbitmq.problems import TAP_PREFIX
+from jobtide.pipeline.events.queues import Level
+from jobtide.pipeline.specs.rabbitmq import AmqpName, RabbitSettings
 
 PAGE_SIZE_MAX = 500  # the broker's
 PAGES_MAX = 1000

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import aiormq
 from aiormq.abc import AbstractChannel, DeliveredMessage
 
-from connectors.rabbitmq.channels import Lane, RequestFailed
-from connectors.rabbitmq.link import Link
-from connectors.rabbitmq.pace import due_at
-from connectors.rabbitmq.problems import TAP_PREFIX
-from connectors.rates import doubling
+from jobtide.connectors.rabbitmq.channels import Lane, RequestFailed
+from jobtide.connectors.rabbitmq.link import Link
+from jobtide.connectors.rabbitmq.pace import due_at
+from jobtide.connectors.rabbitmq.problems import TAP_PREFIX
+from jobtide.connectors.rates import doubling
 
 # What the broker holds for us if we stall. Either is more than a flood's burst, so a backlog that has lost
 # copies ends the tap when it arrives.

@@ -10,13 +10,13 @@ import aiormq
 from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
 from aiormq.abc import AbstractConnection, DeliveredMessage
 
-from connectors.rabbitmq import problems
-from connectors.rabbitmq.alarm import raise_if_blocked, until_answered
-from connectors.rabbitmq.connection import connect
-from connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
-from connectors.rabbitmq.url import parse_url
-from connectors.topics import Letter, LettersRefusedError
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.rabbitmq import problems
+from jobtide.connectors.rabbitmq.alarm import raise_if_blocked, until_answered
+from jobtide.connectors.rabbitmq.connection import connect
+from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
+from jobtide.connectors.rabbitmq.url import parse_url
+from jobtide.connectors.topics import Letter, LettersRefusedError
+from jobtide.pipeline.records.problem import ProblemError
 
 TIMEOUT_S = 5.0
 PREFETCH = 100

@@ -2,7 +2,7 @@
 
 import re
 
-from connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
+from jobtide.connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
 
 _URL = re.compile(r"(?P<scheme>amqps?)://(?:(?P<login>[^/?#]*)@)?(?P<place>[^?#@]+)(?:\?(?P<query>[^#]*))?")
 _KEYS = ("username", "password", *TLS_KEYS, *FILE_KEYS)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from connectors.topics import Topic
-from connectors.urls import take_keys
 from jobtide.cli.values import Parsed, listed, parse_namespace
-from jobtide.runtime.options import EventSource
-from jobtide.streams.topics import open_topic
+from jobtide.connectors.topics import Topic
+from jobtide.connectors.urls import take_keys
+from jobtide.controller.options import EventSource
+from jobtide.controller.streams.topics import open_topic
 
 
 def parse_event_source(url: str) -> EventSource:

@@ -27,10 +27,10 @@ def demo(record: Path | None, dashboard: tuple[str, int] | None) -> None:
     if dashboard:
         import asyncio
 
-        from jobtide.showcase.serve import serve_showcase
+        from jobtide.tools.demo.serve import serve_showcase
 
         asyncio.run(serve_showcase(*dashboard))
     else:
-        from jobtide.demo import run_demo
+        from jobtide.tools.demo.terminal import run_demo
 
         run_demo(record or Path(tempfile.mkdtemp(prefix="jobtide-"), "demo.jsonl"))

@@ -30,8 +30,8 @@ def status(namespace: str | None, everywhere: bool, output: str) -> None:
     """Show what each ScaledJob and ScaleDownPolicy is doing, and why."""
     import asyncio
 
-    from jobtide.inspection.queries import read_status
-    from jobtide.reports.status import status_text
+    from jobtide.tools.inspection.queries import read_status
+    from jobtide.views.terminal.status import status_text
 
     _print(asyncio.run(read_status("" if everywhere else namespace or "")), output, status_text)
 
@@ -47,9 +47,9 @@ def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
     """
     import asyncio
 
-    from jobtide.inspection.finding import Target
-    from jobtide.inspection.queries import read_explanation
-    from jobtide.reports.explanation import explanation_text
+    from jobtide.tools.inspection.finding import Target
+    from jobtide.tools.inspection.queries import read_explanation
+    from jobtide.views.terminal.explanation import explanation_text
 
     prefix, bare = name
     if prefix in _NODE_KINDS:
@@ -64,7 +64,7 @@ def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
 
 
 def _print(answer: dict[str, Any], output: str, as_text: Callable[[dict[str, Any], float], str]) -> None:
-    from jobtide.reports.text import as_json
+    from jobtide.views.terminal.text import as_json
 
     click.echo(as_json(answer) if output == "json" else as_text(answer, time.time()))
     for warning in answer["warnings"]:

@@ -9,7 +9,7 @@ from jobtide.cli.values import note
 from jobtide.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from jobtide.validation.review import Review
+    from jobtide.tools.validation.review import Review
 
 _files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True)
 
@@ -44,9 +44,9 @@ def migrate(files: tuple[str, ...]) -> int:
     What will behave differently, and how to delete the old objects, goes to standard error. After an
     error no manifest is printed.
     """
-    from jobtide.manifests.dialect import dump_objects
-    from jobtide.migration.advice import advice
-    from jobtide.migration.objects import kedas_scaled_jobs, migrate_objects
+    from jobtide.tools.manifests.dialect import dump_objects
+    from jobtide.tools.migration.advice import advice
+    from jobtide.tools.migration.objects import kedas_scaled_jobs, migrate_objects
 
     review, exit_code = _judge(files)
     if exit_code or any(subject.findings.has_errors for subject in review.subjects):
@@ -63,7 +63,7 @@ def migrate(files: tuple[str, ...]) -> int:
 
 def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
     """A file that can't be read doesn't keep the others from being judged."""
-    from jobtide.validation.kinds import judge, read_file
+    from jobtide.tools.validation.kinds import judge, read_file
 
     documents, exit_code = [], 0
     for path in dict.fromkeys(files):

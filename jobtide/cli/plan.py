@@ -23,9 +23,9 @@ def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
 
     # Collections would walk a large dump again and again, and find nothing.
     gc.disable()
-    from jobtide.plan.sources import load_cluster
-    from jobtide.reports.plan import plan_json, plan_table
-    from strategies.nodes.planner import plan_now
+    from jobtide.strategies.nodes.planner import plan_now
+    from jobtide.tools.plan.sources import load_cluster
+    from jobtide.views.terminal.plan import plan_json, plan_table
 
     now = time.time()
     cluster, warnings = load_cluster(dumps, policy, now)

@@ -3,7 +3,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from connectors.hosts import AllowedHosts, HostPattern
 from jobtide.cli.brokers import EVENT_SOURCE, distinct
 from jobtide.cli.serving import (
     allow_host_option,
@@ -13,14 +12,15 @@ from jobtide.cli.serving import (
     serve,
 )
 from jobtide.cli.values import Parsed, parse_namespace, setting
-from jobtide.runtime.options import EventSource
+from jobtide.connectors.hosts import AllowedHosts, HostPattern
+from jobtide.controller.options import EventSource
 
 if TYPE_CHECKING:
-    from jobtide.streams.queue_urls import RelayedQueue
+    from jobtide.controller.streams.queue_urls import RelayedQueue
 
 
 def _parse_queue(url: str) -> "RelayedQueue":
-    from jobtide.streams.queue_urls import parse_queue_url
+    from jobtide.controller.streams.queue_urls import parse_queue_url
 
     queue = parse_queue_url(url)
     parse_namespace(queue.namespace)
@@ -53,7 +53,7 @@ def relay(
 
     It reports the pods of jobtide's Jobs, the queues that ScaledJobs name, and each --queue.
     """
-    from jobtide.runtime.relay import run_relay
+    from jobtide.controller.relay import run_relay
 
     topics, allowed = distinct(each.topic for each in events), AllowedHosts(tuple(chain(*allow_host)))
     serve(

@@ -2,13 +2,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from connectors.topics import Topic
 from jobtide.cli.brokers import TOPIC, distinct
 from jobtide.cli.values import note, output_option
+from jobtide.connectors.topics import Topic
 from jobtide.errors import RunError
 
 if TYPE_CHECKING:
-    from jobtide.recording.replayer import Difference
+    from jobtide.tools.replay.replayer import Difference
 
 _DIFFERENCES_SHOWN = 3
 
@@ -25,10 +25,10 @@ def replay(log: str, check: bool, decisions: tuple[Topic, ...], output: str) -> 
     """
     import asyncio
 
-    from jobtide.recording.replayer import Difference, replay_steps
-    from jobtide.recording.sources import log_name
-    from jobtide.reports.decisions import decision_printer
-    from jobtide.streams.outbox import decision_letter, publish_all
+    from jobtide.controller.streams.outbox import decision_letter, publish_all
+    from jobtide.tools.replay.replayer import Difference, replay_steps
+    from jobtide.tools.replay.sources import log_name
+    from jobtide.views.terminal.decisions import decision_printer
 
     name, show = log_name(log), decision_printer(output)
     letters, count, differences = [], 0, 0
@@ -53,7 +53,7 @@ def replay(log: str, check: bool, decisions: tuple[Topic, ...], output: str) -> 
 def _explain(difference: "Difference") -> str:
     import orjson
 
-    from pipeline.codec.decisions import encode_decision
+    from jobtide.pipeline.codec.decisions import encode_decision
 
     recorded, replayed = difference.recorded, difference.replayed
     where = f"after the event on line {difference.line},"

@@ -5,8 +5,6 @@ from typing import get_args
 
 import click
 
-from connectors.hosts import HostPattern
-from connectors.topics import Topic
 from jobtide.cli.brokers import EVENT_SOURCE, TOPIC, distinct
 from jobtide.cli.serving import (
     allow_host_option,
@@ -25,11 +23,13 @@ from jobtide.cli.values import (
     setting,
     switch,
 )
-from jobtide.runtime.options import EventSource, RunOptions
-from jobtide.streams.topics import open_topic
-from pipeline.records.nodes.selectors import Selector
-from pipeline.records.scaled_job import KedaRole
-from pipeline.specs.label_selector import parse_selector
+from jobtide.connectors.hosts import HostPattern
+from jobtide.connectors.topics import Topic
+from jobtide.controller.options import EventSource, RunOptions
+from jobtide.controller.streams.topics import open_topic
+from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.scaled_job import KedaRole
+from jobtide.pipeline.specs.label_selector import parse_selector
 
 
 def _parse_log(text: str) -> Path | Topic:
@@ -131,7 +131,7 @@ def run(
     if len(distinct(each.topic for each in events)) < len(events):
         raise click.UsageError("--events names one topic twice: give its namespaces as namespace=a,b")
 
-    from jobtide.runtime.controller import run_controller
+    from jobtide.controller.run import run_controller
 
     namespaces, selector = tuple(chain(*namespace)), selector or ()
     elects = leader_elect and not dry_run  # a dry run must never take the Lease from a real one

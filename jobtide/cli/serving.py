@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from connectors.hosts import HostPattern
 from jobtide.cli.values import Function, Parsed, listed, parse_namespace, setting
+from jobtide.connectors.hosts import HostPattern
 
 
 def namespace_option(function: Function) -> Function:
@@ -38,7 +38,7 @@ def serve(work: Coroutine[Any, Any, int | None], log_level: str, log_format: str
     import gc
     import logging
 
-    from jobtide.runtime.logs import configure_logging
+    from jobtide.controller.logs import configure_logging
 
     configure_logging(log_level, log_format)
     gc.freeze()  # What is imported stays for good, and would lengthen each full collection.

@@ -5,11 +5,11 @@ import click
 
 from jobtide.cli.values import Parsed, note, output_option, parse_seconds
 from jobtide.errors import InputError, RunError
-from pipeline.records.scaled_job import Strategy
+from jobtide.pipeline.records.scaled_job import Strategy
 
 if TYPE_CHECKING:
-    from jobtide.simulator.assertions import Assertion
-    from jobtide.simulator.compare import Experiment
+    from jobtide.tools.simulator.assertions import Assertion
+    from jobtide.tools.simulator.compare import Experiment
 
 _SPAN_MAX_S = 86400
 
@@ -30,7 +30,7 @@ def _parse_jitter(text: str) -> float:
 
 
 def _parse_assertion(text: str) -> "Assertion":
-    from jobtide.simulator.assertions import Assertion
+    from jobtide.tools.simulator.assertions import Assertion
 
     return Assertion.parse(text)
 
@@ -91,7 +91,7 @@ def simulate(
     if html and not html.parent.is_dir():
         raise InputError(f"--html: {html.parent} is not a folder")
 
-    from jobtide.reports.progress import showing_progress
+    from jobtide.views.terminal.progress import showing_progress
 
     title, experiment = _set_up(**given)
     by_default = (experiment.rules.strategy,) if given["filename"] else get_args(Strategy)
@@ -114,11 +114,11 @@ def simulate(
     else:
         from rich.console import Console
 
-        from jobtide.reports.strategies import strategy_table
+        from jobtide.tools.simulator.table import strategy_table
 
         Console(highlight=False).print(strategy_table(summaries, poll_s, setting))
     if html:
-        from jobtide.reports.simulation import simulation_page
+        from jobtide.tools.simulator.report import simulation_page
 
         try:
             html.write_text(simulation_page(title, setting, summaries, poll_s), "utf-8", errors="replace")
@@ -145,15 +145,15 @@ def _set_up(
     jobs_max: int | None,
     tap: bool,
 ) -> tuple[str, "Experiment"]:
-    from jobtide.manifests.scaled_jobs import load_scaled_job, offline
+    from jobtide.pipeline.specs.reading import read_scaled_job
     from jobtide.plugins import installed_stages
-    from jobtide.recording.sources import log_name
-    from jobtide.simulator import world
-    from jobtide.simulator.compare import Experiment
-    from jobtide.simulator.from_log import read_recorded
-    from jobtide.simulator.trace import read_trace
-    from jobtide.simulator.workers import WorkerModel
-    from pipeline.specs.reading import read_scaled_job
+    from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
+    from jobtide.tools.replay.sources import log_name
+    from jobtide.tools.simulator import world
+    from jobtide.tools.simulator.compare import Experiment
+    from jobtide.tools.simulator.from_log import read_recorded
+    from jobtide.tools.simulator.trace import read_trace
+    from jobtide.tools.simulator.workers import WorkerModel
 
     if trace:
         manifest, arrivals = world.scaled_job(), read_trace(trace, time_column, duration_column)

@@ -1,9 +1,9 @@
 import click
 
-from connectors.topics import Topic
 from jobtide.cli.brokers import TOPIC
 from jobtide.cli.serving import serve
 from jobtide.cli.values import note, output_option, setting
+from jobtide.connectors.topics import Topic
 
 
 @click.command()
@@ -17,9 +17,9 @@ def tail(url: Topic | None, decisions: tuple[Topic, ...], namespaces: tuple[str,
     if topic is None:
         raise click.UsageError("name the topic: jobtide tail URL, or set JOBTIDE_DECISIONS")
 
-    from jobtide.reports.decisions import decision_printer
-    from jobtide.streams.tail import follow_until_stopped
-    from pipeline.decisions import Decision
+    from jobtide.pipeline.decisions import Decision
+    from jobtide.tools.tail import follow_until_stopped
+    from jobtide.views.terminal.decisions import decision_printer
 
     print_decision = decision_printer(output)
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from connectors.hosts import split_address
-from jobtide.reports.text import printable
+from jobtide.connectors.hosts import split_address
+from jobtide.views.terminal.text import printable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -79,7 +79,7 @@ def parse_size(text: str) -> int:
 
 def parse_seconds(text: str) -> float:
     """A Go duration, or a bare number of seconds."""
-    from pipeline.specs.base import parse_duration
+    from jobtide.pipeline.specs.base import parse_duration
 
     return parse_duration(text if text[-1:].isalpha() else f"{text}s")
 

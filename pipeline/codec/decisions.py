@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pipeline.codec.envelope import TYPE_PREFIX, encode, parse_time, source_of
-from pipeline.decisions import Decision
+from jobtide.pipeline.codec.envelope import TYPE_PREFIX, encode, parse_time, source_of
+from jobtide.pipeline.decisions import Decision
 
 
 def run_of(decision: Decision) -> str:

@@ -11,14 +11,14 @@ from typing import Any, get_args
 
 import orjson
 
-from pipeline.codec.decisions import encode_decision
-from pipeline.codec.envelope import encode, format_time, source_of
-from pipeline.codec.reports import encode_report
-from pipeline.codec.snapshot import dump_in_pieces
-from pipeline.decisions import Decision
-from pipeline.events import Event
-from pipeline.events.reports import Report
-from pipeline.store.store import Store
+from jobtide.pipeline.codec.decisions import encode_decision
+from jobtide.pipeline.codec.envelope import encode, format_time, source_of
+from jobtide.pipeline.codec.reports import encode_report
+from jobtide.pipeline.codec.snapshot import dump_in_pieces
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.reports import Report
+from jobtide.pipeline.store.store import Store
 
 FORMAT_VERSION = 1
 START = "log.start"

@@ -8,15 +8,15 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from pipeline.codec.decisions import decode_decision
-from pipeline.codec.envelope import TYPE_PREFIX, parse_time
-from pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START, could_begin_log
-from pipeline.codec.reports import REPORT_DATA, decode_report
-from pipeline.codec.snapshot import load_store
-from pipeline.decisions import Decision
-from pipeline.events import Event
-from pipeline.specs.base import describe
-from pipeline.store.store import Store
+from jobtide.pipeline.codec.decisions import decode_decision
+from jobtide.pipeline.codec.envelope import TYPE_PREFIX, parse_time
+from jobtide.pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START, could_begin_log
+from jobtide.pipeline.codec.reports import REPORT_DATA, decode_report
+from jobtide.pipeline.codec.snapshot import load_store
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.specs.base import describe
+from jobtide.pipeline.store.store import Store
 
 _KINDS = {name: kind for kind, name in LOGGED_TYPES.items()}
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from pipeline.codec.envelope import encode, seconds
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported, Report
-from pipeline.records.workload import PodPhase
-from pipeline.specs.base import Spec
-from pipeline.specs.faults import faults_of, one_line
+from jobtide.pipeline.codec.envelope import encode, seconds
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, Report
+from jobtide.pipeline.records.workload import PodPhase
+from jobtide.pipeline.specs.base import Spec
+from jobtide.pipeline.specs.faults import faults_of, one_line
 
 EVENT_BYTES_MAX = 64 * 1024
 NESTING_MAX = 200  # objects and arrays around a value; the JSON parser's own limit

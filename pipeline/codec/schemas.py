@@ -4,10 +4,10 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, Field, RootModel
 
-from pipeline.codec.envelope import TYPE_PREFIX
-from pipeline.codec.reports import REPORT_DATA
-from pipeline.decisions import Mode
-from pipeline.specs.base import Spec
+from jobtide.pipeline.codec.envelope import TYPE_PREFIX
+from jobtide.pipeline.codec.reports import REPORT_DATA
+from jobtide.pipeline.decisions import Mode
+from jobtide.pipeline.specs.base import Spec
 
 
 class _Reasoned(Spec):

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter
 
-from pipeline.store.store import Store
+from jobtide.pipeline.store.store import Store
 
 _HOLE = b"\0"  # which JSON never holds unescaped
 

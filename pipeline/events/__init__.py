@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pipeline.events.cluster import (
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,
@@ -12,10 +12,10 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
-from pipeline.events.nodes import NodeEvent
-from pipeline.events.process import CommandEnded, Stopping, Tick
-from pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
+from jobtide.pipeline.events.nodes import NodeEvent
+from jobtide.pipeline.events.process import CommandEnded, Stopping, Tick
+from jobtide.pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 
 Event = (
     Listed

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 Kind = Literal["scaledjobs", "jobs", "pods"]
 

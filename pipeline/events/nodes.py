@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from pipeline.events.process import Result
-from pipeline.records.nodes.facts import Facts
-from pipeline.records.nodes.node import Node
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.events.process import Result
+from jobtide.pipeline.records.nodes.facts import Facts
+from jobtide.pipeline.records.nodes.node import Node
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.policy import Policy
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.records.problem import Problem
+from jobtide.pipeline.records.problem import Problem
 
 
 @dataclass(frozen=True, slots=True)

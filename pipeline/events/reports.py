@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from pipeline.records.problem import Problem
-from pipeline.records.workload import PodPhase
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.workload import PodPhase
 
 
 @dataclass(frozen=True, slots=True)

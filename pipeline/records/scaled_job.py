@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline.records.problem import Problem
+from jobtide.pipeline.records.problem import Problem
 
 Strategy = Literal["exact", "default", "custom", "accurate", "eager"]
 Combination = Literal["max", "min", "avg", "sum"]

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from pipeline.records.problem import ProblemError
-from pipeline.specs.base import Spec, describe
-from pipeline.specs.trigger import TargetRef
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.base import Spec, describe
+from jobtide.pipeline.specs.trigger import TargetRef
 
 UNSERVED_PROVIDERS = (
     "podIdentity",

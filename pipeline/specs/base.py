@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
-from pipeline.records.scaled_job import Condition
-from pipeline.specs.faults import faults_of, one_line
+from jobtide.pipeline.records.scaled_job import Condition
+from jobtide.pipeline.specs.faults import faults_of, one_line
 
 GROUP = "jobtide.dev"
 VERSION = "v1alpha1"

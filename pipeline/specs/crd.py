@@ -4,10 +4,10 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pipeline.specs.base import GROUP, VERSION, Spec
-from pipeline.specs.explanation import ExplainedPolicyStatus, ExplainedStatus
-from pipeline.specs.scale_down_policy import ScaleDownPolicySpec
-from pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.base import GROUP, VERSION, Spec
+from jobtide.pipeline.specs.explanation import ExplainedPolicyStatus, ExplainedStatus
+from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec
+from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 
 Schema = dict[str, Any]
 

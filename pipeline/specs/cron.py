@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
-from pipeline.specs.base import INT32_MAX
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 
 def _check_zone(name: str) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from pipeline.specs.base import Spec
-from pipeline.specs.faults import Fault
-from pipeline.specs.kafka import KafkaSettings, check_topic
-from pipeline.specs.rabbitmq import RabbitSettings
-from pipeline.specs.trigger import Trigger, TriggerSettings
+from jobtide.pipeline.specs.base import Spec
+from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.kafka import KafkaSettings, check_topic
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings
 
 PAYLOAD_PATH = "/jobtide/payload"
 PAYLOAD_BYTES_MAX = 1_000_000  # a Secret holds 1 MiB, and the headers need some of that

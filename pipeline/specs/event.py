@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from pipeline.specs.base import INT32_MAX
-from pipeline.specs.trigger import TriggerSettings
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.trigger import TriggerSettings
 
 
 class EventSettings(TriggerSettings):

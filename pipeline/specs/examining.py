@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipeline.specs.base import INT32_MAX
-from pipeline.specs.cron import CronSettings
-from pipeline.specs.dispatch import trigger_conflicts
-from pipeline.specs.event import EventSettings
-from pipeline.specs.faults import Fault, Path, faults_of
-from pipeline.specs.kafka import KafkaSettings
-from pipeline.specs.rabbitmq import RabbitSettings
-from pipeline.specs.scaled_job import TRIGGERS_MAX, ScaledJobSpec
-from pipeline.specs.trigger import Source, Trigger, TriggerSettings
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.cron import CronSettings
+from jobtide.pipeline.specs.dispatch import trigger_conflicts
+from jobtide.pipeline.specs.event import EventSettings
+from jobtide.pipeline.specs.faults import Fault, Path, faults_of
+from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.pipeline.specs.scaled_job import TRIGGERS_MAX, ScaledJobSpec
+from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings
 
 TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {
     "cron": CronSettings,

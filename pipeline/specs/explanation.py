@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from pipeline.specs.base import Spec
-from pipeline.specs.scale_down_policy import ScaleDownPolicyStatus
-from pipeline.specs.scaled_job import ScaledJobStatus
+from jobtide.pipeline.specs.base import Spec
+from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicyStatus
+from jobtide.pipeline.specs.scaled_job import ScaledJobStatus
 
 TIMETABLE_MAX = 200
 

@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pipeline.specs.base import INT32_MAX
-from pipeline.specs.ranges import parse_ranges
-from pipeline.specs.trigger import Source, TriggerSettings
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.ranges import parse_ranges
+from jobtide.pipeline.specs.trigger import Source, TriggerSettings
 
 _SECRETS = ("ca", "cert", "key", "keyPassword", "username", "password")
 _OAUTH = ("oauthTokenEndpointUri", "scopes", "oauthExtensions")

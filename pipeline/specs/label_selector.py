@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.records.nodes.selectors import Requirement, Selector
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
 
 _NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"

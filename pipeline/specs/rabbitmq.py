@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pipeline.specs.base import INT32_MAX, parse_duration
-from pipeline.specs.trigger import Source, TriggerSettings
+from jobtide.pipeline.specs.base import INT32_MAX, parse_duration
+from jobtide.pipeline.specs.trigger import Source, TriggerSettings
 
 _DEFAULT_TARGET = 20.0  # KEDA's
 _DEFAULT_TIMEOUT_S = 3.0

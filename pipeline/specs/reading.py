@@ -8,17 +8,17 @@ from datetime import datetime
 from fractions import Fraction
 from typing import Any
 
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
-from pipeline.records.workload import FIT_PODS_MAX
-from pipeline.specs.base import INT32_MAX
-from pipeline.specs.dispatch import as_dispatched
-from pipeline.specs.examining import examine
-from pipeline.specs.faults import one_line
-from pipeline.specs.keda import is_kedas, with_keda_defaults
-from pipeline.specs.ranges import parse_ranges
-from pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
-from pipeline.specs.trigger import Trigger, TriggerSettings
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import FIT_PODS_MAX
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.dispatch import as_dispatched
+from jobtide.pipeline.specs.examining import examine
+from jobtide.pipeline.specs.faults import one_line
+from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
+from jobtide.pipeline.specs.ranges import parse_ranges
+from jobtide.pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
+from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings
 
 KEDA_PAUSE_ANNOTATION = "autoscaling.keda.sh/paused"
 PAUSE_ANNOTATIONS = ("jobtide.dev/paused", KEDA_PAUSE_ANNOTATION)

@@ -5,13 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from pipeline.records.nodes.node import Removal
-from pipeline.records.nodes.policy import Policy, RunningJobs
-from pipeline.records.nodes.selectors import Requirement, Selector
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Condition
-from pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition, describe
-from pipeline.specs.predicate_names import PLUGINS, PLUGINS_BY_NAME
+from jobtide.pipeline.records.nodes.node import Removal
+from jobtide.pipeline.records.nodes.policy import Policy, RunningJobs
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import Condition
+from jobtide.pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition, describe
+from jobtide.pipeline.specs.predicate_names import PLUGINS, PLUGINS_BY_NAME
 
 
 class _Exact(Spec):

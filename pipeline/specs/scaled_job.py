@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
 
-from pipeline.records.scaled_job import Combination, Strategy
-from pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition
-from pipeline.specs.dispatch import PAYLOAD_PATH, Dispatch
-from pipeline.specs.trigger import Text, Trigger
+from jobtide.pipeline.records.scaled_job import Combination, Strategy
+from jobtide.pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition
+from jobtide.pipeline.specs.dispatch import PAYLOAD_PATH, Dispatch
+from jobtide.pipeline.specs.trigger import Text, Trigger
 
 TRIGGERS_MAX = 32
 

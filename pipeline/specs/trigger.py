@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from pipeline.specs.base import Spec
+from jobtide.pipeline.specs.base import Spec
 
 
 def _as_text(value: object) -> object:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, fields
 
-from pipeline.records.nodes.facts import Facts
-from pipeline.records.nodes.node import Node
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.facts import Facts
+from jobtide.pipeline.records.nodes.node import Node
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.policy import Policy
 
 
 @dataclass(slots=True)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pipeline.events.queues import TakenMessage
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.events.queues import TakenMessage
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 
-from pipeline.store.job import JobState
+from jobtide.pipeline.store.job import JobState
 
 
 @dataclass(slots=True)

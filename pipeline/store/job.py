@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 
 class Phase(StrEnum):

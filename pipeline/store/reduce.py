@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from pipeline.events import Event
-from pipeline.events.cluster import (
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,
@@ -14,16 +14,16 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
-from pipeline.events.process import CommandEnded, Stopping, Tick
-from pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
-from pipeline.store import reports, workloads
-from pipeline.store.dispatching import Dispatching, Held
-from pipeline.store.reduce_nodes import NODE_REDUCERS
-from pipeline.store.scaled_job import ScaledJobState
-from pipeline.store.store import Store
-from pipeline.store.touch import Touched
-from pipeline.store.trigger import TriggerState
+from jobtide.pipeline.events.process import CommandEnded, Stopping, Tick
+from jobtide.pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
+from jobtide.pipeline.store import reports, workloads
+from jobtide.pipeline.store.dispatching import Dispatching, Held
+from jobtide.pipeline.store.reduce_nodes import NODE_REDUCERS
+from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.pipeline.store.store import Store
+from jobtide.pipeline.store.touch import Touched
+from jobtide.pipeline.store.trigger import TriggerState
 
 
 def _everything(store: Store) -> Touched:

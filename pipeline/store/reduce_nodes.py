@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
-from pipeline.events.nodes import (
+from jobtide.pipeline.events.nodes import (
     ClusterForgotten,
     ClusterPodChanged,
     ClusterPodDeleted,
@@ -17,11 +17,11 @@ from pipeline.events.nodes import (
     PolicyDeleted,
     SightChanged,
 )
-from pipeline.records.nodes.facts import Facts
-from pipeline.records.nodes.node import Marks, Node
-from pipeline.records.nodes.verdict import Findings
-from pipeline.store.cluster import Cluster
-from pipeline.store.scale_down import NOT_WATCHING, PolicyReport, ScaleDown, Tending
+from jobtide.pipeline.records.nodes.facts import Facts
+from jobtide.pipeline.records.nodes.node import Marks, Node
+from jobtide.pipeline.records.nodes.verdict import Findings
+from jobtide.pipeline.store.cluster import Cluster
+from jobtide.pipeline.store.scale_down import NOT_WATCHING, PolicyReport, ScaleDown, Tending
 
 _STATUS_RETRY_S = 5.0
 _TABLES = tuple(table.name for table in fields(Facts))

@@ -3,15 +3,15 @@
 from collections import OrderedDict
 from typing import TypeVar
 
-from pipeline.events.cluster import PodChanged
-from pipeline.events.queues import Reading
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.records.workload import PodRecord
-from pipeline.store.job import JobChange
-from pipeline.store.store import Store
-from pipeline.store.touch import Touched
-from pipeline.store.workloads import find_job, pod_changed
+from jobtide.pipeline.events.cluster import PodChanged
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.workload import PodRecord
+from jobtide.pipeline.store.job import JobChange
+from jobtide.pipeline.store.store import Store
+from jobtide.pipeline.store.touch import Touched
+from jobtide.pipeline.store.workloads import find_job, pod_changed
 
 UNMATCHED_MAX = 10_000  # of each kind, kept for a ScaledJob or Job that may yet be seen; the oldest go
 PODS_OF_A_JOB_MAX = 1000

@@ -7,11 +7,11 @@ has been overtaken: by a change to the node, by a change to the rules, or by a s
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pipeline.events.nodes import NodeCommandEnded
-from pipeline.records.nodes.node import Drain, Marks
-from pipeline.records.nodes.verdict import Findings
-from pipeline.records.problem import Problem
-from pipeline.store.cluster import Cluster
+from jobtide.pipeline.events.nodes import NodeCommandEnded
+from jobtide.pipeline.records.nodes.node import Drain, Marks
+from jobtide.pipeline.records.nodes.verdict import Findings
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.store.cluster import Cluster
 
 NOT_WATCHING = "not watching the cluster yet"
 LISTING = "still listing the cluster"

@@ -4,14 +4,14 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pipeline.decisions import Decision
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.store.dispatching import Dispatching
-from pipeline.store.history import History
-from pipeline.store.job import ENDING, FINISHED, PENDING, PODLESS, RUNNING, JobChange, JobState, Phase
-from pipeline.store.ledger import Ledger
-from pipeline.store.trigger import TriggerState
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.store.dispatching import Dispatching
+from jobtide.pipeline.store.history import History
+from jobtide.pipeline.store.job import ENDING, FINISHED, PENDING, PODLESS, RUNNING, JobChange, JobState, Phase
+from jobtide.pipeline.store.ledger import Ledger
+from jobtide.pipeline.store.trigger import TriggerState
 
 _NEVER, _ALWAYS = -1.0, 1e300  # JSON has no infinity
 

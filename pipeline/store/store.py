@@ -3,13 +3,13 @@
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from pipeline.events.queues import Reading
-from pipeline.records.problem import Problem
-from pipeline.records.workload import PodRecord
-from pipeline.store.job import JobState
-from pipeline.store.scale_down import ScaleDown
-from pipeline.store.scaled_job import ScaledJobState
-from pipeline.timers import Timers
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.workload import PodRecord
+from jobtide.pipeline.store.job import JobState
+from jobtide.pipeline.store.scale_down import ScaleDown
+from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.pipeline.timers import Timers
 
 _SPARE_TIMERS = 100
 

@@ -1,8 +1,8 @@
 """What an event has touched, and so whose stages must run."""
 
-from pipeline.events.process import CommandEnded
-from pipeline.store.job import JobChange
-from pipeline.store.scaled_job import Sent
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.store.job import JobChange
+from jobtide.pipeline.store.scaled_job import Sent
 
 Outcome = tuple[Sent, CommandEnded]
 # What an event did to one ScaledJob, beyond what its state now shows. A pair, since those are quickly made.

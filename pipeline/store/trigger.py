@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.events.queues import Reading
-from pipeline.records.problem import Problem
-from pipeline.store.ledger import Entry
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.store.ledger import Entry
 
 
 @dataclass(slots=True)

@@ -1,12 +1,12 @@
 """How word of Jobs and pods changes the store. It may come in any order."""
 
-from pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.records.workload import PodRecord
-from pipeline.store.dispatching import Dispatching
-from pipeline.store.job import FINISHED, JobState
-from pipeline.store.store import Store
-from pipeline.store.touch import Touched
+from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.workload import PodRecord
+from jobtide.pipeline.store.dispatching import Dispatching
+from jobtide.pipeline.store.job import FINISHED, JobState
+from jobtide.pipeline.store.store import Store
+from jobtide.pipeline.store.touch import Touched
 
 _ENDED = ("Succeeded", "Failed")
 

@@ -2,28 +2,28 @@
 
 from collections.abc import Sequence
 
-from pipeline.stage import Stage
-from strategies.jobs.backoff import back_off
-from strategies.jobs.beside_keda import await_handover, bound_shadow, follow_keda
-from strategies.jobs.between_polls import propose_between_polls
-from strategies.jobs.claims import keep_ledger
-from strategies.jobs.create import create_jobs
-from strategies.jobs.deadline import set_deadlines
-from strategies.jobs.dispatch import dispatch
-from strategies.jobs.exact import propose_exact
-from strategies.jobs.levels import keep_level
-from strategies.jobs.limits import apply_limits
-from strategies.jobs.measure import ask_for_readings
-from strategies.jobs.packing import pack_pods
-from strategies.jobs.partitions import fit_partitions
-from strategies.jobs.pending import follow_pending
-from strategies.jobs.podless import explain_podless
-from strategies.jobs.polling import propose_by_formula
-from strategies.jobs.restore import open_books
-from strategies.jobs.retire import sweep
-from strategies.jobs.settle import settle_commands
-from strategies.jobs.stalled import bench_outdated
-from strategies.jobs.status import report_status
+from jobtide.pipeline.stage import Stage
+from jobtide.strategies.jobs.allocate.partitions import fit_partitions
+from jobtide.strategies.jobs.backoff import back_off
+from jobtide.strategies.jobs.beside_keda import await_handover, bound_shadow, follow_keda
+from jobtide.strategies.jobs.between_polls import propose_between_polls
+from jobtide.strategies.jobs.claims import keep_ledger
+from jobtide.strategies.jobs.create import create_jobs
+from jobtide.strategies.jobs.deadline import set_deadlines
+from jobtide.strategies.jobs.dispatch import dispatch
+from jobtide.strategies.jobs.exact import propose_exact
+from jobtide.strategies.jobs.levels import keep_level
+from jobtide.strategies.jobs.limits import apply_limits
+from jobtide.strategies.jobs.measure import ask_for_readings
+from jobtide.strategies.jobs.packing import pack_pods
+from jobtide.strategies.jobs.pending import follow_pending
+from jobtide.strategies.jobs.podless import explain_podless
+from jobtide.strategies.jobs.polling import propose_by_formula
+from jobtide.strategies.jobs.restore import open_books
+from jobtide.strategies.jobs.retire import sweep
+from jobtide.strategies.jobs.settle import settle_commands
+from jobtide.strategies.jobs.stalled import bench_outdated
+from jobtide.strategies.jobs.status import report_status
 
 
 def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tuple[Stage, ...]:

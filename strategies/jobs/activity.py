@@ -3,12 +3,12 @@
 No sentence holds the present time, since a status is written whenever its sentence changes.
 """
 
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Rules
-from pipeline.store.job import Phase
-from pipeline.store.scaled_job import ScaledJobState
-from strategies.jobs.backoff import describe_failures
-from strategies.jobs.limits import PAUSED
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import Rules
+from jobtide.pipeline.store.job import Phase
+from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.strategies.jobs.backoff import describe_failures
+from jobtide.strategies.jobs.limits import PAUSED
 
 _PENDING_WORDS = (
     (Phase.PODLESS, "without a pod"),

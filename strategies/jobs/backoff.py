@@ -5,11 +5,11 @@ worth of messages. So a poison message waits while those beyond it get their Job
 holds every place there is. A Job that found no work keeps only its place in the minimum.
 """
 
-from pipeline.records.problem import Problem
-from pipeline.stage import Turn
-from pipeline.store.job import RUNNING
-from pipeline.store.scaled_job import Backoff, Round
-from strategies.conditions import timestamp
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import RUNNING
+from jobtide.pipeline.store.scaled_job import Backoff, Round
+from jobtide.strategies.conditions import timestamp
 
 FIRST_DELAY_S = 1.0
 LONGEST_DELAY_S = 300.0

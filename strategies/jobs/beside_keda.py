@@ -4,10 +4,10 @@ In shadow only KEDA's Jobs run. A Job that jobtide would have made stays pending
 takes its place, and claims and ends for it. If the work goes first, it is forgotten.
 """
 
-from pipeline.stage import Turn
-from pipeline.store.job import JobState
-from strategies.jobs.naming import job_number, name_prefix
-from strategies.jobs.polling import metrics_of
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import JobState
+from jobtide.strategies.jobs.naming import job_number, name_prefix
+from jobtide.strategies.jobs.polling import metrics_of
 
 HANDOVER_S = 2.0  # for KEDA to see its pause, and for the Jobs of its last poll to show
 IMAGINED_MAX = 10_000  # for one ScaledJob; no quota or API server holds these back

@@ -8,12 +8,12 @@ In KEDA a Job has a whole `pollingInterval` to take its message before the next 
 that was made between polls gets as long.
 """
 
-from pipeline.stage import Turn
-from pipeline.store.job import FINISHED
-from pipeline.store.scaled_job import Round
-from strategies.jobs.keda import combine
-from strategies.jobs.measure import readings_are_fresh
-from strategies.jobs.polling import formula_plan, metrics_of
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import FINISHED
+from jobtide.pipeline.store.scaled_job import Round
+from jobtide.strategies.jobs.keda import combine
+from jobtide.strategies.jobs.measure import readings_are_fresh
+from jobtide.strategies.jobs.polling import formula_plan, metrics_of
 
 _UNBOUNDED = 2**53
 

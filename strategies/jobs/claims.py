@@ -14,8 +14,8 @@ Under `parallelismMode: fit`, read "seat" for "Job" (see `seats`).
 
 import math
 
-from pipeline.stage import Turn
-from pipeline.store.job import (
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import (
     COMPLETE,
     ENDING,
     FAILED,
@@ -27,13 +27,13 @@ from pipeline.store.job import (
     JobState,
     Phase,
 )
-from pipeline.store.ledger import Entry, Ledger, Opening
-from strategies.jobs import backoff, sampled
-from strategies.jobs.evidence import PAIRING_S, count_takes
-from strategies.jobs.measure import reports_reach
-from strategies.jobs.seats import seat_changes
-from strategies.jobs.stalled import bench_overdue
-from strategies.jobs.write_off import add_doubt, bound_doubt, learn_boot, start_doubting, write_off
+from jobtide.pipeline.store.ledger import Entry, Ledger, Opening
+from jobtide.strategies.jobs import backoff, sampled
+from jobtide.strategies.jobs.evidence import PAIRING_S, count_takes
+from jobtide.strategies.jobs.measure import reports_reach
+from jobtide.strategies.jobs.seats import seat_changes
+from jobtide.strategies.jobs.stalled import bench_overdue
+from jobtide.strategies.jobs.write_off import add_doubt, bound_doubt, learn_boot, start_doubting, write_off
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker
 _OWED_S = 2 * PAIRING_S

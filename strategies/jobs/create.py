@@ -4,17 +4,17 @@ A Job counts from the moment that it is decided on. It stops counting only when 
 refuses it or the watch shows its end; while in doubt, the same name is sent again.
 """
 
-from pipeline.commands import CreateJob
-from pipeline.events.process import CommandEnded
-from pipeline.records.problem import Problem
-from pipeline.stage import Plan, Turn
-from pipeline.store.job import JobState
-from pipeline.store.scaled_job import Sent
-from strategies.jobs.dispatch.intake import take
-from strategies.jobs.limits import note_refusal
-from strategies.jobs.naming import name_prefix
-from strategies.jobs.packing import job_sizes
-from strategies.jobs.seats import open_seats
+from jobtide.pipeline.commands import CreateJob
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.store.job import JobState
+from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.strategies.jobs.dispatch.intake import take
+from jobtide.strategies.jobs.limits import note_refusal
+from jobtide.strategies.jobs.naming import name_prefix
+from jobtide.strategies.jobs.packing import job_sizes
+from jobtide.strategies.jobs.seats import open_seats
 
 UNSETTLED_MAX = 1000  # creates that wait in the connector, for one ScaledJob
 _RETRY_S = 1.0

@@ -6,12 +6,12 @@ it again, while a worker that is started anew gets the whole time once more.
 
 import math
 
-from pipeline.commands import SetDeadline
-from pipeline.records.workload import PodRecord
-from pipeline.specs.base import INT32_MAX
-from pipeline.stage import Turn
-from pipeline.store.job import JobChange, JobState
-from pipeline.store.scaled_job import Deadline, Sent
+from jobtide.pipeline.commands import SetDeadline
+from jobtide.pipeline.records.workload import PodRecord
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import JobChange, JobState
+from jobtide.pipeline.store.scaled_job import Deadline, Sent
 
 _RETRY_S = 2.0
 _UNSEEN_POD = "job"  # stands for a worker that has reported before its pod was seen to run

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from pipeline.commands import DeleteJob, Guard
-from pipeline.events.process import CommandEnded
-from pipeline.stage import Turn
-from pipeline.store.job import JobState
-from pipeline.store.scaled_job import Sent
+from jobtide.pipeline.commands import DeleteJob, Guard
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import JobState
+from jobtide.pipeline.store.scaled_job import Sent
 
 _RETRY_S = 5.0
 

@@ -15,9 +15,9 @@ before the first worker has booted hides nothing.
 
 from dataclasses import dataclass
 
-from pipeline.events.queues import Reading
-from pipeline.store.ledger import Entry
-from pipeline.store.trigger import TriggerState
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.store.ledger import Entry
+from jobtide.pipeline.store.trigger import TriggerState
 
 PAIRING_S = 0.25
 _RATE_MEMORY_S = 2.0

@@ -1,8 +1,8 @@
 """The `exact` strategy: Jobs for the messages that exceed the room of all the Jobs there are."""
 
-from pipeline.records.scaled_job import Combination
-from pipeline.stage import Plan, Turn
-from strategies.jobs.measure import readings_are_fresh
+from jobtide.pipeline.records.scaled_job import Combination
+from jobtide.pipeline.stage import Plan, Turn
+from jobtide.strategies.jobs.measure import readings_are_fresh
 
 
 def propose_exact(turn: Turn) -> None:

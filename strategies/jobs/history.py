@@ -3,10 +3,10 @@
 from bisect import bisect_right
 from operator import itemgetter
 
-from pipeline.stage import Turn
-from pipeline.store.job import COMPLETE, FAILED
-from strategies.jobs.delete import delete_jobs
-from strategies.jobs.naming import job_number, name_prefix
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import COMPLETE, FAILED
+from jobtide.strategies.jobs.delete import delete_jobs
+from jobtide.strategies.jobs.naming import job_number, name_prefix
 
 _BATCH_MAX = 1000
 

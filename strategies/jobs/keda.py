@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline.records.scaled_job import Combination, Rules
+from jobtide.pipeline.records.scaled_job import Combination, Rules
 
 
 @dataclass(frozen=True, slots=True)

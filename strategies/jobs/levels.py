@@ -6,8 +6,8 @@ ended needs a successor, so the level starts at most its own number of Jobs in o
 
 import math
 
-from pipeline.stage import Turn
-from strategies.jobs.keda import Metric, combine
+from jobtide.pipeline.stage import Turn
+from jobtide.strategies.jobs.keda import Metric, combine
 
 
 def level_of(turn: Turn) -> int:

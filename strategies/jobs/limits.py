@@ -1,7 +1,7 @@
 """What no proposal gets past."""
 
-from pipeline.records.problem import Problem
-from pipeline.stage import Turn
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Turn
 
 PAUSED = Problem("Paused", "the ScaledJob is paused by its annotation")
 _REFUSAL_PAUSE_S = 1.0

@@ -1,10 +1,10 @@
 """Keeping readings fresh enough to decide on."""
 
-from pipeline.commands import MeasureQueues
-from pipeline.stage import Turn
-from pipeline.store.job import STARTING
-from pipeline.store.scaled_job import Sent
-from strategies.jobs.evidence import next_verdict_at
+from jobtide.pipeline.commands import MeasureQueues
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import STARTING
+from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.strategies.jobs.evidence import next_verdict_at
 
 
 def readings_are_fresh(turn: Turn) -> bool:

@@ -5,7 +5,7 @@ A name can be worked out again, so a create that is repeated, even by another pr
 
 import hashlib
 
-from pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 
 _STEM_MAX = 40  # with the hash and any number, within the 63 characters of a Job's name
 

@@ -1,6 +1,6 @@
 """Under `parallelismMode: fit`, the stages before this one plan pods. Here they are packed into Jobs."""
 
-from pipeline.stage import Turn
+from jobtide.pipeline.stage import Turn
 
 # Or a burst, heard a message at a time, would use up `maxReplicaCount` on Jobs of one pod.
 _LULL_S = 0.25

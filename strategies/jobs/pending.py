@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from pipeline.stage import Turn
-from pipeline.store.job import FINISHED, JobState
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import FINISHED, JobState
 
 
 def follow_pending(turn: Turn) -> None:

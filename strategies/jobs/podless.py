@@ -4,11 +4,11 @@ The API server accepts a Job whose pods it will refuse, for a quota or a policy.
 hears why, and tells of it in an Event.
 """
 
-from pipeline.commands import ExplainJob
-from pipeline.records.problem import Problem
-from pipeline.stage import Turn
-from pipeline.store.job import PODLESS
-from pipeline.store.scaled_job import Sent
+from jobtide.pipeline.commands import ExplainJob
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import PODLESS
+from jobtide.pipeline.store.scaled_job import Sent
 
 _PATIENCE_S = 2.0
 _INTERVAL_S = 5.0

@@ -2,15 +2,15 @@
 
 import math
 
-from pipeline.events.queues import Reading
-from pipeline.records.scaled_job import TriggerRecord
-from pipeline.stage import Plan, Turn
-from pipeline.store.trigger import TriggerState
-from strategies.jobs.keda import Metric, jobs_for_poll
-from strategies.jobs.measure import readings_are_fresh
-from strategies.jobs.partitions import even_share
-from strategies.jobs.pending import pending_jobs
-from strategies.jobs.sampled import ends_since
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.scaled_job import TriggerRecord
+from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.store.trigger import TriggerState
+from jobtide.strategies.jobs.allocate.partitions import even_share
+from jobtide.strategies.jobs.keda import Metric, jobs_for_poll
+from jobtide.strategies.jobs.measure import readings_are_fresh
+from jobtide.strategies.jobs.pending import pending_jobs
+from jobtide.strategies.jobs.sampled import ends_since
 
 
 def propose_by_formula(turn: Turn) -> None:

@@ -3,13 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Callable
 
-from pipeline.records.scaled_job import SavedStatus
-from pipeline.stage import Turn
-from pipeline.store.job import PENDING, RUNNING, JobChange, JobState
-from pipeline.store.ledger import Opening
-from strategies.jobs.claims import has_reported
-from strategies.jobs.naming import job_number, name_prefix
-from strategies.jobs.seats import move_seats, seats_needed
+from jobtide.pipeline.records.scaled_job import SavedStatus
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import PENDING, RUNNING, JobChange, JobState
+from jobtide.pipeline.store.ledger import Opening
+from jobtide.strategies.jobs.claims import has_reported
+from jobtide.strategies.jobs.naming import job_number, name_prefix
+from jobtide.strategies.jobs.seats import move_seats, seats_needed
 
 
 def open_books(turn: Turn) -> None:

@@ -7,12 +7,12 @@ Only two kinds qualify: a Job whose pod has never started, and one whose worker 
 from collections import Counter
 from itertools import chain
 
-from pipeline.stage import Turn
-from pipeline.store.job import COMPLETE, ENDING, FAILED, FINISHED, PENDING, RUNNING, JobState
-from strategies.jobs.delete import delete_jobs
-from strategies.jobs.history import trim_history
-from strategies.jobs.levels import level_of
-from strategies.jobs.measure import readings_are_fresh
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import COMPLETE, ENDING, FAILED, FINISHED, PENDING, RUNNING, JobState
+from jobtide.strategies.jobs.delete import delete_jobs
+from jobtide.strategies.jobs.history import trim_history
+from jobtide.strategies.jobs.levels import level_of
+from jobtide.strategies.jobs.measure import readings_are_fresh
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace

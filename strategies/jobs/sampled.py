@@ -10,10 +10,10 @@ as it works, so that count is checked against the Jobs that are thought to be bu
 
 from bisect import bisect_right
 
-from pipeline.events.queues import Reading
-from pipeline.stage import Turn
-from pipeline.store.job import ENDING, RUNNING
-from pipeline.store.trigger import TriggerState
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import ENDING, RUNNING
+from jobtide.pipeline.store.trigger import TriggerState
 
 
 def predates_books(turn: Turn, trigger: TriggerState, reading: Reading) -> bool:

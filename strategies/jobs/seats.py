@@ -6,10 +6,10 @@ starts, claims and ends by itself, and has room again when its pod fails and the
 
 from collections.abc import Iterator
 
-from pipeline.records.workload import PodRecord
-from pipeline.stage import Turn
-from pipeline.store.job import RUNNING, JobChange, JobState
-from pipeline.store.scaled_job import ScaledJobState
+from jobtide.pipeline.records.workload import PodRecord
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import RUNNING, JobChange, JobState
+from jobtide.pipeline.store.scaled_job import ScaledJobState
 
 
 def seats_needed(job: JobState) -> int:

@@ -1,8 +1,8 @@
 """Seeing creates and deletes through, before anything is counted."""
 
-from pipeline.stage import Turn
-from strategies.jobs.create import resend_creates, settle_create
-from strategies.jobs.delete import settle_delete
+from jobtide.pipeline.stage import Turn
+from jobtide.strategies.jobs.create import resend_creates, settle_create
+from jobtide.strategies.jobs.delete import settle_delete
 
 
 def settle_commands(turn: Turn) -> None:

@@ -5,8 +5,8 @@ of an earlier template that can't be withdrawn, and one whose next attempt is ov
 crashing or never finishes terminating. Each has room again if it does start.
 """
 
-from pipeline.stage import Turn
-from pipeline.store.job import PENDING
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import PENDING
 
 
 def bench_overdue(turn: Turn) -> None:

@@ -3,22 +3,22 @@
 import math
 from typing import Any
 
-from pipeline.commands import WriteStatus
-from pipeline.decisions import Decision
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import TriggerRecord
-from pipeline.specs.base import INT32_MAX
-from pipeline.stage import Turn
-from pipeline.store.job import Phase
-from pipeline.store.scaled_job import Sent
-from pipeline.store.trigger import TriggerState
-from strategies.conditions import condition, timestamp
-from strategies.jobs.activity import activity_of
-from strategies.jobs.backoff import describe_failures
-from strategies.jobs.levels import level_of
-from strategies.jobs.measure import queues_read_since
-from strategies.jobs.naming import name_prefix
-from strategies.jobs.unclaimed import unclaimed_jobs
+from jobtide.pipeline.commands import WriteStatus
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import TriggerRecord
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import Phase
+from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.pipeline.store.trigger import TriggerState
+from jobtide.strategies.conditions import condition, timestamp
+from jobtide.strategies.jobs.activity import activity_of
+from jobtide.strategies.jobs.backoff import describe_failures
+from jobtide.strategies.jobs.levels import level_of
+from jobtide.strategies.jobs.measure import queues_read_since
+from jobtide.strategies.jobs.naming import name_prefix
+from jobtide.strategies.jobs.unclaimed import unclaimed_jobs
 
 _DELAY_S = 0.1  # lets the create that caused the change go first
 _INTERVAL_S = 1.0

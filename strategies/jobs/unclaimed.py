@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 
-from pipeline.specs.ranges import format_edges
-from pipeline.stage import Turn
-from pipeline.store.ledger import Unclaimed
-from strategies.jobs.naming import job_number, name_prefix
+from jobtide.pipeline.specs.ranges import format_edges
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.ledger import Unclaimed
+from jobtide.strategies.jobs.naming import job_number, name_prefix
 
 
 def unclaimed_jobs(turn: Turn) -> tuple[int, str]:

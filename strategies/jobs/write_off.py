@@ -6,9 +6,9 @@ taken to have its work. That is rationed by how many takes are likely to be hidd
 suddenly grows would turn into a stream of spare Jobs.
 """
 
-from pipeline.stage import Turn
-from pipeline.store.ledger import Ledger, Opening
-from strategies.jobs.measure import reports_reach
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.ledger import Ledger, Opening
+from jobtide.strategies.jobs.measure import reports_reach
 
 _DOUBT_PER_HIDDEN_TAKE = 6.0  # the estimate is noisy, and one that falls short leaves messages waiting
 _HUNCH = 0.25  # the doubt that a late write-off uses up; a prompt one uses 1

@@ -1,10 +1,10 @@
 """Which nodes can go, and their drains."""
 
-from pipeline.node_stage import NodeStage, NodeTurn
-from strategies.nodes.cordons import mark_bookings, start_drains
-from strategies.nodes.drain import advance_drains
-from strategies.nodes.rounds import Rounds
-from strategies.nodes.status import report_policies
+from jobtide.pipeline.node_stage import NodeStage, NodeTurn
+from jobtide.strategies.nodes.cordons import mark_bookings, start_drains
+from jobtide.strategies.nodes.drain import advance_drains
+from jobtide.strategies.nodes.rounds import Rounds
+from jobtide.strategies.nodes.status import report_policies
 
 
 def node_stages() -> tuple[NodeStage, ...]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pipeline.records.nodes.facts import Owner
-from pipeline.records.nodes.node import Load
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.policy import Policy
-from pipeline.records.problem import Problem
-from strategies.nodes.budgets import Budgets, Charge
-from strategies.nodes.situation import Situation
-from strategies.nodes.volumes import Volumes
+from jobtide.pipeline.records.nodes.facts import Owner
+from jobtide.pipeline.records.nodes.node import Load
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.budgets import Budgets, Charge
+from jobtide.strategies.nodes.situation import Situation
+from jobtide.strategies.nodes.volumes import Volumes
 
 _REPLACING_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 _SYSTEM_POD_S = 3600.0

@@ -9,15 +9,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from pipeline.records.nodes.facts import Booking
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.problem import Problem
-from strategies.nodes.eligibility import utilization
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model, Work
-from strategies.nodes.placement import Placer
-from strategies.nodes.predicates import STATIC_ORDER
-from strategies.nodes.situation import Situation
+from jobtide.pipeline.records.nodes.facts import Booking
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.eligibility import utilization
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model, Work
+from jobtide.strategies.nodes.placement import Placer
+from jobtide.strategies.nodes.predicates import STATIC_ORDER
+from jobtide.strategies.nodes.situation import Situation
 
 BOOKING_S = 600.0
 BOOKED = "Booked"

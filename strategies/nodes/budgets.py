@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from pipeline.records.nodes.facts import Budget
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.selectors import selects
-from pipeline.records.problem import Problem
-from strategies.nodes.labels import PodIndex, SelectorIndex
+from jobtide.pipeline.records.nodes.facts import Budget
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.selectors import selects
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.labels import PodIndex, SelectorIndex
 
 Charge = tuple[str, Pod]  # a budget's namespace/name, and a real pod that would be evicted under it
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline.records.nodes.node import Drain
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.policy import Policy
-from pipeline.records.problem import Problem
-from strategies.nodes.blockers import Blockers, Occupants
-from strategies.nodes.bookings import Held
-from strategies.nodes.eligibility import utilization, why_ineligible
-from strategies.nodes.host import Host
-from strategies.nodes.situation import Situation
+from jobtide.pipeline.records.nodes.node import Drain
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.blockers import Blockers, Occupants
+from jobtide.strategies.nodes.bookings import Held
+from jobtide.strategies.nodes.eligibility import utilization, why_ineligible
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.situation import Situation
 
 LOADS = ("empty", "pods", "jobs")  # from the easiest to be rid of
 _PHASES = ("removing", "evicting", "settling", "waiting")  # from the furthest along

@@ -7,10 +7,10 @@ move. So checking a node against affinity or spread is a look-up.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pipeline.records.nodes.pod import Pod, PodTerm, Toleration
-from pipeline.records.nodes.selectors import Requirement, Selector, any_selects, selects
-from strategies.nodes.host import CORDON, Host, tolerates
-from strategies.nodes.labels import PodIndex, SelectorIndex
+from jobtide.pipeline.records.nodes.pod import Pod, PodTerm, Toleration
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector, any_selects, selects
+from jobtide.strategies.nodes.host import CORDON, Host, tolerates
+from jobtide.strategies.nodes.labels import PodIndex, SelectorIndex
 
 
 class Group(NamedTuple):

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from pipeline.node_stage import NodeTurn
-from pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
-from strategies.nodes.bookings import BOOKING_S
-from strategies.nodes.errands import is_free, mark
-from strategies.nodes.freshness import holds
-from strategies.nodes.slots import Slots
+from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
+from jobtide.strategies.nodes.bookings import BOOKING_S
+from jobtide.strategies.nodes.errands import is_free, mark
+from jobtide.strategies.nodes.freshness import holds
+from jobtide.strategies.nodes.slots import Slots
 
 
 def start_drains(turn: NodeTurn) -> None:

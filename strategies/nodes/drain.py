@@ -12,18 +12,18 @@ holds, straight after the API server has confirmed the node's pods, and with no 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pipeline.node_commands import DeleteNode, EvictPods, ReadPods, RemoveMachine, SpareMachine
-from pipeline.node_stage import NodeTurn
-from pipeline.records.nodes.node import Drain, DrainPhase, Load, Marks, Node
-from pipeline.records.nodes.policy import Policy
-from pipeline.records.nodes.verdict import Verdict
-from pipeline.records.problem import Problem
-from pipeline.store.scale_down import Progress, Tending
-from strategies.nodes.candidates import LOADS
-from strategies.nodes.errands import abandon, is_free, mark, send, settle
-from strategies.nodes.freshness import holds
-from strategies.nodes.newcomers import room_is_as_planned
-from strategies.nodes.slots import Slots
+from jobtide.pipeline.node_commands import DeleteNode, EvictPods, ReadPods, RemoveMachine, SpareMachine
+from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.node import Drain, DrainPhase, Load, Marks, Node
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.store.scale_down import Progress, Tending
+from jobtide.strategies.nodes.candidates import LOADS
+from jobtide.strategies.nodes.errands import abandon, is_free, mark, send, settle
+from jobtide.strategies.nodes.freshness import holds
+from jobtide.strategies.nodes.newcomers import room_is_as_planned
+from jobtide.strategies.nodes.slots import Slots
 
 STALL_S = 120.0  # with no eviction going through, or no sight of the cluster
 _REMOVALS = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.problem import Problem
-from strategies.nodes.host import Host
-from strategies.nodes.situation import Situation
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.situation import Situation
 
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _GPUS = ("nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")

@@ -5,12 +5,12 @@ later version: by then it has either happened or never will. Until then it is se
 it gives the node away: that is judged afresh each time.
 """
 
-from pipeline.events.nodes import NodeCommandEnded
-from pipeline.node_commands import MarkNode, NodeCommand
-from pipeline.node_stage import NodeTurn
-from pipeline.records.nodes.node import Marks, Node
-from pipeline.records.problem import Problem
-from pipeline.store.scale_down import Errand, ErrandKind, Progress, Tending
+from jobtide.pipeline.events.nodes import NodeCommandEnded
+from jobtide.pipeline.node_commands import MarkNode, NodeCommand
+from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.node import Marks, Node
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.store.scale_down import Errand, ErrandKind, Progress, Tending
 
 RETRY_S = 2.0
 _BUDGET_RETRY_S = 5.0

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.problem import Problem
-from strategies.nodes.blockers import owner_of
-from strategies.nodes.bookings import Held
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model, Work
-from strategies.nodes.placement import Placer, explain_misfit
-from strategies.nodes.predicates.base import Predicate
-from strategies.nodes.situation import Situation
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.blockers import owner_of
+from jobtide.strategies.nodes.bookings import Held
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model, Work
+from jobtide.strategies.nodes.placement import Placer, explain_misfit
+from jobtide.strategies.nodes.predicates.base import Predicate
+from jobtide.strategies.nodes.situation import Situation
 
 
 class Evacuator:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from pipeline.records.nodes.verdict import Verdict
-from pipeline.store.scale_down import ScaleDown
+from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.store.scale_down import ScaleDown
 
 
 def holds(state: ScaleDown, name: str, verdict: Verdict) -> bool:

@@ -1,8 +1,8 @@
 """A node in the simulation."""
 
-from pipeline.records.nodes.node import Node, Taint
-from pipeline.records.nodes.pod import Pod, Port, Toleration
-from pipeline.records.nodes.selectors import compares
+from jobtide.pipeline.records.nodes.node import Node, Taint
+from jobtide.pipeline.records.nodes.pod import Pod, Port, Toleration
+from jobtide.pipeline.records.nodes.selectors import compares
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 

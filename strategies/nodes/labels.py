@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Generic, TypeVar
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.selectors import Requirement, Selector
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
 
 Item = TypeVar("Item")
 

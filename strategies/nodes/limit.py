@@ -1,6 +1,6 @@
 """The limit on unneeded nodes: finding them faster than they can be removed is wasted work."""
 
-from pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.policy import Policy
 
 _BATCH_MIN_S = 1.0
 

@@ -3,11 +3,11 @@
 from collections.abc import Generator
 from typing import TypeVar
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.store.cluster import Cluster
-from strategies.nodes.census import Census
-from strategies.nodes.host import Host
-from strategies.nodes.volumes import Volumes
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.store.cluster import Cluster
+from jobtide.strategies.nodes.census import Census
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.volumes import Volumes
 
 Result = TypeVar("Result")
 # A computation that can be put aside. It yields the work done since it last did, in units of about 1 µs.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from pipeline.node_stage import NodeTurn
-from pipeline.records.nodes.verdict import Verdict
-from pipeline.store.cluster import Cluster
-from pipeline.store.job import Phase
+from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.store.cluster import Cluster
+from jobtide.pipeline.store.job import Phase
 
 
 def podless_jobs(turn: NodeTurn) -> dict[str, dict[str, int]]:

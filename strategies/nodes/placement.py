@@ -11,10 +11,10 @@ cluster isn't searched again for each of them. One that has passed the fixed pre
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 _PREPARING_WORK = 12
 

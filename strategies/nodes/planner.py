@@ -2,22 +2,22 @@
 
 from collections import Counter
 
-from pipeline.records.nodes.policy import Policy
-from pipeline.records.nodes.selectors import selects
-from pipeline.records.nodes.verdict import Findings, Move, Pool, Verdict
-from pipeline.records.problem import Problem
-from pipeline.store.cluster import Cluster
-from strategies.nodes.blockers import Blockers
-from strategies.nodes.bookings import BOOKED, Held, hold_room
-from strategies.nodes.budgets import Budgets
-from strategies.nodes.candidates import Candidate, examine, likely_to_go, present_pods, rank
-from strategies.nodes.evacuation import Evacuator
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model, Work
-from strategies.nodes.newcomers import wanting_room
-from strategies.nodes.placement import Placer
-from strategies.nodes.predicates import order_for
-from strategies.nodes.situation import Situation
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.selectors import selects
+from jobtide.pipeline.records.nodes.verdict import Findings, Move, Pool, Verdict
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.store.cluster import Cluster
+from jobtide.strategies.nodes.blockers import Blockers
+from jobtide.strategies.nodes.bookings import BOOKED, Held, hold_room
+from jobtide.strategies.nodes.budgets import Budgets
+from jobtide.strategies.nodes.candidates import Candidate, examine, likely_to_go, present_pods, rank
+from jobtide.strategies.nodes.evacuation import Evacuator
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model, Work
+from jobtide.strategies.nodes.newcomers import wanting_room
+from jobtide.strategies.nodes.placement import Placer
+from jobtide.strategies.nodes.predicates import order_for
+from jobtide.strategies.nodes.situation import Situation
 
 _WAITING_SHARE = 5  # one in this many of a policy's nodes may wait for Jobs behind a cordon
 

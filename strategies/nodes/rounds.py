@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from pipeline.node_stage import NodeTurn
-from pipeline.records.nodes.verdict import Findings
-from strategies.nodes.limit import unneeded_limit
-from strategies.nodes.model import Work
-from strategies.nodes.newcomers import podless_jobs
-from strategies.nodes.planner import Planner
-from strategies.nodes.situation import Situation
+from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.verdict import Findings
+from jobtide.strategies.nodes.limit import unneeded_limit
+from jobtide.strategies.nodes.model import Work
+from jobtide.strategies.nodes.newcomers import podless_jobs
+from jobtide.strategies.nodes.planner import Planner
+from jobtide.strategies.nodes.situation import Situation
 
 ROUND_INTERVAL_S = 1.0
 SLICE_WORK = 500  # about half a millisecond

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.records.nodes.node import Drain
-from pipeline.store.cluster import Cluster
+from jobtide.pipeline.records.nodes.node import Drain
+from jobtide.pipeline.store.cluster import Cluster
 
 
 @dataclass(slots=True)

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from pipeline.records.nodes.node import Load
-from pipeline.records.nodes.policy import Policy
-from pipeline.store.scale_down import ScaleDown
+from jobtide.pipeline.records.nodes.node import Load
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.store.scale_down import ScaleDown
 
 
 class Slots:

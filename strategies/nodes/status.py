@@ -4,15 +4,15 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-from pipeline.node_commands import WritePolicyStatus
-from pipeline.node_stage import NodeTurn
-from pipeline.records.nodes.policy import Policy
-from pipeline.records.nodes.verdict import Pool
-from pipeline.records.problem import Problem
-from pipeline.specs.explanation import TIMETABLE_MAX
-from pipeline.store.scale_down import LISTING, NOT_WATCHING
-from strategies.conditions import condition
-from strategies.nodes.timetable import timetable
+from jobtide.pipeline.node_commands import WritePolicyStatus
+from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.verdict import Pool
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.specs.explanation import TIMETABLE_MAX
+from jobtide.pipeline.store.scale_down import LISTING, NOT_WATCHING
+from jobtide.strategies.conditions import condition
+from jobtide.strategies.nodes.timetable import timetable
 
 UNCOLLECTED_S = 1800.0  # Cluster Autoscaler takes 10 to 20 minutes by default
 _INTERVAL_S = 1.0

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from pipeline.records.nodes.node import Drain
-from pipeline.records.nodes.policy import Policy
-from pipeline.records.problem import Problem
-from pipeline.store.scale_down import ScaleDown, Tending
-from strategies.conditions import timestamp
-from strategies.nodes.slots import Slots
+from jobtide.pipeline.records.nodes.node import Drain
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.store.scale_down import ScaleDown, Tending
+from jobtide.strategies.conditions import timestamp
+from jobtide.strategies.nodes.slots import Slots
 
 
 def timetable(state: ScaleDown, policy: Policy, now: float) -> Iterator[tuple[str, Problem]]:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from pipeline.records.nodes.facts import Facts, StorageClass, Volume
-from pipeline.records.nodes.pod import Pod, Storage
-from strategies.nodes.census import add_count
+from jobtide.pipeline.records.nodes.facts import Facts, StorageClass, Volume
+from jobtide.pipeline.records.nodes.pod import Pod, Storage
+from jobtide.strategies.nodes.census import add_count
 
 
 class Volumes:

@@ -9,7 +9,7 @@ import orjson
 from click.testing import CliRunner
 
 from jobtide.cli.plan import plan
-from jobtide.simulator.objects import policy
+from jobtide.tools.simulator.objects import policy
 from tests.agreement.random_cluster import RandomCluster, cordoned
 from tests.servers.api import Api
 from tests.servers.namespaces import fresh_namespace

@@ -1,7 +1,7 @@
-from connectors.cron import CronConnector
-from connectors.queues import Reporter
-from pipeline.events.queues import Level
-from pipeline.specs.cron import CronSettings
+from jobtide.connectors.cron import CronConnector
+from jobtide.connectors.queues import Reporter
+from jobtide.pipeline.events.queues import Level
+from jobtide.pipeline.specs.cron import CronSettings
 from tests.servers.waiting import eventually
 
 WINDOW = {"timezone": "UTC", "start": "0 0 * * *", "end": "5 0 * * *", "desiredReplicas": "2"}

@@ -1,7 +1,7 @@
 import pytest
 
-from connectors.hosts import AllowedHosts, HostPattern
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import AllowedHosts, HostPattern
+from jobtide.pipeline.records.problem import ProblemError
 
 
 def allowing(*patterns):

@@ -1,8 +1,8 @@
 import time
 from itertools import pairwise
 
-from connectors.queues import Reporter
-from pipeline.events.queues import QueueFailed, QueueRead
+from jobtide.connectors.queues import Reporter
+from jobtide.pipeline.events.queues import QueueFailed, QueueRead
 from tests.servers.waiting import eventually
 
 

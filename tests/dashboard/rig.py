@@ -4,13 +4,13 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from jobtide.showcase.controller import SharedController
-from jobtide.showcase.workloads import manifest
-from jobtide.simulator.agenda import START
-from jobtide.simulator.broker import Message
-from jobtide.simulator.workers import WorkerModel
-from jobtide.web.dashboard import Dashboard
-from jobtide.web.server import serving
+from jobtide.tools.demo.controller import SharedController
+from jobtide.tools.demo.workloads import manifest
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.broker import Message
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.views.web.dashboard import Dashboard
+from jobtide.views.web.server import serving
 from tests.servers.ports import LOOPBACK, reserved_port
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtide.web.dashboard.history import SAMPLE_S, UNKNOWN, History
+from jobtide.views.web.dashboard.history import SAMPLE_S, UNKNOWN, History
 
 START = 1_800_000_000
 SAMPLES = st.tuples(st.integers(UNKNOWN, 3), st.integers(0, 2), st.integers(0, 2))

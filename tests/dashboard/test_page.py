@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from playwright.async_api import expect
 
-from jobtide.simulator.objects import node, pod, policy
-from pipeline.records.problem import Problem
+from jobtide.pipeline.records.problem import Problem
+from jobtide.tools.simulator.objects import node, pod, policy
 from tests.dashboard.browser import MARKUP, PHONE, chromium, visiting
 from tests.dashboard.rig import Rig, served
 from tests.servers.ports import reserved_port

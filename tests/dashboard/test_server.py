@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from jobtide.showcase.serve import start_showcase
-from jobtide.simulator.agenda import START
-from jobtide.simulator.objects import node, policy
-from jobtide.web.dashboard.decisions import DECISIONS_MAX
-from pipeline.decisions import Decision
-from pipeline.events.process import Tick
-from pipeline.records.problem import Problem
-from pipeline.stage import Output
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events.process import Tick
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Output
+from jobtide.tools.demo.serve import start_showcase
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.objects import node, policy
+from jobtide.views.web.dashboard.decisions import DECISIONS_MAX
 from tests.commands import background, jobtide
 from tests.dashboard.rig import Rig, served
 from tests.servers.ports import LOOPBACK, reserved_port

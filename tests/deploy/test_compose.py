@@ -36,9 +36,10 @@ def test_compose_accepts_the_file_and_all_that_it_names_exists(tmp_path):
 
 def test_the_build_context_has_all_that_the_wheel_is_made_from():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    project, packages = (
-        settings["project"],
-        settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"],
-    )
+    project = settings["project"]
+    packages = [
+        "jobtide",
+        *(each.resolve().name for each in (ROOT / "jobtide").iterdir() if each.is_symlink()),
+    ]
     let_in = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
     assert let_in >= {*packages, project["readme"], *project["license-files"]}

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from connectors.kubernetes.resources import CLUSTER_TRIGGER_AUTHENTICATIONS as SHARED_LOGINS
+from jobtide.connectors.kubernetes.resources import CLUSTER_TRIGGER_AUTHENTICATIONS as SHARED_LOGINS
 from tests.commands import ROOT
 from tests.connectors.kubernetes.crds import install
 from tests.deploy.helm import CHART

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from pipeline.specs.crd import schema_of
-from pipeline.specs.scale_down_policy import ScaleDownPolicySpec
-from pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.crd import schema_of
+from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec
+from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from tests.commands import ROOT, jobtide
 from tests.connectors.kubernetes.crds import install_crds
 from tests.docs.pages import PAGES, yaml_blocks

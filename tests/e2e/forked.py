@@ -11,7 +11,7 @@ from jobtide.cli import main
 from tests.servers.waiting import eventually
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["jobtide.cli", "jobtide.runtime.controller"])
+_FORKS.set_forkserver_preload(["jobtide.cli", "jobtide.controller.run"])
 
 
 class Forked:

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack, aclosing, suppress
 
-from jobtide.simulator.objects import HOSTNAME, named, node, pod, policy
+from jobtide.tools.simulator.objects import HOSTNAME, named, node, pod, policy
 from tests.servers.api import Api, ApiError
 from tests.servers.objects import Objects, collection, path_of
 from tests.servers.waiting import eventually

@@ -2,7 +2,7 @@
 
 import aiohttp
 
-import connectors.rabbitmq.connection  # noqa: F401  (lets the AMQP library name any queue, as RabbitMQ does)
+import jobtide.connectors.rabbitmq.connection  # noqa: F401  (lets the AMQP library name any queue, as RabbitMQ does)
 from tests.dashboard.browser import MARKUP
 from tests.e2e.scaled_jobs import rabbit_trigger
 from tests.servers.ports import LOOPBACK, reserved_port

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 import aio_pika
 import pytest
 
-from pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
+from jobtide.pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
 from tests.e2e.dispatching import FINALIZER, Case, KafkaEnd, RabbitEnd
 from tests.servers.waiting import eventually
 

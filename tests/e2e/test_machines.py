@@ -5,10 +5,10 @@ from contextlib import aclosing
 
 import pytest
 
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.errors import NO_REPLY, ApiError
-from connectors.kubernetes.nodes.machines import Machines
-from jobtide.simulator.objects import named
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.connectors.kubernetes.nodes.machines import Machines
+from jobtide.tools.simulator.objects import named
 from tests.e2e.pool import bare_crd
 from tests.servers.objects import path_of
 from tests.servers.waiting import eventually

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from connectors.kubernetes.resources import LEASES
+from jobtide.connectors.kubernetes.resources import LEASES
 from tests.e2e.process import Jobtide
 from tests.e2e.scaled_jobs import rabbit_trigger
 from tests.servers.waiting import eventually

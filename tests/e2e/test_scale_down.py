@@ -9,7 +9,7 @@ import time
 import orjson
 import pytest
 
-from jobtide.simulator.objects import named, policy
+from jobtide.tools.simulator.objects import named, policy
 from tests.e2e.pool import bare_crd
 from tests.servers.api import ApiError
 from tests.servers.objects import path_of

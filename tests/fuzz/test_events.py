@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtide import InputError, replay
-from pipeline.codec.log_reader import CutShort, LogError, read_log
-from pipeline.codec.reports import JunkError, decode_report, encode_report
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported
+from jobtide.pipeline.codec.log_reader import CutShort, LogError, read_log
+from jobtide.pipeline.codec.reports import JunkError, decode_report, encode_report
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported
 from tests.commands import ROOT
 from tests.fuzz.tools import attempt, damage_json, damaged, fuzz
 

@@ -5,15 +5,15 @@ from urllib.parse import quote
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from connectors.hosts import is_plain_host
-from connectors.kafka.url import parse_url as parse_kafka_url
-from connectors.rabbitmq.endpoint import parse_endpoint
-from connectors.rabbitmq.url import parse_url as parse_amqp_url
 from jobtide.cli.brokers import parse_event_source
-from jobtide.recording.sources import log_name
-from jobtide.streams.queue_urls import parse_queue_url
-from jobtide.streams.topics import open_topic
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import is_plain_host
+from jobtide.connectors.kafka.url import parse_url as parse_kafka_url
+from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
+from jobtide.connectors.rabbitmq.url import parse_url as parse_amqp_url
+from jobtide.controller.streams.queue_urls import parse_queue_url
+from jobtide.controller.streams.topics import open_topic
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.tools.replay.sources import log_name
 from tests.fuzz.tools import attempt, damaged, fuzz, scraps
 
 SECRET = "Zq7w"

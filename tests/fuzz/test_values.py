@@ -7,13 +7,13 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from connectors.hosts import HostPattern
-from connectors.kubernetes.nodes.decode.values import label_selector, thousandths
 from jobtide.cli.values import parse_address, parse_namespace, parse_seconds, parse_size
-from jobtide.simulator.assertions import Assertion
-from pipeline.records.nodes.selectors import compares, selects
-from pipeline.specs.base import parse_duration
-from pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.connectors.hosts import HostPattern
+from jobtide.connectors.kubernetes.nodes.decode.values import label_selector, thousandths
+from jobtide.pipeline.records.nodes.selectors import compares, selects
+from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.tools.simulator.assertions import Assertion
 from tests.fuzz.tools import attempt, damaged, fuzz
 
 UNITS_NS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}

@@ -5,11 +5,11 @@ import logging
 
 import pytest
 
-from jobtide.runtime.announce import Announcer
-from jobtide.runtime.logs import _Text
-from pipeline.decisions import Decision
-from pipeline.events.process import Tick
-from pipeline.stage import Output
+from jobtide.controller.logs import _Text
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events.process import Tick
+from jobtide.pipeline.stage import Output
+from jobtide.views.announce import Announcer
 
 JOBS = {"namespace": "ns", "scaledJob": "worker", "jobs": ["a", "b"]}
 NODE = {"node": "n1", "policy": "pool"}

@@ -4,7 +4,7 @@ import shlex
 import pytest
 import yaml
 
-from pipeline.specs.crd import crds
+from jobtide.pipeline.specs.crd import crds
 from tests.commands import jobtide
 
 

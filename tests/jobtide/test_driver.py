@@ -1,9 +1,9 @@
 import pytest
 
-from jobtide.runtime.clock import SteadyClock
-from jobtide.runtime.driver import Driver
-from pipeline.engine import Engine
-from pipeline.events.process import Tick
+from jobtide.controller.clock import SteadyClock
+from jobtide.controller.driver import Driver
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.process import Tick
 
 
 def test_the_clock_never_repeats_and_keeps_to_microseconds():

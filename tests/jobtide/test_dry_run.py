@@ -1,19 +1,19 @@
 import asyncio
 
-from jobtide.runtime.clock import SteadyClock
-from jobtide.runtime.driver import Driver
-from jobtide.runtime.dry_run import DryRunWriter
-from pipeline.commands import CreateJob
-from pipeline.engine import Engine
-from pipeline.events.cluster import Listed, ScaledJobChanged
-from pipeline.events.queues import QueueRead, Reading
-from pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
-from strategies.jobs import job_stages
+from jobtide.controller.clock import SteadyClock
+from jobtide.controller.driver import Driver
+from jobtide.controller.dry_run import DryRunWriter
+from jobtide.pipeline.commands import CreateJob
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import Listed, ScaledJobChanged
+from jobtide.pipeline.events.queues import QueueRead, Reading
+from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
+from jobtide.strategies.jobs import job_stages
 
 
 async def test_a_huge_minimum_is_imagined_only_so_far(monkeypatch):
-    monkeypatch.setattr("jobtide.runtime.dry_run.IMAGINED_MAX", 50)
-    monkeypatch.setattr("strategies.jobs.create.UNSETTLED_MAX", 10)
+    monkeypatch.setattr("jobtide.controller.dry_run.IMAGINED_MAX", 50)
+    monkeypatch.setattr("jobtide.strategies.jobs.create.UNSETTLED_MAX", 10)
     clock, held = SteadyClock(), []
     driver = Driver(Engine(job_stages(), mode="dry-run"), clock)
     writer = DryRunWriter(driver)

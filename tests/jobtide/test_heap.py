@@ -5,7 +5,7 @@ import platform
 import pytest
 
 from bench.usage import usage_of
-from jobtide.runtime import heap
+from jobtide.controller import heap
 from tests.servers.waiting import eventually
 
 KIB = 1024

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 import orjson
 import pytest
 
-from jobtide.runtime.clock import SteadyClock
-from jobtide.streams.inbox import REMEMBERED_MAX, Inbox
-from jobtide.streams.throttle import EVENTS_PER_S_MAX, WAITING_MAX, Throttle
-from pipeline.codec.reports import EVENT_BYTES_MAX, NESTING_MAX
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported
+from jobtide.controller.clock import SteadyClock
+from jobtide.controller.streams.inbox import REMEMBERED_MAX, Inbox
+from jobtide.controller.streams.throttle import EVENTS_PER_S_MAX, WAITING_MAX, Throttle
+from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX, NESTING_MAX
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported
 from tests.servers.waiting import eventually
 
 NOW = 1_800_000_000.0

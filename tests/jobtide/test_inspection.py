@@ -3,15 +3,15 @@
 import orjson
 import pytest
 
-from jobtide.inspection.arithmetic import arithmetic
-from jobtide.inspection.freshness import lease_warnings, read_leases
-from jobtide.inspection.scaled_jobs import explain_scaled_job, summarize
-from jobtide.reports.explanation import explanation_text
-from jobtide.reports.text import as_json
-from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.world import scaled_job
-from pipeline.records.problem import Problem
-from strategies.conditions import timestamp
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.conditions import timestamp
+from jobtide.tools.inspection.arithmetic import arithmetic
+from jobtide.tools.inspection.freshness import lease_warnings, read_leases
+from jobtide.tools.inspection.scaled_jobs import explain_scaled_job, summarize
+from jobtide.tools.simulator.scenario import Scenario
+from jobtide.tools.simulator.world import scaled_job
+from jobtide.views.terminal.explanation import explanation_text
+from jobtide.views.terminal.text import as_json
 
 QUEUE = scaled_job()["spec"]["triggers"][0]
 

@@ -2,7 +2,7 @@ import logging
 import os
 import re
 
-from jobtide.runtime import log_writer
+from jobtide.controller import log_writer
 
 
 def test_lines_that_nobody_reads_are_dropped_and_counted(monkeypatch):

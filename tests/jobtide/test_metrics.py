@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobtide.runtime.exposition import render
-from jobtide.runtime.gauges import PIECE_SIZE
-from jobtide.runtime.metrics import Metrics
-from jobtide.simulator.objects import node, pod
-from jobtide.simulator.scenario import Scenario
-from pipeline.node_commands import EvictPods
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.store.store import Store
+from jobtide.pipeline.node_commands import EvictPods
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.store.store import Store
+from jobtide.tools.simulator.objects import node, pod
+from jobtide.tools.simulator.scenario import Scenario
+from jobtide.views.metrics.exposition import render
+from jobtide.views.metrics.gauges import PIECE_SIZE
+from jobtide.views.metrics.registry import Metrics
 from tests.strategies.nodes.rig import Rig
 from tests.strategies.nodes.test_drain import ROOMY, refuse
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from jobtide.cli import main
-from jobtide.simulator.objects import node, pod, policy
+from jobtide.tools.simulator.objects import node, pod, policy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TEXT = (EXAMPLES / "cluster-dump.yaml").read_text()

@@ -6,15 +6,15 @@ import pytest
 from pydantic import TypeAdapter
 
 from jobtide import InputError, replay
-from jobtide.simulator.agenda import START
-from jobtide.simulator.run import run_arrivals
-from pipeline.codec import log as log_format
-from pipeline.codec.log import LogEncoder
-from pipeline.codec.log_reader import Segment, read_log
-from pipeline.codec.reports import EVENT_BYTES_MAX
-from pipeline.events import Event
-from pipeline.events.reports import PodReported
-from pipeline.store.store import Store
+from jobtide.pipeline.codec import log as log_format
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.pipeline.codec.log_reader import Segment, read_log
+from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.reports import PodReported
+from jobtide.pipeline.store.store import Store
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.run import run_arrivals
 from tests.commands import ROOT, jobtide
 from tests.strategies.jobs.test_probing import random_arrivals, random_world
 

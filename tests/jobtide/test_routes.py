@@ -4,10 +4,10 @@ from http import HTTPStatus
 
 import pytest
 
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.parameters import ParameterResolver
-from connectors.kubernetes.resources import CONFIG_MAPS, TRIGGER_AUTHENTICATIONS
-from jobtide.runtime.routes import Routes
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.parameters import ParameterResolver
+from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, TRIGGER_AUTHENTICATIONS
+from jobtide.controller.routes import Routes
 from tests.connectors.kubernetes.samples import HOST, blueprint_of, job_spec, scaled_job, trigger
 
 LOGIN = {"username": "mill", "password": "hunter2"}

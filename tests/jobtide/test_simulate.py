@@ -4,19 +4,19 @@ import re
 import pytest
 
 from jobtide import InputError
-from jobtide.manifests.scaled_jobs import load_scaled_job, offline
-from jobtide.simulator.assertions import Assertion
-from jobtide.simulator.compare import Experiment
-from jobtide.simulator.from_log import read_recorded
-from jobtide.simulator.run import Arrival
-from jobtide.simulator.trace import read_trace
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import scaled_job
-from pipeline.codec.log import LogEncoder
-from pipeline.events.cluster import ScaledJobChanged
-from pipeline.events.reports import DepthReported
-from pipeline.specs.reading import read_scaled_job
-from pipeline.store.store import Store
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.pipeline.events.cluster import ScaledJobChanged
+from jobtide.pipeline.events.reports import DepthReported
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.pipeline.store.store import Store
+from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
+from jobtide.tools.simulator.assertions import Assertion
+from jobtide.tools.simulator.compare import Experiment
+from jobtide.tools.simulator.from_log import read_recorded
+from jobtide.tools.simulator.run import Arrival
+from jobtide.tools.simulator.trace import read_trace
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import scaled_job
 from tests.commands import ROOT, jobtide, unpack_wheel
 
 TRACES = ROOT.parent / "shared" / "data" / "traces"

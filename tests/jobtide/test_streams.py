@@ -6,27 +6,26 @@ from dataclasses import replace
 
 import pytest
 
-from connectors.logfile import LogFile
-from connectors.rabbitmq.topic import RabbitTopic
-from connectors.topics import Letter
 from jobtide import Scenario, replay
-from jobtide.recording import recorder
-from jobtide.runtime.clock import SteadyClock
-from jobtide.runtime.driver import Driver
-from jobtide.runtime.options import RunOptions
-from jobtide.runtime.streams import Streams
-from jobtide.simulator.objects import node, pod
-from jobtide.streams import outbox
-from jobtide.streams.inbox import Inbox
-from jobtide.streams.tail import Sequences
-from pipeline.codec import log as log_format
-from pipeline.codec.log import LogEncoder
-from pipeline.codec.log_reader import read_log
-from pipeline.decisions import Decision
-from pipeline.engine import Engine
-from pipeline.events.process import Tick
-from pipeline.records.problem import ProblemError
-from pipeline.stage import Output
+from jobtide.connectors.logfile import LogFile
+from jobtide.connectors.rabbitmq.topic import RabbitTopic
+from jobtide.connectors.topics import Letter
+from jobtide.controller.clock import SteadyClock
+from jobtide.controller.driver import Driver
+from jobtide.controller.options import RunOptions
+from jobtide.controller.streams import outbox, recorder
+from jobtide.controller.streams.inbox import Inbox
+from jobtide.controller.streams.wiring import Streams
+from jobtide.pipeline.codec import log as log_format
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.pipeline.codec.log_reader import read_log
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.process import Tick
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.stage import Output
+from jobtide.tools.simulator.objects import node, pod
+from jobtide.tools.tail import Sequences
 from tests.e2e.brokers import event
 from tests.servers.ports import reserved_port
 from tests.servers.waiting import eventually
@@ -42,7 +41,7 @@ def dead_topic():
 
 
 async def test_with_the_broker_down_old_decisions_are_dropped_and_counted(dead_topic, monkeypatch, caplog):
-    monkeypatch.setattr("jobtide.runtime.streams._FLUSH_S", 0)
+    monkeypatch.setattr("jobtide.controller.streams.wiring._FLUSH_S", 0)
     clock = SteadyClock()
     streams = Streams(RunOptions(decisions=(dead_topic,)), Driver(Engine(()), clock), clock, [])
 

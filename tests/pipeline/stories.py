@@ -4,8 +4,15 @@ from dataclasses import replace
 from itertools import count
 from random import Random
 
-from pipeline.commands import CreateJob, DeleteJob, DispatchMessage, MeasureQueues, ReleaseJob, TakeMessages
-from pipeline.events.cluster import (
+from jobtide.pipeline.commands import (
+    CreateJob,
+    DeleteJob,
+    DispatchMessage,
+    MeasureQueues,
+    ReleaseJob,
+    TakeMessages,
+)
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,
@@ -14,8 +21,8 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
-from pipeline.events.process import CommandEnded, Stopping, Tick
-from pipeline.events.queues import (
+from jobtide.pipeline.events.process import CommandEnded, Stopping, Tick
+from jobtide.pipeline.events.queues import (
     Level,
     MessagesTaken,
     Partitions,
@@ -24,10 +31,10 @@ from pipeline.events.queues import (
     Reading,
     TakenMessage,
 )
-from pipeline.events.reports import ClaimReported, DepthReported
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
-from pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 RABBITMQ, KAFKA = TriggerRecord("r", "rabbitmq", "r", 1.0), TriggerRecord("k", "kafka", "k", 1.0, 1.0)
 EVENT, CRON = TriggerRecord("e", "event", "e", 1.0, reported=True), TriggerRecord("c", "cron", "", 1.0)

@@ -3,11 +3,11 @@ import re
 import pytest
 import yaml
 
-from connectors.kubernetes.resources import SCALED_JOBS
-from pipeline.specs.crd import crds
-from pipeline.specs.explanation import ExplainedStatus
-from pipeline.specs.reading import read_scaled_job
-from pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.connectors.kubernetes.resources import SCALED_JOBS
+from jobtide.pipeline.specs.crd import crds
+from jobtide.pipeline.specs.explanation import ExplainedStatus
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from tests.connectors.kubernetes.crds import install_crds
 from tests.connectors.kubernetes.samples import HOST, scaled_job, trigger
 from tests.servers.api import ApiError

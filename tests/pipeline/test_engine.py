@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.commands import CreateJob, DeleteJob, ExplainJob, WriteStatus
-from pipeline.engine import Engine
-from pipeline.events.cluster import (
+from jobtide.pipeline.commands import CreateJob, DeleteJob, ExplainJob, WriteStatus
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,
@@ -17,12 +17,12 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
-from pipeline.events.process import CommandEnded, Tick
-from pipeline.events.queues import QueueRead, Reading
-from pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
-from pipeline.records.workload import JobRecord, PodRecord
-from pipeline.store.job import Phase
-from strategies.jobs import job_stages
+from jobtide.pipeline.events.process import CommandEnded, Tick
+from jobtide.pipeline.events.queues import QueueRead, Reading
+from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.store.job import Phase
+from jobtide.strategies.jobs import job_stages
 
 RULES = Rules(triggers=(TriggerRecord("queue", "rabbitmq", "work", 1.0),), template="t", jobs_max=10**6)
 SCALED_JOB = ScaledJobRecord("ns", "worker", "uid", rules=RULES)

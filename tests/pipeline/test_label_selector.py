@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.records.nodes.selectors import selects
-from pipeline.specs.label_selector import parse_selector
+from jobtide.pipeline.records.nodes.selectors import selects
+from jobtide.pipeline.specs.label_selector import parse_selector
 
 LABELS = {"team": "video", "example.com/tier": "a-1", "blank": ""}
 

@@ -3,13 +3,13 @@
 import orjson
 import pytest
 
-from pipeline.codec.snapshot import dump_store, load_store
-from pipeline.engine import Engine
-from pipeline.events.cluster import ScaledJobDeleted
-from pipeline.specs.ranges import format_ranges
-from strategies.jobs import job_stages
-from strategies.jobs.naming import job_number, name_prefix
-from strategies.jobs.unclaimed import unclaimed_jobs
+from jobtide.pipeline.codec.snapshot import dump_store, load_store
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import ScaledJobDeleted
+from jobtide.pipeline.specs.ranges import format_ranges
+from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.jobs.naming import job_number, name_prefix
+from jobtide.strategies.jobs.unclaimed import unclaimed_jobs
 from tests.pipeline.stories import Story
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from jobtide.simulator.world import scaled_job
-from pipeline.records.scaled_job import SavedStatus
-from pipeline.specs.base import parse_duration
-from pipeline.specs.ranges import format_ranges, parse_ranges
-from pipeline.specs.reading import read_scaled_job
+from jobtide.pipeline.records.scaled_job import SavedStatus
+from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.tools.simulator.world import scaled_job
 
 HOST = "amqp://user:hunter2@broker.invalid"
 

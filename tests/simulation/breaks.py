@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from unittest.mock import patch
 
-from pipeline.commands import TakeMessages
-from pipeline.store.job import Phase
-from pipeline.store.scaled_job import Sent
+from jobtide.pipeline.commands import TakeMessages
+from jobtide.pipeline.store.job import Phase
+from jobtide.pipeline.store.scaled_job import Sent
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def _ending_is_ended(observed_phase):
 
 
 def _rolling_out(withdraw):
-    return resolve_name("strategies.jobs.retire._roll_out")
+    return resolve_name("jobtide.strategies.jobs.retire._roll_out")
 
 
 def _peeking(create):
@@ -56,13 +56,13 @@ def _unless(reason):
     return spoil
 
 
-JOBS, NODES = "strategies.jobs", "strategies.nodes"
+JOBS, NODES = "jobtide.strategies.jobs", "jobtide.strategies.nodes"
 BREAKS = {
     "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.restore._open_room", _always(None)),
     "room-is-never-written-off": Break("P2", 13, f"{JOBS}.claims.write_off", _always(None)),
     "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.retire._withdraw", _rolling_out),
     "ending-jobs-are-not-counted": Break(
-        "P4", 1, "pipeline.store.job.JobState.observed_phase", _ending_is_ended
+        "P4", 1, "jobtide.pipeline.store.job.JobState.observed_phase", _ending_is_ended
     ),
     "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.create._create", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),

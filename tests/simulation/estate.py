@@ -6,11 +6,11 @@ Every pod that takes room takes one core, so whether pods fit is a matter of cou
 from itertools import count
 from random import Random
 
-from jobtide.simulator.node_cluster import NodeCluster
-from jobtide.simulator.node_link import NodeLink
-from jobtide.simulator.objects import named, node, pod, policy
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import World, scaled_job
+from jobtide.tools.simulator.node_cluster import NodeCluster
+from jobtide.tools.simulator.node_link import NodeLink
+from jobtide.tools.simulator.objects import named, node, pod, policy
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World, scaled_job
 from tests.strategies.nodes.rig import budget
 
 CLAIM_TIMEOUT_S = 30

@@ -3,10 +3,10 @@
 from collections import Counter
 from functools import partial
 
-from jobtide.simulator.objects import policy
-from pipeline.events.cluster import PodWatchChanged
-from pipeline.events.process import Stopping
-from pipeline.records.problem import Problem
+from jobtide.pipeline.events.cluster import PodWatchChanged
+from jobtide.pipeline.events.process import Stopping
+from jobtide.pipeline.records.problem import Problem
+from jobtide.tools.simulator.objects import policy
 from tests.simulation.estate import job_template
 
 _BROKER_TIMEOUT_S = 3.0

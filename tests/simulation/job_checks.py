@@ -4,8 +4,8 @@ Of P5 this can say little. The simulated monitor has no way to touch a message, 
 that the core never asks for one. What the real connectors do to a broker is in `tests/connectors`.
 """
 
-from pipeline.commands import DispatchMessage, SettleMessage, TakeMessages
-from pipeline.store.job import FINISHED, Phase
+from jobtide.pipeline.commands import DispatchMessage, SettleMessage, TakeMessages
+from jobtide.pipeline.store.job import FINISHED, Phase
 from tests.simulation.estate import CLAIM_TIMEOUT_S
 from tests.simulation.promises import expect
 

@@ -4,8 +4,8 @@ Nobody can heed news that is still on its way. So room is counted as a command i
 have told until then, and held against jobtide if the command takes effect. All else goes by the truth.
 """
 
-from connectors.kubernetes.nodes.decode.nodes import decode_node
-from pipeline.node_commands import DeleteNode, EvictPods, MarkNode, RemoveMachine
+from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.pipeline.node_commands import DeleteNode, EvictPods, MarkNode, RemoveMachine
 from tests.simulation.estate import CORES, THEIR_TAINT
 from tests.simulation.promises import BrokenPromiseError, expect
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from jobtide.recording.replayer import replay
-from pipeline.codec.log import LogEncoder
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.tools.replay.replayer import replay
 from tests.simulation.promises import expect
 
 

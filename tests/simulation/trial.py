@@ -3,8 +3,8 @@
 from functools import partial
 from random import Random
 
-from jobtide.simulator.agenda import START
-from jobtide.simulator.objects import pod
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.objects import pod
 from tests.simulation.estate import CORES, Estate
 from tests.simulation.faults import PARTS, Faults
 from tests.simulation.job_checks import JobChecks

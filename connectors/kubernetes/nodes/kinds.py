@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.kubernetes.nodes.decode import facts, storage
-from connectors.kubernetes.nodes.decode.nodes import decode_node
-from connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
-from connectors.kubernetes.nodes.decode.values import key_of
-from connectors.kubernetes.resources import JOBS, NODES, PODS, POLICIES, SCALED_JOBS, Object, Resource
-from pipeline.events import Event
-from pipeline.events.nodes import (
+from jobtide.connectors.kubernetes.nodes.decode import facts, storage
+from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
+from jobtide.connectors.kubernetes.nodes.decode.values import key_of
+from jobtide.connectors.kubernetes.resources import JOBS, NODES, PODS, POLICIES, SCALED_JOBS, Object, Resource
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.nodes import (
     ClusterPodChanged,
     ClusterPodDeleted,
     FactDeleted,
@@ -20,8 +20,8 @@ from pipeline.events.nodes import (
     PolicyChanged,
     PolicyDeleted,
 )
-from pipeline.records.nodes.facts import Facts
-from pipeline.specs.scale_down_policy import read_policy
+from jobtide.pipeline.records.nodes.facts import Facts
+from jobtide.pipeline.specs.scale_down_policy import read_policy
 
 
 @dataclass(frozen=True, slots=True)

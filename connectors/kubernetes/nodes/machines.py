@@ -8,11 +8,11 @@ import asyncio
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
-from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.outcomes import DONE, Outcome
-from connectors.kubernetes.resources import NODES, Object, Resource
-from pipeline.specs.base import GROUP
+from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.resources import NODES, Object, Resource
+from jobtide.pipeline.specs.base import GROUP
 
 _API = "cluster.x-k8s.io"
 _DELETE_FIRST = f"{_API}/delete-machine"

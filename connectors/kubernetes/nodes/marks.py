@@ -4,9 +4,9 @@ from functools import cache
 
 from pydantic import TypeAdapter, ValidationError
 
-from connectors.kubernetes.resources import Object
-from pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
-from pipeline.specs.base import GROUP
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
+from jobtide.pipeline.specs.base import GROUP
 
 STATE_LABEL = f"{GROUP}/state"  # for people, and to find marked nodes without watching them all
 DRAINED_LABEL = f"{GROUP}/drained"

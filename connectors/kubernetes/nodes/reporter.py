@@ -5,9 +5,9 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from connectors.kubernetes.nodes.kinds import Kind
-from connectors.kubernetes.resources import Object
-from pipeline.events import Clock, Emit
+from jobtide.connectors.kubernetes.nodes.kinds import Kind
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.events import Clock, Emit
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
-from connectors.kubernetes.nodes.decode.needs import REQUIRED
-from connectors.kubernetes.nodes.decode.values import QUANTITY
+from jobtide.connectors.kubernetes.nodes.decode.needs import REQUIRED
+from jobtide.connectors.kubernetes.nodes.decode.values import QUANTITY
 
 _TEXT = core_schema.str_schema(strict=True)
 _COUNT = core_schema.int_schema(strict=True, ge=-(2**31), le=2**53)

@@ -4,16 +4,16 @@ import asyncio
 import logging
 from http import HTTPStatus
 
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, NODE_KIND, POLICY_KIND, Kind
-from connectors.kubernetes.nodes.marks import NEEDS_TENDING
-from connectors.kubernetes.nodes.reporter import KindReporter
-from connectors.kubernetes.resources import NODES
-from connectors.kubernetes.watch import BACKOFF_MAX_S, Watch
-from pipeline.events import Clock, Emit
-from pipeline.events.nodes import ClusterForgotten, SightChanged
-from pipeline.store.scale_down import LISTING
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, NODE_KIND, POLICY_KIND, Kind
+from jobtide.connectors.kubernetes.nodes.marks import NEEDS_TENDING
+from jobtide.connectors.kubernetes.nodes.reporter import KindReporter
+from jobtide.connectors.kubernetes.resources import NODES
+from jobtide.connectors.kubernetes.watch import BACKOFF_MAX_S, Watch
+from jobtide.pipeline.events import Clock, Emit
+from jobtide.pipeline.events.nodes import ClusterForgotten, SightChanged
+from jobtide.pipeline.store.scale_down import LISTING
 
 _LOOK_S = 0.1  # between two looks at the state of the watches
 _LINGER_LOOKS = 50  # with nothing to do, since a cordon may still be on its way

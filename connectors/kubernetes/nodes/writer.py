@@ -6,17 +6,17 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import assert_never
 
-from connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.lanes import Lanes
-from connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
-from connectors.kubernetes.nodes.machines import Machines
-from connectors.kubernetes.nodes.marks import marking_patch
-from connectors.kubernetes.outcomes import DONE, Outcome, outcome_of
-from connectors.kubernetes.resources import NODES, PODS, POLICIES
-from pipeline.events import Clock, Emit
-from pipeline.events.nodes import NodeCommandEnded
-from pipeline.node_commands import (
+from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.lanes import Lanes
+from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
+from jobtide.connectors.kubernetes.nodes.machines import Machines
+from jobtide.connectors.kubernetes.nodes.marks import marking_patch
+from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, outcome_of
+from jobtide.connectors.kubernetes.resources import NODES, PODS, POLICIES
+from jobtide.pipeline.events import Clock, Emit
+from jobtide.pipeline.events.nodes import NodeCommandEnded
+from jobtide.pipeline.node_commands import (
     DeleteNode,
     EvictPods,
     MarkNode,
@@ -26,8 +26,8 @@ from pipeline.node_commands import (
     SpareMachine,
     WritePolicyStatus,
 )
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.verdict import Move
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.verdict import Move
 
 _COMMANDS_MAX = 8  # in flight, in a lane of their own, so that no create waits behind them
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.selectors import Selector
 
 # The labels that tie a volume to a place, each with its current spelling.
 ZONE_LABELS = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.nodes.selectors import Selector
 
 
 @dataclass(frozen=True, slots=True)

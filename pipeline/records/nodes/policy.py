@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline.records.nodes.node import Removal
-from pipeline.records.nodes.selectors import Selector
-from pipeline.records.problem import Problem
-from pipeline.records.scaled_job import Condition
+from jobtide.pipeline.records.nodes.node import Removal
+from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import Condition
 
 RunningJobs = Literal["Wait", "Evict"]
 

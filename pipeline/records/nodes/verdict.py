@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.records.nodes.node import Load
+from jobtide.pipeline.records.nodes.node import Load
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ two steps repeats the first. The core knows a message only by a key, which names
     custody    from a Job that holds a payload to its release
 """
 
-from pipeline.stage import Turn, outlives_scaled_job
-from strategies.jobs.dispatch import custody, intake, messages
+from jobtide.pipeline.stage import Turn, outlives_scaled_job
+from jobtide.strategies.jobs.dispatch import custody, intake, messages
 
 
 @outlives_scaled_job

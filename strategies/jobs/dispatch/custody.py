@@ -8,15 +8,15 @@ A Job that another process made is checked, since a crash may have come between 
 message of a vacant Job was never acked. It comes again and fills it; if it doesn't, the Job is deleted.
 """
 
-from pipeline.commands import CheckPayload, Guard, Parting, ReleaseJob
-from pipeline.events.process import CommandEnded
-from pipeline.records.problem import Problem
-from pipeline.stage import Turn
-from pipeline.store.dispatching import Dispatching
-from pipeline.store.job import PENDING, Custody, JobState
-from pipeline.store.scaled_job import Sent
-from strategies.jobs.dispatch.intake import is_recovering
-from strategies.jobs.naming import name_prefix
+from jobtide.pipeline.commands import CheckPayload, Guard, Parting, ReleaseJob
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.dispatching import Dispatching
+from jobtide.pipeline.store.job import PENDING, Custody, JobState
+from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.strategies.jobs.dispatch.intake import is_recovering
+from jobtide.strategies.jobs.naming import name_prefix
 
 CHORES_MAX = 32
 RETRY_S = 5.0

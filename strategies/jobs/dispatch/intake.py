@@ -4,15 +4,15 @@ A message that is taken and given back counts towards a quorum queue's delivery 
 without room for its Job, and after a refusal only one at a time, once a dry run of its Job has passed.
 """
 
-from pipeline.commands import TakeMessages
-from pipeline.events.process import CommandEnded
-from pipeline.records.problem import Problem
-from pipeline.stage import Plan, Turn
-from pipeline.store.dispatching import Dispatching
-from pipeline.store.scaled_job import Sent
-from strategies.jobs.limits import note_refusal
-from strategies.jobs.measure import readings_are_fresh
-from strategies.jobs.naming import name_prefix
+from jobtide.pipeline.commands import TakeMessages
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.store.dispatching import Dispatching
+from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.strategies.jobs.limits import note_refusal
+from jobtide.strategies.jobs.measure import readings_are_fresh
+from jobtide.strategies.jobs.naming import name_prefix
 
 HELD_MAX = 32
 UNRELEASED_MAX = 1000  # Jobs whose dead letter has failed; past this, no more are made

@@ -2,16 +2,16 @@
 
 from typing import Literal
 
-from pipeline.commands import DispatchMessage, SettleMessage
-from pipeline.events.process import CommandEnded
-from pipeline.records.problem import Problem
-from pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
-from pipeline.stage import Turn
-from pipeline.store.dispatching import Dispatching, Held
-from pipeline.store.job import COMPLETE, ENDING, Custody, JobState
-from pipeline.store.scaled_job import Sent
-from strategies.jobs.dispatch import custody, intake
-from strategies.jobs.naming import name_prefix
+from jobtide.pipeline.commands import DispatchMessage, SettleMessage
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
+from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.dispatching import Dispatching, Held
+from jobtide.pipeline.store.job import COMPLETE, ENDING, Custody, JobState
+from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.strategies.jobs.dispatch import custody, intake
+from jobtide.strategies.jobs.naming import name_prefix
 
 PATIENCE_S = 60.0  # for a Job to go, whose name or place a message needs
 STRIKES_MAX = 3

@@ -1,19 +1,19 @@
 """kube-scheduler's filters, one a file, and the order that they run in."""
 
-from pipeline.records.nodes.policy import Policy
-from strategies.nodes.predicates.base import Predicate
-from strategies.nodes.predicates.node_affinity import NODE_AFFINITY
-from strategies.nodes.predicates.node_name import NODE_NAME
-from strategies.nodes.predicates.pod_affinity import INTER_POD_AFFINITY
-from strategies.nodes.predicates.ports import NODE_PORTS
-from strategies.nodes.predicates.resources import NODE_RESOURCES_FIT
-from strategies.nodes.predicates.spread import POD_TOPOLOGY_SPREAD
-from strategies.nodes.predicates.taints import TAINT_TOLERATION
-from strategies.nodes.predicates.unschedulable import NODE_UNSCHEDULABLE
-from strategies.nodes.predicates.volume_binding import VOLUME_BINDING
-from strategies.nodes.predicates.volume_limits import NODE_VOLUME_LIMITS
-from strategies.nodes.predicates.volume_restrictions import VOLUME_RESTRICTIONS
-from strategies.nodes.predicates.volume_zone import VOLUME_ZONE
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.strategies.nodes.predicates.base import Predicate
+from jobtide.strategies.nodes.predicates.node_affinity import NODE_AFFINITY
+from jobtide.strategies.nodes.predicates.node_name import NODE_NAME
+from jobtide.strategies.nodes.predicates.pod_affinity import INTER_POD_AFFINITY
+from jobtide.strategies.nodes.predicates.ports import NODE_PORTS
+from jobtide.strategies.nodes.predicates.resources import NODE_RESOURCES_FIT
+from jobtide.strategies.nodes.predicates.spread import POD_TOPOLOGY_SPREAD
+from jobtide.strategies.nodes.predicates.taints import TAINT_TOLERATION
+from jobtide.strategies.nodes.predicates.unschedulable import NODE_UNSCHEDULABLE
+from jobtide.strategies.nodes.predicates.volume_binding import VOLUME_BINDING
+from jobtide.strategies.nodes.predicates.volume_limits import NODE_VOLUME_LIMITS
+from jobtide.strategies.nodes.predicates.volume_restrictions import VOLUME_RESTRICTIONS
+from jobtide.strategies.nodes.predicates.volume_zone import VOLUME_ZONE
 
 # By time spent for each node rejected, as bench/predicates.py measures it. The lasting ones lead,
 # since a node that one of them rejects is never looked at again for pods of that fit.

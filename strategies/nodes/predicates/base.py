@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
 
 Check = Callable[[Host], bool]
 

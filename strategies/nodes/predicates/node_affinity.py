@@ -1,9 +1,9 @@
 """The node's labels meet `nodeSelector` and the required node affinity."""
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.selectors import any_selects
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.selectors import any_selects
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

@@ -1,8 +1,8 @@
 """A pod whose template names a node can run only there."""
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

@@ -1,9 +1,9 @@
 """No other pod on the node has one of the pod's host ports."""
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 _ANY_ADDRESS = "0.0.0.0"
 

@@ -1,9 +1,9 @@
 """The node has room for each resource that the pod requests, and for one more pod."""
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

@@ -1,10 +1,10 @@
 """With the pod added, the node's domain is at most `maxSkew` ahead of the emptiest."""
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.census import Group, Scope
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.census import Group, Scope
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

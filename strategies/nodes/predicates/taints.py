@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host, tolerates
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host, tolerates
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

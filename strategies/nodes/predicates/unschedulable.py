@@ -1,9 +1,9 @@
 """A cordoned node takes only pods that tolerate the cordon."""
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import CORDON, Host, tolerates
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import CORDON, Host, tolerates
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

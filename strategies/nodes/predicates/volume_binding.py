@@ -1,9 +1,9 @@
 """The node can reach the pod's volumes, and new ones can be made for it."""
 
-from pipeline.records.nodes.pod import Pod
-from pipeline.records.nodes.selectors import Requirement, any_selects
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate, nowhere
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.selectors import Requirement, any_selects
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate, nowhere
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

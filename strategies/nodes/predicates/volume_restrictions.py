@@ -1,9 +1,9 @@
 """No other pod has the pod's ReadWriteOncePod claims, and none on the node its inline disks."""
 
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate, nowhere
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate, nowhere
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

@@ -1,10 +1,10 @@
 """The node is in a zone and a region that the labels of the pod's volumes list."""
 
-from pipeline.records.nodes.facts import ZONE_LABELS
-from pipeline.records.nodes.pod import Pod
-from strategies.nodes.host import Host
-from strategies.nodes.model import Model
-from strategies.nodes.predicates.base import Check, Predicate
+from jobtide.pipeline.records.nodes.facts import ZONE_LABELS
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.model import Model
+from jobtide.strategies.nodes.predicates.base import Check, Predicate
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:

@@ -4,10 +4,10 @@ import logging
 
 import pytest
 
-from connectors.hosts import AllowedHosts
-from connectors.kafka import dialer, hearing, line, monitor, pace, producer, survey
-from connectors.kafka.connector import KafkaConnector
-from pipeline.specs.kafka import KafkaSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.kafka import dialer, hearing, line, monitor, pace, producer, survey
+from jobtide.connectors.kafka.connector import KafkaConnector
+from jobtide.pipeline.specs.kafka import KafkaSettings
 from tests.connectors.watch import Watch
 from tests.servers.waiting import eventually
 

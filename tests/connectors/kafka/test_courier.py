@@ -1,10 +1,10 @@
 import pytest
 from aiokafka import AIOKafkaConsumer
 
-from connectors.hosts import AllowedHosts
-from connectors.kafka.courier import KafkaCourier
-from pipeline.records.problem import ProblemError
-from pipeline.specs.kafka import KafkaSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.kafka.courier import KafkaCourier
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.kafka import KafkaSettings
 from tests.servers.waiting import eventually
 
 

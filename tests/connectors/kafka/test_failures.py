@@ -1,6 +1,6 @@
 import asyncio
 
-from connectors.kafka import fetching
+from jobtide.connectors.kafka import fetching
 from tests.servers.ports import LOOPBACK, reserved_port
 from tests.servers.waiting import eventually
 

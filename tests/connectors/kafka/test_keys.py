@@ -1,11 +1,11 @@
 import pytest
 
-from connectors.hosts import Address, AllowedHosts
-from connectors.kafka.connector import KafkaConnector
-from connectors.kafka.endpoint import parse_endpoint
-from pipeline.records.problem import ProblemError
-from pipeline.specs.kafka import KafkaSettings
-from pipeline.specs.reading import read_scaled_job
+from jobtide.connectors.hosts import Address, AllowedHosts
+from jobtide.connectors.kafka.connector import KafkaConnector
+from jobtide.connectors.kafka.endpoint import parse_endpoint
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.reading import read_scaled_job
 from tests.connectors.watch import Watch
 
 KEYS = {"bootstrapServers": "broker.invalid:9092", "consumerGroup": "workers", "topic": "videos"}

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from connectors.kafka import backlog, fetching, pace, survey
-from pipeline.events.queues import Partitions
+from jobtide.connectors.kafka import backlog, fetching, pace, survey
+from jobtide.pipeline.events.queues import Partitions
 from tests.servers.waiting import eventually
 
 

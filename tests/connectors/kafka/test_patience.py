@@ -2,9 +2,9 @@
 
 import pytest
 
-from connectors.kafka import position
-from connectors.kafka.position import Position
-from pipeline.specs.kafka import KafkaSettings
+from jobtide.connectors.kafka import position
+from jobtide.connectors.kafka.position import Position
+from jobtide.pipeline.specs.kafka import KafkaSettings
 
 LATEST = {"offsetResetPolicy": "latest"}
 TO_ZERO = {"scaleToZeroOnInvalidOffset": "true"}

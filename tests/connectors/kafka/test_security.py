@@ -3,9 +3,9 @@ import logging
 import pytest
 import trustme
 
-from connectors.hosts import AllowedHosts, HostPattern
-from connectors.kafka.connector import KafkaConnector
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.hosts import AllowedHosts, HostPattern
+from jobtide.connectors.kafka.connector import KafkaConnector
+from jobtide.pipeline.records.problem import ProblemError
 from tests.servers.kafka_oauth import TokenEndpoint
 from tests.servers.ports import LOOPBACK, reserved_port
 from tests.servers.waiting import eventually

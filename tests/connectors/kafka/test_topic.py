@@ -5,10 +5,10 @@ from urllib.parse import quote
 
 import pytest
 
-from connectors.kafka import line
-from connectors.kafka.topic import KafkaTopic
-from connectors.topics import Letter
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kafka import line
+from jobtide.connectors.kafka.topic import KafkaTopic
+from jobtide.connectors.topics import Letter
+from jobtide.pipeline.records.problem import ProblemError
 from tests.servers.waiting import eventually
 
 

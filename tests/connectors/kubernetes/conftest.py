@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import pytest
 import yaml
 
-from connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.client import KubernetesClient
 from tests.connectors.kubernetes.crds import install_crds
 from tests.servers.proxy import Proxy
 from tests.servers.waiting import eventually

@@ -4,7 +4,7 @@ from functools import cache
 
 import yaml
 
-from pipeline.specs.crd import crds
+from jobtide.pipeline.specs.crd import crds
 from tests.servers.kubernetes import Cluster
 
 

@@ -6,12 +6,12 @@ import sys
 import pytest
 import yaml
 
-from connectors.kubernetes import client as client_module
-from connectors.kubernetes import credentials, parsing
-from connectors.kubernetes.client import KubernetesClient
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.parsing import parse_object, split_lines
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kubernetes import client as client_module
+from jobtide.connectors.kubernetes import credentials, parsing
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.parsing import parse_object, split_lines
+from jobtide.pipeline.records.problem import ProblemError
 from tests.servers.waiting import eventually
 
 DEFAULT = "/api/v1/namespaces/default"

@@ -1,8 +1,8 @@
 import pytest
 
-from connectors.kubernetes.decode import decode_job, decode_pod
-from connectors.kubernetes.resources import SCALED_JOB_LABEL, TEMPLATE_ANNOTATION
-from pipeline.records.workload import JobRecord, PodRecord
+from jobtide.connectors.kubernetes.decode import decode_job, decode_pod
+from jobtide.connectors.kubernetes.resources import SCALED_JOB_LABEL, TEMPLATE_ANNOTATION
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 
 def metadata(api_version, kind, **owner):

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.lease import Lease, LeaseLostError, Timing
-from connectors.kubernetes.resources import CONFIG_MAPS, LEASES
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.lease import Lease, LeaseLostError, Timing
+from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, LEASES
 from tests.servers.waiting import eventually
 
 QUICK = Timing(lease_s=3, term_s=2.5, renew_s=0.1, look_s=0.05)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from connectors.kubernetes.manifests import JobManifest, label_value
+from jobtide.connectors.kubernetes.manifests import JobManifest, label_value
 from tests.connectors.kubernetes.samples import blueprint_of, job_spec, scaled_job
 
 

@@ -3,10 +3,10 @@ import base64
 
 import pytest
 
-from connectors.kubernetes import references
-from connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
-from connectors.kubernetes.resources import CONFIG_MAPS, SECRETS
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.kubernetes import references
+from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
+from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS
+from jobtide.pipeline.records.problem import ProblemError
 from tests.connectors.kubernetes.samples import HOST, blueprint_of, job_spec, scaled_job, trigger
 from tests.servers.waiting import eventually
 

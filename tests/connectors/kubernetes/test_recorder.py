@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from connectors.kubernetes import recorder as recorder_module
-from connectors.kubernetes.recorder import EventRecorder
-from connectors.kubernetes.resources import EVENTS, SCALED_JOBS
+from jobtide.connectors.kubernetes import recorder as recorder_module
+from jobtide.connectors.kubernetes.recorder import EventRecorder
+from jobtide.connectors.kubernetes.resources import EVENTS, SCALED_JOBS
 from tests.connectors.kubernetes.samples import scaled_job
 from tests.servers.waiting import eventually
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from connectors.kubernetes.nodes.decode.needs import decode_needs
-from connectors.kubernetes.nodes.decode.values import in_units, thousandths
+from jobtide.connectors.kubernetes.nodes.decode.needs import decode_needs
+from jobtide.connectors.kubernetes.nodes.decode.values import in_units, thousandths
 
 
 def container(cpu, name="main", **more):

@@ -1,4 +1,4 @@
-from connectors.kubernetes.schema import definition
+from jobtide.connectors.kubernetes.schema import definition
 
 
 def compare(ours, theirs, published, path):

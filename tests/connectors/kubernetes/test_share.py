@@ -1,9 +1,9 @@
 from dataclasses import replace
 
-from connectors.kubernetes.share import Share
-from pipeline.commands import WriteStatus
-from pipeline.engine import Engine
-from pipeline.events.cluster import (
+from jobtide.connectors.kubernetes.share import Share
+from jobtide.pipeline.commands import WriteStatus
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,
@@ -13,10 +13,10 @@ from pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
-from pipeline.records.scaled_job import ScaledJobRecord
-from pipeline.records.workload import JobRecord, PodRecord
-from pipeline.specs.label_selector import parse_selector
-from strategies.jobs import job_stages
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.specs.label_selector import parse_selector
+from jobtide.strategies.jobs import job_stages
 
 JOB = JobRecord("ns", "job", "job-uid", "owner", dispatched_by="theirs", holds_payload=True)
 POD = PodRecord("ns", "pod", "pod-uid", "job", "Running", job_uid="job-uid")

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from connectors.kubernetes import source as source_module
-from connectors.kubernetes.catalog import Catalog
-from connectors.kubernetes.resources import JOBS, PODS, SCALED_JOB_LABEL, SCALED_JOBS
-from connectors.kubernetes.source import ClusterSource
-from pipeline.events.cluster import (
+from jobtide.connectors.kubernetes import source as source_module
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.resources import JOBS, PODS, SCALED_JOB_LABEL, SCALED_JOBS
+from jobtide.connectors.kubernetes.source import ClusterSource
+from jobtide.pipeline.events.cluster import (
     JobChanged,
     JobDeleted,
     Listed,

@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from connectors.kubernetes import watch as watch_module
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.resources import SCALED_JOBS, Resource
-from connectors.kubernetes.watch import Watch
-from pipeline.specs.crd import crds
+from jobtide.connectors.kubernetes import watch as watch_module
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.resources import SCALED_JOBS, Resource
+from jobtide.connectors.kubernetes.watch import Watch
+from jobtide.pipeline.specs.crd import crds
 from tests.connectors.kubernetes.samples import scaled_job
 from tests.servers.namespaces import fresh_namespace
 from tests.servers.waiting import eventually

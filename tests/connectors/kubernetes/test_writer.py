@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import pytest
 
-from connectors.kubernetes import lanes
-from connectors.kubernetes.catalog import Catalog
-from connectors.kubernetes.decode import decode_job
-from connectors.kubernetes.errors import ApiError
-from connectors.kubernetes.resources import JOBS, PODS, SCALED_JOBS
-from connectors.kubernetes.writer import ClusterWriter
-from pipeline.commands import CreateJob, DeleteJob, ExplainJob, Guard, WriteStatus
+from jobtide.connectors.kubernetes import lanes
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.decode import decode_job
+from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.resources import JOBS, PODS, SCALED_JOBS
+from jobtide.connectors.kubernetes.writer import ClusterWriter
+from jobtide.pipeline.commands import CreateJob, DeleteJob, ExplainJob, Guard, WriteStatus
 from tests.connectors.kubernetes.samples import blueprint_of, job, job_spec, scaled_job
 from tests.connectors.kubernetes.webhook import closed_gate
 from tests.servers.namespaces import fresh_namespace

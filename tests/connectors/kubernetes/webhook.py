@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import trustme
 from aiohttp import web
 
-from connectors.kubernetes.resources import JOBS
+from jobtide.connectors.kubernetes.resources import JOBS
 from tests.connectors.kubernetes.samples import job
 from tests.servers.ports import LOOPBACK
 from tests.servers.waiting import eventually

@@ -8,9 +8,9 @@ from urllib.parse import quote
 import aio_pika
 import pytest
 
-from connectors.hosts import AllowedHosts
-from connectors.rabbitmq.connector import RabbitConnector
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.rabbitmq.connector import RabbitConnector
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 from tests.connectors.watch import Watch
 from tests.servers.proxy import Proxy
 from tests.servers.waiting import eventually

@@ -3,10 +3,10 @@ import struct
 import aiormq
 import pytest
 
-from connectors.hosts import AllowedHosts
-from connectors.rabbitmq.courier import RabbitCourier
-from pipeline.records.problem import ProblemError
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.rabbitmq.courier import RabbitCourier
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 from tests.servers.proxy import Proxy
 from tests.servers.waiting import eventually
 

@@ -4,11 +4,11 @@ import traceback
 
 import pytest
 
-from connectors.hosts import Address, AllowedHosts, HostPattern
-from connectors.rabbitmq.connector import RabbitConnector
-from connectors.rabbitmq.endpoint import Endpoint, Login, parse_endpoint
-from pipeline.records.problem import ProblemError
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.hosts import Address, AllowedHosts, HostPattern
+from jobtide.connectors.rabbitmq.connector import RabbitConnector
+from jobtide.connectors.rabbitmq.endpoint import Endpoint, Login, parse_endpoint
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 
 SETTINGS = RabbitSettings.model_validate({"queueName": "work"})
 WITH_CERTIFICATE = {"tls": "enable", "cert": "CERT", "key": "hunter2"}

@@ -6,8 +6,8 @@ import aiormq
 import pytest
 from yarl import URL
 
-from connectors.rabbitmq import channels, connection, link, problems
-from connectors.rabbitmq.endpoint import parse_endpoint
+from jobtide.connectors.rabbitmq import channels, connection, link, problems
+from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
 from tests.servers.waiting import eventually
 
 

@@ -10,15 +10,15 @@ import pytest
 import trustme
 from aiohttp import web
 
-from connectors.hosts import AllowedHosts, HostPattern
-from connectors.rabbitmq import routes
-from connectors.rabbitmq.connector import RabbitConnector
-from connectors.rabbitmq.endpoint import parse_endpoint
-from connectors.rabbitmq.statistics import Totals, level_of
-from connectors.rabbitmq.tap import Route
-from pipeline.events.queues import Level
-from pipeline.records.problem import ProblemError
-from pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.connectors.hosts import AllowedHosts, HostPattern
+from jobtide.connectors.rabbitmq import routes
+from jobtide.connectors.rabbitmq.connector import RabbitConnector
+from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
+from jobtide.connectors.rabbitmq.statistics import Totals, level_of
+from jobtide.connectors.rabbitmq.tap import Route
+from jobtide.pipeline.events.queues import Level
+from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 from tests.connectors.watch import Watch
 from tests.servers.kafka_oauth import TokenEndpoint
 from tests.servers.ports import LOOPBACK, reserved_port

@@ -6,11 +6,11 @@ from itertools import islice
 
 import pytest
 
-from connectors.rabbitmq.budget import Budget
-from connectors.rabbitmq.pace import due_at, pace
-from connectors.rabbitmq.pairing import Pairing
-from connectors.rabbitmq.rota import Rota, Urgency
-from connectors.rates import Bucket, doubling
+from jobtide.connectors.rabbitmq.budget import Budget
+from jobtide.connectors.rabbitmq.pace import due_at, pace
+from jobtide.connectors.rabbitmq.pairing import Pairing
+from jobtide.connectors.rabbitmq.rota import Rota, Urgency
+from jobtide.connectors.rates import Bucket, doubling
 
 IDLE = {"tapped": True, "closely": False, "quiet_for_s": 60, "chasing_for_s": None, "safety_interval_s": 20}
 

@@ -8,9 +8,9 @@ from pamqp.frame import marshal
 from pamqp.header import ContentHeader
 from pamqp.heartbeat import Heartbeat
 
-from connectors.rabbitmq import sieve as sieve_module
-from connectors.rabbitmq.counts import passive_declare
-from connectors.rabbitmq.sieve import Sieve
+from jobtide.connectors.rabbitmq import sieve as sieve_module
+from jobtide.connectors.rabbitmq.counts import passive_declare
+from jobtide.connectors.rabbitmq.sieve import Sieve
 
 REPLY = marshal(Queue.DeclareOk("work", 3, 0), 2)
 HEARTBEAT = marshal(Heartbeat(), 0)

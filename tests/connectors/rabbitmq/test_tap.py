@@ -6,7 +6,7 @@ import aiormq
 import orjson
 import pytest
 
-from connectors.rabbitmq import budget, hearing, pace, pairing
+from jobtide.connectors.rabbitmq import budget, hearing, pace, pairing
 from tests.servers.queues import Queue
 from tests.servers.waiting import eventually
 

@@ -2,7 +2,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.problem import ProblemError
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import struct
 import aiormq
 import pytest
 
-from connectors.rabbitmq import topic as topic_module
-from connectors.rabbitmq.topic import RabbitTopic
-from connectors.topics import Letter
-from jobtide.streams.outbox import Outbox
-from pipeline.records.problem import ProblemError
+from jobtide.connectors.rabbitmq import topic as topic_module
+from jobtide.connectors.rabbitmq.topic import RabbitTopic
+from jobtide.connectors.topics import Letter
+from jobtide.controller.streams.outbox import Outbox
+from jobtide.pipeline.records.problem import ProblemError
 
 Properties = aiormq.spec.Basic.Properties
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 import yaml
 
-from jobtide.manifests.documents import load_objects
+from jobtide.tools.manifests.documents import load_objects
 from tests.jobtide.manifests.samples import KEDA, edit
 
 AS_JSON = json.dumps(yaml.safe_load(KEDA), indent="\t")

@@ -6,10 +6,10 @@ import shlex
 import pytest
 import yaml
 
-from connectors.kubernetes.manifests import JobManifest
-from connectors.kubernetes.resources import JOBS, KEDA_SCALED_JOBS, SCALED_JOBS
-from jobtide.manifests.documents import load_objects
-from pipeline.specs.reading import read_scaled_job
+from jobtide.connectors.kubernetes.manifests import JobManifest
+from jobtide.connectors.kubernetes.resources import JOBS, KEDA_SCALED_JOBS, SCALED_JOBS
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.tools.manifests.documents import load_objects
 from tests.connectors.kubernetes.crds import install_crds
 from tests.e2e.keda import install_keda_crd
 from tests.jobtide.manifests.samples import (

@@ -1,8 +1,8 @@
 import orjson
 import pytest
 
-from pipeline.codec.reports import EVENT_BYTES_MAX, JunkError, decode_report, encode_report
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported
+from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX, JunkError, decode_report, encode_report
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported
 from tests.schemas import check_event
 
 NOW = 1_800_000_000.5

@@ -4,9 +4,9 @@ import jsonschema
 import pytest
 
 from jobtide import Scenario
-from pipeline.codec.decisions import decode_decision, encode_decision, routing_key
-from pipeline.codec.schemas import schemas
-from pipeline.records.problem import Problem
+from jobtide.pipeline.codec.decisions import decode_decision, encode_decision, routing_key
+from jobtide.pipeline.codec.schemas import schemas
+from jobtide.pipeline.records.problem import Problem
 from tests.commands import ROOT
 from tests.schemas import check_event
 

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import orjson
 
-from pipeline.codec.snapshot import dump_store, load_store
-from pipeline.commands import CreateJob, DeleteJob, MeasureQueues, WriteStatus
-from pipeline.engine import Engine
-from pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, ScaledJobChanged
-from pipeline.events.process import CommandEnded, Tick
-from pipeline.events.queues import QueueRead, Reading
-from pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
-from pipeline.records.workload import JobRecord, PodRecord
-from pipeline.specs.ranges import parse_ranges
-from strategies.jobs import job_stages
+from jobtide.pipeline.codec.snapshot import dump_store, load_store
+from jobtide.pipeline.commands import CreateJob, DeleteJob, MeasureQueues, WriteStatus
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, ScaledJobChanged
+from jobtide.pipeline.events.process import CommandEnded, Tick
+from jobtide.pipeline.events.queues import QueueRead, Reading
+from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.specs.ranges import parse_ranges
+from jobtide.strategies.jobs import job_stages
 
 
 class Rig:

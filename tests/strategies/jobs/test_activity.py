@@ -2,10 +2,10 @@
 
 import pytest
 
-from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.world import scaled_job
-from pipeline.commands import WriteStatus
-from pipeline.records.problem import Problem
+from jobtide.pipeline.commands import WriteStatus
+from jobtide.pipeline.records.problem import Problem
+from jobtide.tools.simulator.scenario import Scenario
+from jobtide.tools.simulator.world import scaled_job
 
 QUEUE = scaled_job()["spec"]["triggers"][0]
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
-from strategies.jobs import beside_keda
+from jobtide.pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
+from jobtide.strategies.jobs import beside_keda
 from tests.strategies.jobs.rig import Rig
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipeline.commands import SetDeadline
-from pipeline.events.reports import ClaimReported
+from jobtide.pipeline.commands import SetDeadline
+from jobtide.pipeline.events.reports import ClaimReported
 from tests.strategies.jobs.rig import Rig
 
 

@@ -8,8 +8,8 @@ from itertools import count
 import orjson
 import pytest
 
-from pipeline.codec.snapshot import dump_store, load_store
-from pipeline.commands import (
+from jobtide.pipeline.codec.snapshot import dump_store, load_store
+from jobtide.pipeline.commands import (
     CheckPayload,
     DeleteJob,
     DispatchMessage,
@@ -18,13 +18,13 @@ from pipeline.commands import (
     SettleMessage,
     TakeMessages,
 )
-from pipeline.engine import Engine
-from pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, ScaledJobChanged
-from pipeline.events.process import CommandEnded, Tick
-from pipeline.events.queues import MessagesTaken, QueueRead, Reading, TakenMessage
-from pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
-from pipeline.records.workload import JobRecord, PodRecord
-from strategies.jobs import job_stages
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, ScaledJobChanged
+from jobtide.pipeline.events.process import CommandEnded, Tick
+from jobtide.pipeline.events.queues import MessagesTaken, QueueRead, Reading, TakenMessage
+from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.strategies.jobs import job_stages
 
 DONE = ("done", "")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.records.scaled_job import TriggerRecord
+from jobtide.pipeline.records.scaled_job import TriggerRecord
 from tests.strategies.jobs.rig import Rig
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from jobtide.simulator.world import scaled_job
-from pipeline.specs.reading import read_scaled_job
-from strategies.jobs import keda
-from strategies.jobs.keda import Demand, Metric
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.strategies.jobs import keda
+from jobtide.strategies.jobs.keda import Demand, Metric
+from jobtide.tools.simulator.world import scaled_job
 
 
 def keda_rules(strategy, **spec):

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import pytest
 
-from jobtide.simulator import controller
-from jobtide.simulator.broker import QueueMonitor
-from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.world import scaled_job
-from pipeline.events.queues import Level, Reading
+from jobtide.pipeline.events.queues import Level, Reading
+from jobtide.tools.simulator import controller
+from jobtide.tools.simulator.broker import QueueMonitor
+from jobtide.tools.simulator.scenario import Scenario
+from jobtide.tools.simulator.world import scaled_job
 
 QUEUE = scaled_job()["spec"]["triggers"][0]
 CRON = {

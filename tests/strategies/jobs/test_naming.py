@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from pipeline.records.scaled_job import ScaledJobRecord
-from strategies.jobs.naming import job_number, name_prefix
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.strategies.jobs.naming import job_number, name_prefix
 
 
 @pytest.mark.parametrize("name", ["a", "a.b", "x" * 253, "x" * 39 + "-y", "x" * 39 + ".y"])

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pipeline.events.cluster import PodWatchChanged
-from pipeline.events.queues import QueueFailed
-from pipeline.records.problem import Problem
+from jobtide.pipeline.events.cluster import PodWatchChanged
+from jobtide.pipeline.events.queues import QueueFailed
+from jobtide.pipeline.records.problem import Problem
 from tests.strategies.jobs.rig import Rig
 
 

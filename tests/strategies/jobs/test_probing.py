@@ -2,9 +2,9 @@
 
 from random import Random
 
-from jobtide.simulator.run import Arrival, run_arrivals
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import World, scaled_job
+from jobtide.tools.simulator.run import Arrival, run_arrivals
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World, scaled_job
 
 CLAIM_TIMEOUT_S = 30
 SPAN_S = 90

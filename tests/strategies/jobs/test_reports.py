@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.commands import CreateJob, DeleteJob
-from pipeline.engine import Engine
-from pipeline.events.cluster import JobChanged, Listed, ScaledJobChanged
-from pipeline.events.process import CommandEnded, Tick
-from pipeline.events.queues import Partitions, QueueRead, Reading
-from pipeline.events.reports import ClaimReported, DepthReported, PodReported
-from pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
-from pipeline.records.workload import JobRecord
-from pipeline.store.reports import UNMATCHED_MAX
-from pipeline.store.store import Store
-from strategies.jobs import job_stages
-from strategies.jobs.naming import name_prefix
+from jobtide.pipeline.commands import CreateJob, DeleteJob
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events.cluster import JobChanged, Listed, ScaledJobChanged
+from jobtide.pipeline.events.process import CommandEnded, Tick
+from jobtide.pipeline.events.queues import Partitions, QueueRead, Reading
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported
+from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import JobRecord
+from jobtide.pipeline.store.reports import UNMATCHED_MAX
+from jobtide.pipeline.store.store import Store
+from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.jobs.naming import name_prefix
 
 
 class Run:

@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
-from jobtide.simulator import controller
-from jobtide.simulator.agenda import START
-from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import World, scaled_job
-from pipeline.events.queues import Reading
+from jobtide.pipeline.events.queues import Reading
+from jobtide.tools.simulator import controller
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.scenario import Scenario
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World, scaled_job
 
 TICK_S, POLL_S, STALE_S = 5, 1, 6
 

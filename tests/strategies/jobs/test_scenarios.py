@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import scaled_job
-from pipeline.records.problem import Problem
-from pipeline.specs.base import parse_duration
-from pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.tools.simulator.scenario import Scenario
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import scaled_job
 
 
 def stories():

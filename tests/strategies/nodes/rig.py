@@ -2,17 +2,17 @@
 
 from random import Random
 
-from connectors.kubernetes.nodes.decode.needs import REQUIRED
-from connectors.kubernetes.nodes.decode.nodes import decode_node
-from jobtide.plan.assembly import Assembly
-from jobtide.simulator.agenda import START
-from jobtide.simulator.node_cluster import NodeCluster
-from jobtide.simulator.node_link import NodeLink
-from jobtide.simulator.objects import HOSTNAME, named, policy
-from jobtide.simulator.workers import WorkerModel
-from jobtide.simulator.world import World, scaled_job
-from strategies.conditions import timestamp
-from strategies.nodes.planner import plan_now
+from jobtide.connectors.kubernetes.nodes.decode.needs import REQUIRED
+from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.strategies.conditions import timestamp
+from jobtide.strategies.nodes.planner import plan_now
+from jobtide.tools.plan.assembly import Assembly
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.node_cluster import NodeCluster
+from jobtide.tools.simulator.node_link import NodeLink
+from jobtide.tools.simulator.objects import HOSTNAME, named, policy
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World, scaled_job
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from jobtide.simulator.objects import named, node, pod, policy
-from jobtide.simulator.world import scaled_job
-from pipeline.events.nodes import NodeCommandEnded, SightChanged
-from pipeline.node_commands import DeleteNode, EvictPods, MarkNode, ReadPods
-from pipeline.records.problem import Problem
-from strategies.conditions import timestamp
+from jobtide.pipeline.events.nodes import NodeCommandEnded, SightChanged
+from jobtide.pipeline.node_commands import DeleteNode, EvictPods, MarkNode, ReadPods
+from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.conditions import timestamp
+from jobtide.tools.simulator.objects import named, node, pod, policy
+from jobtide.tools.simulator.world import scaled_job
 from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Rig, booking, budget, pod_rule
 
 ROOMY = (node("kept", "16"), pod("ballast", "kept", "9", owner="ReplicaSet/ballast"))

@@ -5,12 +5,12 @@ import asyncio
 import orjson
 
 from bench.clusters import evenly_filled
-from jobtide.recording.recorder import Recorder
-from jobtide.recording.replayer import replay
-from jobtide.simulator.objects import node, pod
-from pipeline.codec.decisions import routing_key
-from pipeline.codec.log import LogEncoder
-from pipeline.codec.schemas import DECISION_DATA
+from jobtide.controller.streams.recorder import Recorder
+from jobtide.pipeline.codec.decisions import routing_key
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.pipeline.codec.schemas import DECISION_DATA
+from jobtide.tools.replay.replayer import replay
+from jobtide.tools.simulator.objects import node, pod
 from tests.strategies.nodes.rig import Rig, booking, budget
 
 

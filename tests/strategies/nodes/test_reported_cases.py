@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.simulator.objects import node, pod
+from jobtide.tools.simulator.objects import node, pod
 from tests.strategies.nodes.rig import (
     CONSUMES,
     DO_NOT_DISRUPT,

@@ -1,9 +1,9 @@
 """What a policy's status says of the nodes that could go."""
 
-from jobtide.simulator.agenda import START
-from jobtide.simulator.objects import node, pod
-from pipeline.node_commands import EvictPods, MarkNode, WritePolicyStatus
-from strategies.conditions import timestamp
+from jobtide.pipeline.node_commands import EvictPods, MarkNode, WritePolicyStatus
+from jobtide.strategies.conditions import timestamp
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.objects import node, pod
 from tests.strategies.nodes.rig import Rig, budget
 from tests.strategies.nodes.test_drain import ROOMY, refuse
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from jobtide.simulator.agenda import START
-from jobtide.simulator.objects import named, node, pod, policy
-from strategies.conditions import timestamp
+from jobtide.strategies.conditions import timestamp
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.objects import named, node, pod, policy
 from tests.strategies.nodes.rig import (
     CONSUMES,
     DO_NOT_DISRUPT,

@@ -1,11 +1,16 @@
 """Owners, budgets, bookings and templates."""
 
-from connectors.kubernetes.nodes.decode.pods import decode_template
-from connectors.kubernetes.nodes.decode.values import NOTHING, label_selector, seconds, true_conditions
-from connectors.kubernetes.nodes.shapes import check
-from connectors.kubernetes.resources import Object
-from pipeline.records.nodes.facts import Booking, Budget, JobTemplate, Owner, PodSet
-from pipeline.records.nodes.pod import Pod
+from jobtide.connectors.kubernetes.nodes.decode.pods import decode_template
+from jobtide.connectors.kubernetes.nodes.decode.values import (
+    NOTHING,
+    label_selector,
+    seconds,
+    true_conditions,
+)
+from jobtide.connectors.kubernetes.nodes.shapes import check
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.records.nodes.facts import Booking, Budget, JobTemplate, Owner, PodSet
+from jobtide.pipeline.records.nodes.pod import Pod
 
 
 def decode_owner(manifest: Object) -> Owner:

@@ -6,11 +6,16 @@ from functools import lru_cache
 
 import orjson
 
-from connectors.kubernetes.nodes.decode.requests import is_sidecar, pod_requests
-from connectors.kubernetes.nodes.decode.values import NOTHING, equalities, label_selector, node_selector
-from connectors.kubernetes.resources import Object
-from pipeline.records.nodes.pod import Needs, PodTerm, Port, Spread, Toleration
-from pipeline.records.nodes.selectors import Selector
+from jobtide.connectors.kubernetes.nodes.decode.requests import is_sidecar, pod_requests
+from jobtide.connectors.kubernetes.nodes.decode.values import (
+    NOTHING,
+    equalities,
+    label_selector,
+    node_selector,
+)
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.records.nodes.pod import Needs, PodTerm, Port, Spread, Toleration
+from jobtide.pipeline.records.nodes.selectors import Selector
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _UNMODELLED = {

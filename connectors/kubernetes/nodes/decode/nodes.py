@@ -1,9 +1,9 @@
 """Nodes."""
 
-from connectors.kubernetes.nodes.decode.values import NOTHING, in_units, seconds, thousandths
-from connectors.kubernetes.nodes.marks import DRAINED_LABEL, STATE_LABEL, read_marks
-from connectors.kubernetes.resources import Object
-from pipeline.records.nodes.node import KEEP_ANNOTATIONS, Node, Taint
+from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, in_units, seconds, thousandths
+from jobtide.connectors.kubernetes.nodes.marks import DRAINED_LABEL, STATE_LABEL, read_marks
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Node, Taint
 
 # The last has the time at which it was set as its value.
 _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")

@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
-from connectors.kubernetes.nodes.decode.needs import decode_needs
-from connectors.kubernetes.nodes.decode.storage import decode_storage
-from connectors.kubernetes.nodes.decode.values import NOTHING, seconds
-from connectors.kubernetes.resources import DO_NOT_DISRUPT, OWN_PROTECTION_ANNOTATION, SAFE_TO_EVICT, Object
-from pipeline.records.nodes.pod import Pod, Protection
-from pipeline.specs.base import parse_duration
+from jobtide.connectors.kubernetes.nodes.decode.needs import decode_needs
+from jobtide.connectors.kubernetes.nodes.decode.storage import decode_storage
+from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, seconds
+from jobtide.connectors.kubernetes.resources import (
+    DO_NOT_DISRUPT,
+    OWN_PROTECTION_ANNOTATION,
+    SAFE_TO_EVICT,
+    Object,
+)
+from jobtide.pipeline.records.nodes.pod import Pod, Protection
+from jobtide.pipeline.specs.base import parse_duration
 
 _CONSUMES = (
     "autoscaling.x-k8s.io/consume-provisioning-request",

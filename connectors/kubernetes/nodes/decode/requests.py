@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from connectors.kubernetes.nodes.decode.values import NOTHING, in_units, thousandths
-from connectors.kubernetes.resources import Object
+from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, in_units, thousandths
+from jobtide.connectors.kubernetes.resources import Object
 
 
 def is_sidecar(init_container: Object) -> bool:

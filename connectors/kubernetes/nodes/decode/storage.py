@@ -1,10 +1,10 @@
 """Claims, volumes and their classes, and a pod's use of them."""
 
-from connectors.kubernetes.nodes.decode.values import NOTHING, expressions, node_selector, seconds
-from connectors.kubernetes.resources import Object
-from pipeline.records.nodes.facts import ZONE_LABELS, Claim, StorageClass, Volume
-from pipeline.records.nodes.pod import Disk, Storage
-from pipeline.records.nodes.selectors import Requirement
+from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, expressions, node_selector, seconds
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.records.nodes.facts import ZONE_LABELS, Claim, StorageClass, Volume
+from jobtide.pipeline.records.nodes.pod import Disk, Storage
+from jobtide.pipeline.records.nodes.selectors import Requirement
 
 # The volume types that CSI has taken over: the field that names one, its old provisioner, and its driver.
 _MIGRATED = {

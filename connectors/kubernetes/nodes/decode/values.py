@@ -6,8 +6,8 @@ from fractions import Fraction
 from functools import lru_cache
 from math import ceil
 
-from connectors.kubernetes.resources import Object
-from pipeline.records.nodes.selectors import Requirement, Selector
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
 
 NOTHING: Object = {}
 _NUMBER = r"[0-9]{1,999}(?:\.[0-9]{0,999})?|\.[0-9]{1,999}"

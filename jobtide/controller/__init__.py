@@ -1,0 +1,1 @@
+"""The running controller: `jobtide run` and `jobtide relay`."""

@@ -1,0 +1,34 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobtide.connectors.hosts import HostPattern
+from jobtide.connectors.topics import Topic
+from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.scaled_job import KedaRole
+
+
+@dataclass(frozen=True, slots=True)
+class EventSource:
+    topic: Topic
+    namespaces: tuple[str, ...] = ()  # none means all
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    namespaces: tuple[str, ...] = ()  # none means all
+    selector: Selector = ()
+    lease: str | None = None  # its name, under leader election
+    scale_down: bool = True
+    http: tuple[str, int] | None = None
+    dashboard: tuple[str, int] | None = None
+    dashboard_hosts: tuple[str, ...] = ()
+    dry_run: bool = False
+    keda: KedaRole | None = None
+    allowed_hosts: tuple[HostPattern, ...] = ()
+    cluster_secrets: str = ""  # the namespace that ClusterTriggerAuthentications read; none refuses them
+    pod_watch: bool = True
+    events: tuple[EventSource, ...] = ()
+    decisions: tuple[Topic, ...] = ()
+    record: Path | Topic | None = None
+    record_bytes: int = 0  # in each part
+    record_parts: int = 0  # that are kept, besides the newest

@@ -1,0 +1,199 @@
+"""`jobtide run`, from start to stop."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import AsyncExitStack
+from functools import partial
+
+from jobtide.cluster import cluster_client
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.lease import LeaseLostError
+from jobtide.connectors.kubernetes.nodes.source import NodeSource
+from jobtide.connectors.kubernetes.nodes.writer import NodeWriter
+from jobtide.connectors.kubernetes.parameters import ParameterResolver
+from jobtide.connectors.kubernetes.payloads import Payloads
+from jobtide.connectors.kubernetes.recorder import EventRecorder
+from jobtide.connectors.kubernetes.source import ClusterSource
+from jobtide.connectors.kubernetes.writer import ClusterWriter
+from jobtide.controller.clock import SteadyClock
+from jobtide.controller.dispatcher import Dispatcher
+from jobtide.controller.driver import Driver
+from jobtide.controller.dry_run import DryRunWriter
+from jobtide.controller.dry_run_nodes import DryRunNodes
+from jobtide.controller.heap import keep_heap_trimmed
+from jobtide.controller.leadership import Leadership
+from jobtide.controller.options import RunOptions
+from jobtide.controller.process import couriers, queue_connectors, stop_on_signals
+from jobtide.controller.routes import Routes
+from jobtide.controller.streams.wiring import Streams
+from jobtide.controller.triggers import Triggers
+from jobtide.pipeline.commands import MeasureQueues
+from jobtide.pipeline.decisions import Mode
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.process import CommandEnded, Stopping
+from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.specs.reading import Blueprint
+from jobtide.pipeline.stage import Output
+from jobtide.pipeline.store.store import Store
+from jobtide.plugins import installed_stages
+from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.nodes import node_stages
+from jobtide.views.announce import Announcer
+from jobtide.views.metrics.registry import Metrics
+from jobtide.views.metrics.shadow import ShadowReport
+from jobtide.views.web.dashboard import Dashboard
+from jobtide.views.web.probes import probe_routes
+from jobtide.views.web.server import serving
+
+_DRAIN_S = 3.0  # for creates in flight and the last statuses
+
+log = logging.getLogger("jobtide")
+
+
+async def run_controller(options: RunOptions) -> int:
+    """Returns the exit code."""
+    stop = stop_on_signals()
+    lost: BaseException | None = None
+    try:
+        async with cluster_client() as client, AsyncExitStack() as cleanup:
+            await _Controller(options, client).run(stop, cleanup)
+    except* LeaseLostError as errors:
+        lost = errors
+    while isinstance(lost, BaseExceptionGroup):
+        lost = lost.exceptions[0]
+    if lost:
+        log.error("Stopping: %s", lost)
+        return 1
+    log.info("Stopped")
+    return 0
+
+
+class _Controller:
+    def __init__(self, options: RunOptions, client: KubernetesClient) -> None:
+        self._options, self._server = options, client.server
+        clock = self._clock = SteadyClock()
+        stages = installed_stages()
+        store = Store(run=secrets.token_hex(6), pod_watch=options.pod_watch)
+        if not options.pod_watch:
+            store.unlisted.remove("pods")
+        mode: Mode = "dry-run" if options.dry_run else "live"
+        engine = Engine(job_stages(list(stages.values())), store, mode, node_stages())
+        driver = self._driver = Driver(engine, clock)
+        allowed = AllowedHosts(options.allowed_hosts)
+        resolver = ParameterResolver(client, clock, options.cluster_secrets)
+        self._triggers = Triggers(queue_connectors(allowed), resolver, driver.emit, clock)
+        catalog = Catalog(self._follow)
+        self._dispatcher = Dispatcher(
+            couriers(allowed), Routes(resolver), Payloads(client, catalog), catalog, driver.emit, clock
+        )
+        self._source = ClusterSource(
+            client,
+            options.namespaces,
+            driver.emit,
+            clock,
+            catalog,
+            pod_watch=options.pod_watch,
+            keda=options.keda,
+            selector=options.selector,
+            standby=options.lease is not None,
+        )
+        self._writer = (
+            DryRunWriter(driver)
+            if options.dry_run
+            else ClusterWriter(client, catalog, driver.emit, clock, self._dispatcher.carry_out)
+        )
+        pretence = DryRunNodes(driver, clock) if options.dry_run else None
+        self._node_source = NodeSource(client, pretence.emit if pretence else driver.emit, clock)
+        self._node_writer = pretence or NodeWriter(client, driver.emit, clock)
+        self._recorder = None if options.dry_run else EventRecorder(client, clock)
+        self._metrics = Metrics(engine.store, clock)
+        self._streams = Streams(options, driver, clock, list(stages))
+        self._leadership = Leadership(client, options.lease)
+        self._metrics.registry.register(self._leadership)
+        self._shadow = ShadowReport(engine.store) if options.keda else None
+        if self._shadow:
+            self._metrics.registry.register(self._shadow)
+        if options.lease:
+            driver.listeners.append(self._leadership)  # first, so that no other hears of a late step
+        driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
+        self._dashboard = None
+        if options.dashboard:
+            hosts, standby = options.dashboard_hosts, lambda: not self._leadership.leading
+            self._dashboard = Dashboard(store, clock, mode=mode, hosts=hosts, standby=standby)
+            driver.listeners.append(self._dashboard)
+
+    async def run(self, stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
+        options = self._options
+        if options.http:
+            routes = probe_routes(self._problem, self._metrics.registry)
+            await cleanup.enter_async_context(serving(routes, options.http, "--http"))
+        if self._dashboard and options.dashboard:
+            await cleanup.enter_async_context(
+                serving(self._dashboard.routes(), options.dashboard, "--dashboard")
+            )
+        scope = ", ".join(options.namespaces) or "all namespaces"
+        log.info("Watching %s on %s%s", scope, self._server, " (dry run)" if options.dry_run else "")
+        if options.selector and not options.scale_down:
+            log.info("Scale-down is off; pass --scale-down to one of the installations")
+        async with asyncio.TaskGroup() as group:
+            parts = (self._driver, self._source, self._dashboard)
+            tasks = [group.create_task(part.run()) for part in parts if part]
+            tasks += map(group.create_task, (self._lead(cleanup), keep_heap_trimmed()))
+            await stop.wait()
+            if self._leadership.leading:
+                await self._finish()
+            for task in tasks:
+                task.cancel()
+        await self._leadership.resign()
+
+    def _problem(self) -> str | None:
+        leadership = self._leadership
+        return self._source.problem or (self._streams.problem if leadership.leading else leadership.problem)
+
+    async def _lead(self, cleanup: AsyncExitStack) -> None:
+        """Until the Lease is won, only the watches run: a standby has no tap, stream or log."""
+        await self._leadership.win(lambda: self._source.problem is None)
+        # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
+        await cleanup.enter_async_context(self._streams)
+        self._metrics.registry.register(self._streams)
+        cleanup.push_async_callback(self._triggers.aclose)
+        cleanup.push_async_callback(self._dispatcher.aclose)
+        cleanup.push_async_callback(self._node_writer.aclose)
+        nodes = self._node_source if self._options.scale_down else None
+        async with asyncio.TaskGroup() as group:
+            for part in (self._leadership, nodes, self._recorder, self._streams, self._shadow):
+                if part:
+                    group.create_task(part.run())
+            if self._options.lease:
+                await self._source.lead()
+
+    async def _finish(self) -> None:
+        self._driver.emit(Stopping(self._clock()))
+        if self._shadow:
+            self._shadow.summarize()
+        await self._writer.drain(_DRAIN_S)
+        if self._recorder:
+            await self._recorder.flush(1.0)
+
+    def _follow(self, uid: str, blueprint: Blueprint | None) -> None:
+        self._triggers.update(uid, blueprint)
+        self._dispatcher.update(uid, blueprint)
+
+    def _dispatch(self, event: Event, output: Output) -> None:
+        for command in output.commands:
+            if isinstance(command, MeasureQueues):
+                self._triggers.measure(command.scaled_job, closely=command.closely)
+                self._report_done(command.scaled_job, command.id)
+            elif isinstance(command, NodeCommand):
+                self._node_writer.submit(command)
+            elif self._shadow and self._shadow.covers(command.scaled_job):
+                self._report_done(command.scaled_job, command.id)
+            else:
+                self._writer.submit(command)
+
+    def _report_done(self, scaled_job: str, command: int) -> None:
+        self._driver.emit_soon(partial(CommandEnded, scaled_job=scaled_job, command=command, result="done"))

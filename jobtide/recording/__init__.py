@@ -1,1 +1,0 @@
-"""Recording a run, and replaying it."""

@@ -1,1 +1,0 @@
-"""The running controller: connectors wired to the engine."""

@@ -1,0 +1,1 @@
+"""`jobtide demo`, on a terminal and with the dashboard."""

@@ -1,0 +1,79 @@
+"""From the name that a user gives to the ScaledJob or node that it means."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, NODES, SCALED_JOBS, Object
+from jobtide.errors import InputError, RunError
+from jobtide.tools.inspection.reading import get_if_there, list_if_allowed, list_scaled_jobs
+
+_NAMED_MAX = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    name: str
+    namespace: str = ""
+    is_scaled_job: bool = False
+    is_node: bool = False
+
+
+def title_of(manifest: Object) -> str:
+    """As `explain` takes it."""
+    metadata = manifest["metadata"]
+    return f"{metadata.get('namespace', 'node')}/{metadata['name']}"
+
+
+async def find(client: KubernetesClient, target: Target) -> Object:
+    if target.is_node or target.namespace:
+        resource = NODES if target.is_node else SCALED_JOBS
+        if found := await get_if_there(client, resource, target.namespace, target.name):
+            return found
+        raise await _unknown(client, target)
+    by_name = {"fieldSelector": f"metadata.name={target.name}"}
+    matches = [] if target.is_scaled_job else await list_if_allowed(client, NODES.path(), by_name) or []
+    try:
+        matches += (await list_scaled_jobs(client, "", by_name))[0]
+    except RunError:
+        if not matches:
+            raise
+    if len(matches) > 1:
+        titles = sorted(map(title_of, matches))
+        more = f", or one of {len(titles) - _NAMED_MAX} more" if len(titles) > _NAMED_MAX else ""
+        raise InputError(f"{target.name} is ambiguous; name {' or '.join(titles[:_NAMED_MAX])}{more}")
+    if not matches:
+        raise await _unknown(client, target)
+    return matches[0]
+
+
+async def _unknown(client: KubernetesClient, target: Target) -> RunError:
+    others: list[Object] = []
+    where, nodes = target.namespace, None
+    if not target.is_scaled_job:
+        nodes = await list_if_allowed(client, NODES.path())
+        others += nodes or ()
+    if not target.is_node:
+        scaled_jobs, where = await list_scaled_jobs(client, target.namespace)
+        if target.namespace:  # the namespace may be what is wrong
+            scaled_jobs = await list_if_allowed(client, SCALED_JOBS.path()) or scaled_jobs
+        others += scaled_jobs
+        by_name = {"fieldSelector": f"metadata.name={target.name}"}
+        if kedas := await list_if_allowed(client, KEDA_SCALED_JOBS.path(where), by_name):
+            return RunError(
+                f"{title_of(kedas[0])} is KEDA's ScaledJob, whose status has no room for jobtide's reasons;"
+                " see the controller's log, its dashboard or jobtide_scaledjob_activity"
+            )
+    what = "node" if target.is_node else "ScaledJob" if nodes is None else "ScaledJob or node"
+    message = f"no {what} is named {target.name}{f' in namespace {where}' if where else ''}"
+    near = _near(target.name, others)
+    return RunError(f"{message}; did you mean {' or '.join(near)}?" if near else message)
+
+
+def _near(name: str, others: list[Object]) -> list[str]:
+    titles = defaultdict(list)
+    for each in others:
+        titles[each["metadata"]["name"]].append(title_of(each))
+    close = [*get_close_matches(name, titles, cutoff=0.7), *(each for each in titles if name in each)]
+    return [title for each in dict.fromkeys(close) for title in titles[each]][:_NAMED_MAX]

@@ -1,0 +1,86 @@
+"""Putting a cluster together from its objects."""
+
+from dataclasses import replace
+
+from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
+from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
+from jobtide.connectors.kubernetes.resources import Object
+from jobtide.errors import InputError
+from jobtide.pipeline.records.nodes.facts import Owner
+from jobtide.pipeline.store.cluster import Cluster
+from jobtide.strategies.conditions import timestamp
+
+# No Job is decided on here, so ScaledJobs don't matter.
+KINDS = {kind.resource.kind: kind for kind in (POLICY_KIND, *CLUSTER_KINDS) if kind.table != "job_templates"}
+_KUBELET_PODS_MAX = 110
+_ANY_OWNER = Owner("")
+
+
+class Assembly:
+    def __init__(self, now: float) -> None:
+        self.cluster = Cluster()
+        self.warnings: list[str] = []
+        self._now = timestamp(now)
+        self._kinds_seen: dict[str, None] = {}
+
+    def add_written(self, path: str, kind_name: str, manifest: Object) -> None:
+        """An object from a file: check it, and fill in what the API server would have."""
+        kind = KINDS.get(kind_name)
+        group = str(manifest.get("apiVersion") or "").rpartition("/")[0]
+        if kind is None or group not in ("", kind.resource.group):
+            return
+        try:
+            check(kind_name, manifest)
+            metadata = manifest["metadata"]
+            namespace = metadata["namespace"] = (
+                (metadata.get("namespace") or "default") if kind.namespaced else ""
+            )
+            if kind.table in ("pods", "nodes"):  # pods that were copied by hand may share a UID
+                metadata["uid"] = f"{namespace}/{metadata['name']}"
+            if not metadata.get("creationTimestamp"):
+                metadata["creationTimestamp"] = self._now
+            self.add(kind_name, manifest)
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
+            named = manifest.get("metadata")
+            name = named.get("name") if isinstance(named, dict) else None
+            cause = (
+                str(error)
+                if isinstance(error, ShapeError)
+                else "a field has the wrong type; compare it with kubectl's output"
+            )
+            raise InputError(f"{path}: {kind_name} {name or 'with no name'}: {cause}") from None
+        if kind is POLICY_KIND and (problem := self.cluster.policies[metadata["name"]].problem):
+            raise InputError(f"{path}: {kind_name} {metadata['name']}: {problem.message}")
+
+    def add(self, kind_name: str, manifest: Object) -> None:
+        kind, cluster = KINDS[kind_name], self.cluster
+        self._kinds_seen[kind_name] = None
+        record = kind.decode(manifest)
+        if record is None:
+            return
+        if kind.table == "pods":
+            (cluster.bound.setdefault(record.node, {}) if record.node else cluster.unbound)[record.uid] = (
+                record
+            )
+        else:
+            holder = cluster if kind.table in ("nodes", "policies") else cluster.facts
+            getattr(holder, kind.table)[kind.key(manifest)] = record
+
+    def complete_dump(self) -> None:
+        """Assume what a dump leaves out, where leaving it out can't be meant."""
+        cluster = self.cluster
+        assumed: dict[str, None] = {}
+        for name, node in cluster.nodes.items():
+            cluster.nodes[name] = replace(node, allocatable={"pods": _KUBELET_PODS_MAX} | node.allocatable)
+        for pods in cluster.bound.values():
+            for pod in pods.values():
+                if pod.owner_kind not in self._kinds_seen and pod.owner_kind in KINDS:
+                    cluster.facts.owners[f"{pod.owner_kind}/{pod.namespace}/{pod.owner_name}"] = _ANY_OWNER
+                    assumed[pod.owner_kind] = None
+        owners = [kind for kind in assumed if KINDS[kind].table == "owners"]
+        if owners:
+            self.warnings.append(
+                f"the dump has no {' and no '.join(owners)}; assuming that those its pods name exist"
+            )
+        if "Pod" not in self._kinds_seen:
+            self.warnings.append("the dump has no Pod, so every node looks empty")

@@ -1,0 +1,1 @@
+"""`jobtide replay`."""

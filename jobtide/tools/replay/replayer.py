@@ -1,0 +1,109 @@
+"""Running a log through the engine, beside what the log says was decided."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from itertools import zip_longest
+
+from jobtide.errors import InputError
+from jobtide.pipeline.codec.decisions import encode_decision
+from jobtide.pipeline.codec.log_reader import CutShort, Segment
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.engine import Engine
+from jobtide.pipeline.stage import Stage
+from jobtide.plugins import installed_stages
+from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.nodes import node_stages
+from jobtide.tools.replay.sources import log_items, log_name
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A decision that differs, `mode` aside. None is a decision that wasn't made."""
+
+    line: int  # of the event that brought it
+    recorded: Decision | None
+    replayed: Decision | None
+
+
+@dataclass(slots=True)
+class Replay:
+    decisions: list[Decision] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def replay(log: str | os.PathLike[str], *, stages: Sequence[Stage] | None = None) -> Replay:
+    """Run a recorded log, from a file or a Kafka URL, through the engine.
+
+    `stages` are the custom stages to run; by default, those that are installed.
+    """
+    result = Replay()
+    for item in replay_steps(log, result.warnings.append, stages):
+        if isinstance(item, Difference):
+            result.differences.append(item)
+        else:
+            result.decisions.append(item)
+    return result
+
+
+def replay_steps(
+    log: str | os.PathLike[str], warn: Callable[[str], None], stages: Sequence[Stage] | None = None
+) -> Iterator[Decision | Difference]:
+    installed = installed_stages() if stages is None else None
+    all_stages = job_stages(list(installed.values()) if installed else stages or ())
+    engine, event_line = Engine(all_stages), 0
+    replayed: list[Decision] = []
+    recorded: list[Decision] = []
+    warned: list[str] = []
+
+    def allow_for_a_crash() -> None:
+        if len(replayed) > len(recorded):
+            warn(f"a run ends before the decisions of line {event_line} were written, as by a crash")
+            del replayed[len(recorded) :]
+
+    for line, item in log_items(log):
+        if isinstance(item, Decision):
+            recorded.append(item)
+            continue
+        if isinstance(item, CutShort):
+            warn(f"line {line} is cut short, as by a crash; the rest is read")
+            del replayed[len(recorded) :]
+        elif isinstance(item, Segment) and item.store.run != engine.store.run:
+            allow_for_a_crash()
+        if recorded or replayed:  # most events bring no decision
+            yield from _compare(event_line, recorded, replayed)
+        event_line, recorded, replayed = line, [], []
+        if isinstance(item, Segment):
+            engine = Engine(all_stages, item.store, "replay", node_stages())
+            for warning in _caveats(line, item, None if installed is None else tuple(installed)):
+                if warning not in warned:
+                    warned.append(warning)
+                    warn(warning)
+        elif not isinstance(item, CutShort):
+            try:
+                replayed = engine.step(item).decisions
+            except Exception as error:
+                if installed or stages:
+                    raise  # the author of a stage wants the traceback
+                cause = f"the engine fails on it with {type(error).__name__}; has the log been edited?"
+                raise InputError(f"{log_name(os.fspath(log))}: line {line}: {cause}") from error
+            yield from replayed
+    allow_for_a_crash()
+    yield from _compare(event_line, recorded, replayed)
+
+
+def _compare(line: int, recorded: list[Decision], replayed: list[Decision]) -> Iterator[Difference]:
+    for was, now in zip_longest(recorded, replayed):
+        if not was or not now or encode_decision(replace(was, mode=now.mode)) != encode_decision(now):
+            yield Difference(line, was, now)
+
+
+def _caveats(line: int, segment: Segment, stages: tuple[str, ...] | None) -> Iterator[str]:
+    if segment.after_gap:
+        yield f"events before line {line} are missing: the recorder couldn't write them"
+    if segment.release != version("jobtide"):
+        yield f"recorded by jobtide {segment.release}, which may have decided otherwise"
+    if stages is not None and stages != segment.stages:
+        yield f"recorded with the custom stages {list(segment.stages)}, and replayed with {list(stages)}"

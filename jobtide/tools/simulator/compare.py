@@ -1,0 +1,107 @@
+"""The same arrivals under several strategies."""
+
+import gc
+import os
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import Pool, RawArray
+from typing import Any
+
+from jobtide.pipeline.records.scaled_job import Rules
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.pipeline.stage import Stage
+from jobtide.strategies.jobs import job_stages
+from jobtide.tools.simulator.run import Arrival, Summary, run_arrivals
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World
+
+# Without a share, KEDA's `custom` is its `default`.
+CUSTOM_SHARE = "0.5"
+# A trace's first arrival would otherwise always meet the very first poll.
+_LEAD_S = 1.0
+# Cleaning up changes no figure, and would take a good part of the time.
+_KEEP_HISTORY = {"successfulJobsHistoryLimit": INT32_MAX, "failedJobsHistoryLimit": INT32_MAX}
+_PARALLEL_FROM = 2000  # arrivals; below that, starting processes costs more than it saves
+
+
+@dataclass(frozen=True, slots=True)
+class Experiment:
+    manifest: dict[str, Any]  # made `offline`
+    arrivals: Sequence[Arrival]
+    worker: WorkerModel
+    tap: bool = True
+    seed: int = 0
+    stages: Sequence[Stage] = ()
+
+    @property
+    def rules(self) -> Rules:
+        return read_scaled_job(self.manifest)[0].rules
+
+    def run(self, strategy: str, on_step: Callable[[int], None] = lambda done: None) -> Summary:
+        spec, rules = self.manifest["spec"], self.rules
+        scaling = spec.get("scalingStrategy", {}) | {"strategy": strategy}
+        if strategy != rules.strategy:
+            scaling.setdefault("customScalingRunningJobPercentage", CUSTOM_SHARE)
+        # A worker takes the trigger's `value` in messages, and reports as `claimedWhen` expects.
+        worker = replace(
+            self.worker, batch=max(int(rules.triggers[0].value), 1), ready_on_claim=bool(rules.claimed_when)
+        )
+        reported = {"claimedWhen": "Ready"} if rules.claimed_when else {}
+        modes = {"parallelismMode": "fixed"}  # the figures count Jobs, not pods
+        if strategy not in ("exact", rules.strategy):
+            modes["minReplicaMode"] = "buffer"  # as in KEDA
+        spec = spec | {"scalingStrategy": scaling} | reported | modes | _KEEP_HISTORY
+        stages = job_stages(self.stages, polls_only=True)
+        metadata = self.manifest["metadata"] | {"annotations": {}}  # a pause is no part of the question
+        manifest = {"metadata": metadata, "spec": spec}
+        world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=stages)
+        later = [Arrival(each.at_s + _LEAD_S, each.work_s) for each in self.arrivals]
+        return run_arrivals(world, later, on_step)
+
+    def describe(self, strategies: Sequence[str]) -> str:
+        worker, rules = self.worker, self.rules
+        own = any(each.work_s is not None for each in self.arrivals)
+        work = "as long as the trace says" if own else f"{worker.work_s:g} s"
+        jitter = f", each ±{worker.jitter:.0%}" if worker.jitter else ""
+        text = (
+            f"Pods pull for {worker.pull_s:g} s, boot for {worker.boot_s:g} s and work {work}{jitter},"
+            f" or give up after {worker.patience_s:g} s without a message. At most {rules.jobs_max:,} Jobs at"
+            " a time. A wait runs from publish to take. A spare Job takes no message; an idle one has booted"
+            " and has none."
+        )
+        if "exact" in strategies:
+            text += " exact hears each arrival." if self.tap else " exact only probes."
+        if "custom" in strategies and rules.strategy != "custom":
+            share = CUSTOM_SHARE if rules.custom_running_share is None else rules.custom_running_share
+            text += f" custom deducts {share} of the unfinished Jobs."
+        return text
+
+    def compare(self, strategies: Sequence[str], on_progress: Callable[[int], None]) -> dict[str, Summary]:
+        """`on_progress` is told how many messages are done, under all the strategies together."""
+        if len(self.arrivals) < _PARALLEL_FROM:
+            return {strategy: self.run(strategy) for strategy in strategies}
+        done = RawArray("q", len(strategies))
+        with Pool(min(len(strategies), os.cpu_count() or 1), _adopt, (self, done)) as pool:
+            results = pool.starmap_async(_run_adopted, enumerate(strategies), chunksize=1)
+            while not results.ready():
+                results.wait(0.2)
+                on_progress(sum(done))
+            return dict(zip(strategies, results.get(), strict=True))
+
+
+_adopted: tuple[Experiment, Any]
+
+
+def _adopt(experiment: Experiment, done: Any) -> None:
+    global _adopted
+    _adopted = (experiment, done)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
+    gc.set_threshold(100_000)  # nearly all that is made stays in use
+
+
+def _run_adopted(index: int, strategy: str) -> Summary:
+    experiment, done = _adopted
+    return experiment.run(strategy, partial(done.__setitem__, index))

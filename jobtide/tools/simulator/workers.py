@@ -1,0 +1,174 @@
+"""The kubelet and the workers in its pods."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Literal
+
+from jobtide.tools.simulator.agenda import Agenda
+from jobtide.tools.simulator.broker import Message, Queue
+from jobtide.tools.simulator.cluster import Cluster, Job, Seat
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerModel:
+    pull_s: float = 0.0
+    boot_s: float = 0.0
+    work_s: float = 1.0
+    jitter: float = 0.0  # each of the three varies by up to this share, either way
+    batch: int = 1  # the most messages that it takes
+    take: Literal["get", "consume"] = "get"
+    ack: Literal["early", "late"] = "late"
+    patience_s: float | None = None  # for a message on an empty queue; None for ever
+    ready_on_claim: bool = False
+
+
+@dataclass(slots=True)
+class Worker:
+    """One run of a Job's container."""
+
+    seat: Seat
+    started_at: float
+    booted_at: float | None = None
+    took_at: float | None = None
+    queue: Queue | None = None
+    messages: list[Message] = field(default_factory=list)
+    subscribed: bool = False
+
+    @property
+    def job(self) -> Job:
+        return self.seat.job
+
+
+class Kubelet:
+    """The steps of a pod's life, to be taken one at a time."""
+
+    def __init__(self, agenda: Agenda, cluster: Cluster, model: WorkerModel) -> None:
+        self._agenda, self._cluster, self.model = agenda, cluster, model
+        self.workers: dict[str, Worker] = {}  # by seat
+        self.killed_at_work: list[str] = []
+        self.idle_s = 0.0  # that workers, once booted, spent without a message
+        self.takers = 0  # workers that have had one
+        self.at_work = 0
+        self.last_take_at = 0.0
+        cluster.on_pod_deleted = self._kill
+
+    def bind(self, seat: Seat) -> None:
+        self._cluster.change_pod(seat, node="node")
+
+    def start(self, seat: Seat) -> Worker:
+        worker = self.workers[seat.name] = Worker(seat, self._agenda.now)
+        conditions = () if self.model.ready_on_claim else ("Ready",)
+        self._cluster.change_pod(seat, node="node", phase="Running", conditions=conditions, stuck="")
+        return worker
+
+    def connect(self, worker: Worker, queue: Queue) -> None:
+        worker.queue, worker.booted_at = queue, worker.booted_at or self._agenda.now
+        if self.model.take == "consume" and not worker.subscribed:
+            worker.subscribed = True
+            queue.subscribe(1)
+
+    def take(self, worker: Worker, queue: Queue) -> None:
+        self.connect(worker, queue)
+        worker.messages += queue.take(self.model.batch)
+        if not worker.messages:
+            return
+        self.last_take_at = self._agenda.now
+        if worker.took_at is None:
+            worker.took_at = self._agenda.now
+            self.takers += 1
+            self.at_work += 1
+        if self.model.ack == "early":
+            self._disconnect(worker)
+        if self.model.ready_on_claim:
+            self._cluster.change_pod(worker.seat, conditions=("Ready",))
+
+    def end(self, worker: Worker, *, succeeded: bool, disrupted: bool = False) -> None:
+        self._stop(worker, succeeded)
+        phase = "Succeeded" if succeeded else "Failed"
+        self._cluster.change_pod(worker.seat, phase=phase, conditions=(), disrupted=disrupted)
+
+    def _kill(self, seat: Seat) -> None:
+        worker = self.workers.get(seat.name)
+        if worker:
+            if worker.messages:
+                self.killed_at_work.append(seat.name)
+            self._stop(worker, succeeded=False)
+
+    def _stop(self, worker: Worker, succeeded: bool) -> None:
+        del self.workers[worker.seat.name]
+        self._disconnect(worker)
+        self.at_work -= worker.took_at is not None
+        if worker.booted_at is not None:
+            self.idle_s += (worker.took_at or self._agenda.now) - worker.booted_at
+        if succeeded or self.model.ack == "early":
+            for message in worker.messages:
+                message.done = True
+        elif worker.queue and worker.messages:
+            worker.queue.requeue(worker.messages)
+
+    def _disconnect(self, worker: Worker) -> None:
+        if worker.queue:
+            worker.queue.takers.pop(worker.seat.name, None)
+            if worker.subscribed:
+                worker.subscribed = False
+                worker.queue.subscribe(-1)
+
+
+class Autopilot:
+    """Takes every pod through its life, at the pace of the kubelet's worker model."""
+
+    def __init__(
+        self, agenda: Agenda, cluster: Cluster, kubelet: Kubelet, queues: Sequence[Queue], random: Random
+    ) -> None:
+        self._agenda, self._kubelet, self._queues, self._random = agenda, kubelet, queues, random
+        cluster.on_pod_created = self.launch
+
+    def _vary(self, duration_s: float) -> float:
+        jitter = self._kubelet.model.jitter
+        return duration_s * self._random.uniform(1 - jitter, 1 + jitter) if jitter else duration_s
+
+    def launch(self, seat: Seat) -> None:
+        """Its pod has been given a node."""
+        assert seat.pod
+        uid = seat.pod.uid
+        self._kubelet.bind(seat)
+
+        def start() -> None:
+            if seat.pod and (seat.pod.uid, seat.pod.phase) == (uid, "Pending"):
+                worker = self._kubelet.start(seat)
+                self._later(self._vary(self._kubelet.model.boot_s), worker, self._look_for_work)
+
+        self._agenda.after(self._vary(self._kubelet.model.pull_s), start)
+
+    def _later(self, delay_s: float, worker: Worker, step: Callable[[Worker], None]) -> None:
+        def if_alive() -> None:
+            if self._kubelet.workers.get(worker.seat.name) is worker:
+                step(worker)
+
+        self._agenda.after(delay_s, if_alive)
+
+    def _look_for_work(self, worker: Worker) -> None:
+        queue = max(self._queues, key=lambda each: len(each.ready))
+        self._kubelet.connect(worker, queue)
+        if queue.ready:
+            self._work(worker)
+            return
+        queue.takers[worker.seat.name] = lambda: self._work(worker)
+        if self._kubelet.model.patience_s is not None:
+            self._later(self._kubelet.model.patience_s, worker, self._give_up)
+
+    def _give_up(self, worker: Worker) -> None:
+        if not worker.messages:
+            self._kubelet.end(worker, succeeded=True)
+
+    def _work(self, worker: Worker) -> None:
+        assert worker.queue
+        self._kubelet.take(worker, worker.queue)
+        if not worker.messages:  # another was quicker
+            worker.queue.takers[worker.seat.name] = lambda: self._work(worker)
+            return
+        own = [message.work_s for message in worker.messages if message.work_s is not None]
+        work_s = sum(own) if own else self._vary(self._kubelet.model.work_s)
+        healthy = not any(message.poison for message in worker.messages)
+        self._later(work_s, worker, lambda worker: self._kubelet.end(worker, succeeded=healthy))

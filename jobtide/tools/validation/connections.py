@@ -1,0 +1,129 @@
+"""A trigger's connection parameters, resolved and parsed as `run` does before it connects."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from jobtide.connectors.kafka.endpoint import group_of, parse_endpoint, topic_of
+from jobtide.connectors.kubernetes.parameters import ParameterResolver
+from jobtide.connectors.rabbitmq.endpoint import parse_trigger
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.specs.examining import TRIGGER_TYPES, Examined, has_container
+from jobtide.pipeline.specs.faults import Fault, Path
+from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
+from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings
+from jobtide.tools.validation.review import Review, Subject
+from jobtide.tools.validation.standins import ELSEWHERE, UNKNOWN, FileCluster
+
+
+def _parse_kafka(settings: KafkaSettings, parameters: Mapping[str, str]) -> object:
+    return parse_endpoint(parameters), group_of(parameters), topic_of(settings, parameters)
+
+
+_PARSERS: dict[str, Callable[[Any, Mapping[str, str]], object]] = {
+    "kafka": _parse_kafka,
+    "rabbitmq": parse_trigger,
+}
+# For the parameters that only the cluster has, where others may depend on them. Nothing connects to these.
+_GUESSES = {
+    **dict.fromkeys(("bootstrapServers", "consumerGroup", "topic"), "unknown.invalid"),
+    **dict.fromkeys(("username", "password", "cert", "key", "clientID"), "unknown"),
+    "oauthTokenEndpointUri": "https://unknown.invalid",
+}
+_SCHEMES = ("amqp", "amqps", "http", "https")
+_ANY_CONTAINER = {"template": {"spec": {"containers": [{"envFrom": [{"secretRef": {"name": ELSEWHERE}}]}]}}}
+
+
+def check_connection(subject: Subject, review: Review, examined: Examined, index: int) -> None:
+    trigger, path = examined.triggers[index], ("spec", "triggers", index)
+    if trigger.type not in _PARSERS:
+        return
+    # Where other keys are wrong, these are still worth checking.
+    settings = examined.settings.get(index) or TRIGGER_TYPES[trigger.type].model_construct()
+    try:
+        parameters = asyncio.run(_resolve(subject, review, examined, TriggerBlueprint("", trigger, settings)))
+    except ProblemError as error:
+        subject.findings.errors(_locate_unresolved(error.problem, trigger, path))
+        return
+    while problem := _problem(trigger.type, settings, parameters):
+        name = problem.message.partition(" ")[0]
+        subject.findings.errors([_locate(name, problem.message, trigger, path)])
+        if UNKNOWN in parameters.get(name, UNKNOWN):
+            break
+        parameters[name] = UNKNOWN  # to see what else is wrong
+
+
+async def _resolve(
+    subject: Subject, review: Review, examined: Examined, trigger: TriggerBlueprint
+) -> dict[str, str]:
+    spec = examined.spec
+    if not has_container(spec):
+        spec = spec.model_copy(update={"job_target_ref": _ANY_CONTAINER, "env_source_container_name": ""})
+    record = ScaledJobRecord(subject.namespace or "default", subject.name, "")
+    referable = trigger.settings.parameters_from(Source.REFERENCE)
+    resolver = ParameterResolver(FileCluster(review, subject, referable), lambda: 0.0, ELSEWHERE)
+    return await resolver.resolve(Blueprint(record, spec, (trigger,), {}, {}), trigger, max_age_s=1.0)
+
+
+def _problem(type: str, settings: TriggerSettings, parameters: dict[str, str]) -> Problem | None:
+    """What is wrong whatever the unknown parameters turn out to be."""
+    problems = []
+    for guess in _guesses(settings, parameters):
+        try:
+            _PARSERS[type](settings, guess)
+        except ProblemError as error:
+            problems.append(error.problem)
+        else:
+            return None
+    # A complaint about the guess itself says least.
+    return min(problems, key=lambda each: UNKNOWN in parameters.get(each.message.partition(" ")[0], ""))
+
+
+def _guesses(settings: TriggerSettings, parameters: dict[str, str]) -> Iterator[dict[str, str]]:
+    known = {name: value for name, value in parameters.items() if UNKNOWN not in value}
+    for scheme in _SCHEMES:
+        guesses = _GUESSES | {"host": f"{scheme}://unknown.invalid"}
+        yield {name: guesses[name] for name in parameters if name in guesses} | known
+        yield {name: guesses[name] for name in settings.REQUIRED} | known
+
+
+def _locate(name: str, message: str, trigger: Trigger, path: Path) -> Fault:
+    """The parsers' messages start with the parameter that they are about."""
+    if name in trigger.keys:
+        if name == "host" and re.fullmatch(r"\w+", trigger.keys[name]):
+            message += "; it is a URL, and hostFromEnv is what names a variable"
+        return Fault(
+            (*path, "metadata", name), message.removeprefix(f"{name} ") if " must " in message else message
+        )
+    for key, refs in trigger.references.items():
+        for index, ref in enumerate(refs):
+            if ref.parameter == name:
+                return Fault((*path, key, index), message)
+    if f"{name}FromEnv" in trigger.keys:
+        return Fault((*path, "metadata", f"{name}FromEnv"), message)
+    return Fault((*path, "authenticationRef") if trigger.authentication_ref else path, message)
+
+
+def _locate_unresolved(problem: Problem, trigger: Trigger, path: Path) -> Iterator[Fault]:
+    name = problem.message.partition(" ")[0]
+    naming = [
+        key
+        for key, value in trigger.keys.items()
+        if key.endswith("FromEnv") and repr(value) in problem.message
+    ]
+    if problem.reason == "InvalidSpec":
+        return  # the template's schema names each of these
+    if name == "spec.envSourceContainerName:":
+        message = problem.message.removeprefix(f"{name} ")
+        yield Fault(("spec", "envSourceContainerName"), f"{message}; name one of its containers")
+    elif problem.reason == "ParameterEmpty":
+        yield Fault(
+            (*path, "metadata", name), f"{problem.message.removeprefix(f'{name} is ')}; give it a value"
+        )
+    elif naming:
+        yield Fault((*path, "metadata", naming[0]), f"{problem.message}; name one that its env gives a value")
+    else:
+        yield _locate(name, problem.message, trigger, path)

@@ -1,0 +1,87 @@
+"""The kinds that are judged, and what is asked of every object."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jobtide.errors import InputError
+from jobtide.pipeline.specs.base import GROUP, VERSION
+from jobtide.pipeline.specs.crd import Schema
+from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.tools.manifests.documents import Document, load_documents
+from jobtide.tools.validation import authentication, policy, scaled_job
+from jobtide.tools.validation.findings import respelling
+from jobtide.tools.validation.review import Review, Subject
+from jobtide.tools.validation.shape import Shape, object_schema
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    groups: tuple[str, ...]
+    spec_schema: Callable[[], Schema]
+    check: Callable[[Subject, Review], None]
+
+
+_AUTHENTICATION = _Kind((KEDA_GROUP,), authentication.spec_schema, authentication.check)
+# In the order in which they are judged: what is referred to comes first.
+KINDS = {
+    "TriggerAuthentication": _AUTHENTICATION,
+    "ClusterTriggerAuthentication": _AUTHENTICATION,
+    "ScaledJob": _Kind((GROUP, KEDA_GROUP), scaled_job.spec_schema, scaled_job.check),
+    "ScaleDownPolicy": _Kind((GROUP,), policy.spec_schema, policy.check),
+}
+
+
+def read_file(path: str) -> list[Document]:
+    documents = load_documents(path)
+    if documents and not any(each.value.keys() & {"apiVersion", "kind"} for each in documents):
+        raise InputError(f"{documents[0].file}: not a manifest, which has apiVersion and kind")
+    return documents
+
+
+def judge(documents: list[Document]) -> Review:
+    review = Review(documents)
+    for name, kind in KINDS.items():
+        for subject in review.subjects:
+            if subject.kind == name:
+                _judge(subject, kind, review)
+    for subject in review.subjects:
+        if not subject.is_judged:
+            _check_skipped(subject)
+    return review
+
+
+def _judge(subject: Subject, kind: _Kind, review: Review) -> None:
+    subject.is_judged = True
+    findings, versions = subject.findings, [f"{group}/{VERSION}" for group in kind.groups]
+    if subject.value.get("apiVersion") not in versions:
+        findings.error(("apiVersion",), f"must be {' or '.join(versions)}")
+    for key, pattern, length_max in (
+        ("name", rf"{_LABEL}(\.{_LABEL})*", 253),
+        ("namespace", f"({_LABEL})?", 63),
+    ):
+        text = getattr(subject, key)
+        if len(text) > length_max or not re.fullmatch(pattern, text):
+            rule = f"must be up to {length_max} lower-case letters, digits and hyphens"
+            findings.error(("metadata", key), rule if text else "required; add it")
+    shape = Shape(findings, object_schema(kind.spec_schema()), is_migrated=subject.group == KEDA_GROUP)
+    subject.value = shape.value
+    if isinstance(subject.value.get("spec"), dict):
+        kind.check(subject, review)
+    else:
+        findings.error(("spec",), "required, as a mapping; check the indentation of what is under it")
+    shape.report()
+
+
+def _check_skipped(subject: Subject) -> None:
+    """A slip in `kind` must not make an object pass for somebody else's."""
+    fix = respelling(subject.kind, KINDS)
+    if not subject.kind:
+        subject.findings.error(("kind",), "required; add it, or remove this document")
+    elif subject.group == GROUP:
+        ours = ", ".join(name for name, kind in KINDS.items() if GROUP in kind.groups)
+        subject.findings.error(("kind",), f"must be one of: {ours}")
+    elif subject.group == KEDA_GROUP and fix and subject.kind != "ScaledObject":
+        subject.findings.error(("kind",), f"KEDA has no such kind; {fix}")

@@ -1,0 +1,1 @@
+"""What people and their monitoring see: the terminal, the web page, metrics and Events."""

@@ -1,0 +1,125 @@
+"""Telling people of decisions and of changes in readiness, in the log and as Kubernetes Events."""
+
+import asyncio
+import logging
+
+from jobtide.connectors.kubernetes.recorder import EventRecorder
+from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, SCALED_JOBS
+from jobtide.pipeline.commands import WriteStatus
+from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.cluster import ScaledJobChanged, ScaledJobDeleted
+from jobtide.pipeline.node_commands import WritePolicyStatus
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.stage import Output
+
+_EVENT_REASONS = {
+    "jobs.create": "JobsCreated",
+    "jobs.delete": "JobsDeleted",
+    "jobs.held": "JobsHeld",
+    "message.rejected": "MessageRejected",
+    "command.failed": "CommandFailed",
+}
+_LEADS = {
+    "jobs.create": "Creating {jobs}",
+    "jobs.delete": "Deleting {jobs}",
+    "jobs.held": "Work waits",
+    "jobs.deadline": "Setting a deadline",
+    "message.rejected": "Dead-lettering a message",
+    "command.failed": "Refused",
+    "node.cordon": "Cordoning node {node}",
+    "node.drain": "Draining node {node}",
+    "node.reopen": "Reopening node {node}",
+    "node.remove": "Giving back node {node}",
+}
+
+log = logging.getLogger("jobtide")
+
+
+def _summarize(decision: Decision) -> str:
+    data, lead = decision.data, _LEADS.get(decision.type)
+    if lead is None:  # a custom stage's own
+        return f"{decision.type}: {data['message']}"
+    if decision.type == "command.failed" and "node" in data:
+        lead = "Refused for node {node}"
+    elif decision.type == "jobs.create" and decision.mode == "shadow":
+        lead = "Would create {jobs}"
+    count = len(data.get("jobs", ()))
+    jobs = "1 Job" if count == 1 else f"{count} Jobs"
+    return f"{lead.format(jobs=jobs, node=data.get('node'))}: {data['message']}"
+
+
+class Announcer:
+    def __init__(self, recorder: EventRecorder | None) -> None:
+        self._recorder = recorder
+        self._loop = asyncio.get_running_loop()
+        self._uids: dict[tuple[str, bool], str] = {}  # by `_key`
+        self._records: dict[str, ScaledJobRecord] = {}
+        self._readiness: dict[str, str] = {}  # the reason last announced, by UID
+
+    def __call__(self, event: Event, output: Output) -> None:
+        if isinstance(event, ScaledJobChanged):
+            self._records[event.record.uid] = event.record
+            self._uids[_key(event.record)] = event.record.uid
+        elif isinstance(event, ScaledJobDeleted):
+            if record := self._records.pop(event.uid, None):
+                self._uids.pop(_key(record), None)
+            self._readiness.pop(event.uid, None)
+            if self._recorder:
+                self._recorder.forget(event.uid)
+        for decision in output.decisions:
+            # A create leaves two turns of the loop from now, and needn't wait for its log line.
+            self._loop.call_soon(self._loop.call_soon, self._announce, decision)
+        for command in output.commands:
+            if isinstance(command, WriteStatus):
+                self._note_readiness(command)
+            elif isinstance(command, WritePolicyStatus):
+                self._note_policy(command)
+
+    def _announce(self, decision: Decision) -> None:
+        warning, text = decision.type in ("command.failed", "message.rejected"), _summarize(decision)
+        fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
+        del fields["message"]
+        log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
+        uid = self._uids.get((decision.subject, "group" in decision.data))
+        if decision.type in _EVENT_REASONS and uid:
+            self._record(uid, warning, _EVENT_REASONS[decision.type], text)
+
+    def _note_readiness(self, command: WriteStatus) -> None:
+        ready = command.status["conditions"][0]
+        reason, message = ready["reason"], ready["message"]
+        before = self._readiness.get(command.scaled_job)
+        if before == reason:
+            return
+        self._readiness[command.scaled_job] = reason
+        warning, text = reason != "Ready", message or "Watching its queues"
+        fields = {"namespace": command.namespace, "scaledJob": command.name, "reason": reason}
+        log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
+        # Or each restart would write an Event for every ScaledJob.
+        if warning or before or not _was_ready(self._records[command.scaled_job]):
+            self._record(command.scaled_job, warning, reason, text)
+
+    def _note_policy(self, command: WritePolicyStatus) -> None:
+        for condition in command.status["conditions"]:
+            key, reason = f"{command.subject}/{condition['type']}", condition["reason"]
+            if self._readiness.get(key) != reason and condition["message"]:
+                fields = {"policy": command.subject, "reason": reason}
+                log.warning("%s", condition["message"], extra={"fields": fields})
+            self._readiness[key] = reason
+
+    def _record(self, uid: str, warning: bool, reason: str, text: str) -> None:
+        record = self._records[uid]
+        if self._recorder and record.keda != "shadow":
+            owner = KEDA_SCALED_JOBS if record.keda else SCALED_JOBS
+            self._recorder.record(
+                record.namespace, record.name, uid, warning=warning, reason=reason, message=text, owner=owner
+            )
+
+
+def _was_ready(record: ScaledJobRecord) -> bool:
+    return any(each.type == each.reason == "Ready" for each in record.saved.conditions)
+
+
+def _key(record: ScaledJobRecord) -> tuple[str, bool]:
+    """One of KEDA's may have the same name as one of ours."""
+    return f"{record.namespace}/{record.name}", bool(record.keda)

@@ -1,0 +1,167 @@
+"""The ScaledJobs: their history, and a row for each."""
+
+from collections import Counter
+from typing import Any
+
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.store.job import Phase
+from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.pipeline.store.store import Store
+from jobtide.strategies.jobs.activity import activity_of
+from jobtide.views.web.dashboard.history import UNKNOWN, History, Span
+from jobtide.views.web.dashboard.listing import Row, Tone, clipped, matching, page_of
+from jobtide.views.web.dashboard.query import Query
+from jobtide.views.web.dashboard.slices import in_slices
+
+_PAGE = 10
+_SLICE = 50
+_QUEUES_MAX = 20
+_NO_WORK = ("QueueEmpty", "NoJobsWanted", "BelowActivation")
+_UNDER_WAY = ("Creating", "JobsOnTheWay", "LevelMet", "AwaitingPoll", "Measuring")
+_LIMITS = {"AtMaximum": "At maximum", "BackingOff": "Backing off"}
+_LISTING = Problem("Listing", "jobtide is still listing the cluster")
+_PHASES = {
+    Phase.PODLESS: "without a pod",
+    Phase.UNSCHEDULED: "waiting for a node",
+    Phase.STARTING: "starting",
+    Phase.RUNNING: "running",
+    Phase.ENDING: "ending",
+    Phase.COMPLETE: "complete",
+    Phase.FAILED: "failed",
+}
+
+
+def key_of(subject: str, *, keda: bool) -> str:
+    """KEDA's object may have the same name as one of ours."""
+    return f"{subject}@{KEDA_GROUP}" if keda else subject
+
+
+class ScaledJobList:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._overall = History()
+        self._histories: dict[str, History] = {}  # by UID
+        self._rows: list[Row] = []
+        self._totals: dict[str, Any] = {}
+
+    async def sample(self, now: float) -> None:
+        histories: dict[str, History] = {}
+        sums = _Sums()
+        async for states in in_slices(self._store.scaled_jobs.values(), _SLICE * 2):
+            for state in states:
+                if record := state.record:
+                    history = histories[record.uid] = self._histories.get(record.uid) or History()
+                    history.record(now, *sums.add(state))
+        self._histories = histories
+        self._overall.record(now, sums.waiting, sums.pending, sums.running)
+
+    async def survey(self) -> None:
+        rows, sums, shadowed = [], _Sums(), 0
+        async for states in in_slices(self._store.scaled_jobs.values(), _SLICE):
+            for state in states:
+                if record := state.record:
+                    rows.append(_row(state, record, sums.add(state), deciding=not self._store.unlisted))
+                    shadowed += record.keda == "shadow"
+        self._rows = sorted(rows, key=lambda row: row.key)
+        self._totals = {
+            "total": len(rows),
+            "tones": Counter(row.tone for row in rows),
+            "shadowed": shadowed,
+            "sums": {
+                "waiting": None if sums.waiting == UNKNOWN else sums.waiting,
+                "pending": sums.pending,
+                "running": sums.running,
+            },
+        }
+
+    def page(self, query: Query) -> dict[str, Any]:
+        found = matching(self._rows, query.scaled_jobs_filter, query.scaled_jobs_order)
+        rows, paging = page_of(found, query.scaled_jobs_page, _PAGE)
+        strayed = {query.chosen, query.focused} - {"", *(row.key for row in rows)}
+        if strayed:
+            rows = [row for row in self._rows if row.key in strayed] + rows
+        shown = [self._shown(row, query.span, is_chosen=row.key == query.chosen) for row in rows]
+        history = self._overall.points(query.span)
+        return {**self._totals, **paging, "history": history, "rows": [each for each in shown if each]}
+
+    def _shown(self, row: Row, span: Span, *, is_chosen: bool) -> dict[str, Any] | None:
+        state, history = self._store.scaled_jobs.get(row.uid), self._histories.get(row.uid)
+        if state is None or state.record is None:
+            return None
+        record, points = state.record, history.points(span) if history else None
+        return {
+            **row.shown(),
+            "waiting": None if row.waiting == UNKNOWN else row.waiting,
+            "pending": row.pending,
+            "running": row.running,
+            "namespace": record.namespace,
+            "name": record.name,
+            "keda": record.keda,
+            "max": None if record.problem else record.rules.jobs_max,
+            "trend": points and {"steps": points["steps"], "waiting": points["waiting"]},
+            "details": {"history": points, **_details(state, record)} if is_chosen else None,
+        }
+
+
+class _Sums:
+    def __init__(self) -> None:
+        self.waiting, self.pending, self.running = UNKNOWN, 0, 0
+
+    def add(self, state: ScaledJobState) -> tuple[int, int, int]:
+        waiting, pending = state.waiting, state.pending
+        running = state.unfinished - pending
+        if waiting is not None:
+            self.waiting = max(self.waiting, 0) + waiting
+        self.pending += pending
+        self.running += running
+        return UNKNOWN if waiting is None else waiting, pending, running
+
+
+def _row(
+    state: ScaledJobState, record: ScaledJobRecord, counts: tuple[int, int, int], *, deciding: bool
+) -> Row:
+    tone, label, why = _standing(state) if deciding or record.problem else ("quiet", "Starting", _LISTING)
+    key = key_of(f"{record.namespace}/{record.name}", keda=bool(record.keda))
+    queues = " ".join([each.queue for each in record.rules.triggers[:_QUEUES_MAX]])
+    return Row(key, tone, label, why.reason, why.message, queues, record.uid, *counts)
+
+
+def _standing(state: ScaledJobState) -> tuple[Tone, str, Problem]:
+    activity, problem = activity_of(state), state.problem
+    if activity.reason == "Paused":
+        return "quiet", "Paused", activity
+    if problem:
+        return "bad", "Failing", activity if problem.message in activity.message else problem
+    if activity.reason in ("Creating", "Measuring") and state.creation.held == "AtMaximum":
+        return "warning", _LIMITS["AtMaximum"], activity  # or its row would jump each time a Job is replaced
+    if activity.reason == "DepthUnknown":
+        return "quiet", "Connecting", activity
+    if activity.reason in _UNDER_WAY or (activity.reason in _NO_WORK and state.unfinished):
+        return "good", "Active", activity
+    if activity.reason in _NO_WORK:
+        return "quiet", "Idle", activity
+    tone: Tone = "bad" if activity.reason == "BackingOff" else "warning"
+    return tone, _LIMITS.get(activity.reason, "Held"), activity
+
+
+def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:
+    rules = record.rules
+    jobs = ", ".join(f"{count} {words}" for phase, words in _PHASES.items() if (count := state.count(phase)))
+    facts = [("Jobs", jobs or "none")]
+    if record.problem:
+        return {"queues": [], "facts": facts}
+    facts.append(("Strategy", f"{rules.strategy}, with {rules.jobs_min} to {rules.jobs_max} Jobs"))
+    return {"queues": [_queue(state, each) for each in rules.triggers[:_QUEUES_MAX]], "facts": facts}
+
+
+def _queue(state: ScaledJobState, record: TriggerRecord) -> dict[str, Any]:
+    trigger = state.triggers[record.key]
+    reading, problem = trigger.reading, trigger.problem or trigger.warning
+    return {
+        "type": record.type,
+        "name": clipped(record.queue),
+        "ready": reading.ready if reading and not reading.level else None,
+        "problem": problem and clipped(problem.message),
+    }

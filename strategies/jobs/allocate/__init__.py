@@ -1,0 +1,1 @@
+"""Allocate: how many of the Jobs that are wanted may start now."""
