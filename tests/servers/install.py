@@ -17,17 +17,17 @@ class NotInstalled(Exception):
 
 def install(name: str, *packages: str) -> Path:
     """Return the prefix that holds exactly these packages, installing them if need be."""
-    return _install_once(name, " ".join(packages), lambda prefix: _create(prefix, packages))
+    return install_once(name, " ".join(packages), lambda prefix: _create(prefix, packages))
 
 
 def install_jars(name: str, pom: Path) -> Path:
     """Return the folder that holds the jars that this POM depends on, fetching them if need be."""
     if shutil.which("java") is None:
         raise NotInstalled(f"put java (17 or later) and mvn on PATH, to run {name}")
-    return _install_once(name, pom.read_text(), lambda folder: _copy_jars(folder, pom))
+    return install_once(name, pom.read_text(), lambda folder: _copy_jars(folder, pom))
 
 
-def _install_once(name: str, wanted: str, fill: Callable[[Path], None]) -> Path:
+def install_once(name: str, wanted: str, fill: Callable[[Path], None]) -> Path:
     root = Path(os.environ.get("JOBTIDE_TEST_SERVERS") or "~/.cache/jobtide/servers").expanduser().resolve()
     root.mkdir(parents=True, exist_ok=True)
     prefix = root / name
@@ -47,7 +47,7 @@ def _create(prefix: Path, packages: tuple[str, ...]) -> None:
     installer = next(filter(None, map(shutil.which, INSTALLERS)), None)
     if installer is None:
         raise NotInstalled(f"put micromamba, mamba or conda on PATH, to install {wanted} from conda-forge")
-    _run(
+    run_installer(
         [
             installer,
             "create",
@@ -67,13 +67,13 @@ def _create(prefix: Path, packages: tuple[str, ...]) -> None:
 def _copy_jars(folder: Path, pom: Path) -> None:
     if shutil.which("mvn") is None:
         raise NotInstalled(f"put mvn (Apache Maven) on PATH, to fetch the jars of {pom.name}")
-    _run(
+    run_installer(
         ["mvn", "-B", "-q", "-f", pom, COPY_JARS, f"-DoutputDirectory={folder}"],
         f"mvn couldn't fetch the jars of {pom.name}",
     )
 
 
-def _run(command: list[str | Path], failure: str) -> None:
+def run_installer(command: list[str | Path], failure: str) -> None:
     result = subprocess.run(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )

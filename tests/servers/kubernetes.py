@@ -35,6 +35,10 @@ class Cluster(Server):
     token: str
     ca_file: Path
     kubeconfig: Path
+    host = LOOPBACK
+    _controllers = CONTROLLERS
+    # Both rely on controllers that don't run here.
+    _disabled_admission = "TaintNodesByCondition,ServiceAccount"
 
     def __init__(self, *, frugal: bool = True) -> None:
         """A frugal one takes a fifth less CPU time, but its latencies are not those of a real cluster."""
@@ -56,8 +60,8 @@ class Cluster(Server):
 
     def _start(self) -> None:
         self._bin = install("kubernetes", *PACKAGES) / "bin"
-        self.port = self._port()
-        self.url = f"https://{LOOPBACK}:{self.port}"
+        self.port = self._api_port()
+        self.url = f"https://{self.host}:{self.port}"
         self.token = secrets.token_hex(16)
         authority = trustme.CA()
         self.ca_file = self._write("ca.pem", authority.cert_pem.bytes().decode())
@@ -68,10 +72,16 @@ class Cluster(Server):
         self._node.wait_until(self._is_ready)
         scheduler = self._launch_control_loop("kube-scheduler")
         controllers = self._launch_control_loop(
-            "kube-controller-manager", f"--controllers={','.join(CONTROLLERS)}", "--concurrent-job-syncs=20"
+            "kube-controller-manager",
+            f"--controllers={','.join(self._controllers)}",
+            "--concurrent-job-syncs=20",
+            f"--root-ca-file={self.ca_file}",
         )
         scheduler.wait_until(lambda: "Starting Kubernetes Scheduler" in scheduler.log.read_text())
         controllers.wait_until(lambda: 'Caches are synced" controller="job"' in controllers.log.read_text())
+
+    def _api_port(self) -> int:
+        return self._port()
 
     def _write_kubeconfig(self) -> Path:
         cluster = {"server": self.url, "certificate-authority": str(self.ca_file)}
@@ -103,15 +113,15 @@ class Cluster(Server):
         return client_url
 
     def _launch_apiserver(self, etcd_url: str, authority: trustme.CA) -> Process:
-        certificate = authority.issue_cert(LOOPBACK, "localhost")
+        certificate = authority.issue_cert(self.host, "localhost")
         cert_file = self._write("apiserver.pem", certificate.cert_chain_pems[0].bytes().decode())
         key_file = self._write("apiserver.key", certificate.private_key_pem.bytes().decode())
         tokens = self._write("tokens.csv", f'{self.token},admin,1,"system:masters"\n')
         return self._launch(
             self._bin / "kube-apiserver",
             f"--etcd-servers={etcd_url}",
-            f"--bind-address={LOOPBACK}",
-            f"--advertise-address={LOOPBACK}",
+            f"--bind-address={self.host}",
+            f"--advertise-address={self.host}",
             f"--secure-port={self.port}",
             "--endpoint-reconciler-type=none",
             f"--tls-cert-file={cert_file}",
@@ -122,8 +132,7 @@ class Cluster(Server):
             f"--service-account-signing-key-file={key_file}",
             "--service-account-issuer=test",
             "--service-cluster-ip-range=10.96.0.0/16",
-            # Both rely on controllers that don't run here.
-            "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+            f"--disable-admission-plugins={self._disabled_admission}",
             env=self._go_env,
         )
 

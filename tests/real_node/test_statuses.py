@@ -1,0 +1,35 @@
+"""The recordings that CI plays are what a real kubelet reports."""
+
+import asyncio
+
+from tests.real_node.behaviours import BEHAVIOURS
+from tests.real_node.recorder import record
+from tests.servers.recordings import Recording
+
+
+def settled_states(recording):
+    """Each container's states, without those that a kubelet reports only when it happens to look."""
+    return {
+        (container["name"], kind, state.get("reason"))
+        for step in recording.steps
+        for container in step.status.get("initContainerStatuses", [])
+        + step.status.get("containerStatuses", [])
+        for kind, state in container["state"].items()
+        if kind != "running" and state.get("reason") not in ("RunContainerError", "ContainerStatusUnknown")
+    }
+
+
+async def test_the_recordings_are_what_the_kubelet_reports(node, api, namespace, pytestconfig):
+    async def in_turn(turn, name):
+        await asyncio.sleep(turn * 0.7)  # A kubelet that starts all at once misses short-lived states.
+        return await record(api, namespace, name, BEHAVIOURS[name])
+
+    recordings = await asyncio.gather(*(in_turn(*each) for each in enumerate(BEHAVIOURS)))
+
+    if pytestconfig.getoption("--record-statuses"):
+        for recording in recordings:
+            recording.save()
+    assert Recording.names() == sorted(BEHAVIOURS)
+    assert {each.name: settled_states(each) for each in recordings} == {
+        name: settled_states(Recording.load(name)) for name in BEHAVIOURS
+    }
