@@ -51,14 +51,19 @@ class Recording:
         metadata = {"namespace": "test", "creationTimestamp": self.created, "resourceVersion": "1"}
         if step.pod is None:
             metadata |= {"name": self.name, "uid": "job", "labels": labels}
+            metadata["ownerReferences"] = _owned_by("jobtide.dev/v1alpha1", "ScaledJob", "work", "work")
             return {"metadata": metadata, "spec": self.spec, "status": step.status}
         metadata |= {
             "name": f"{self.name}-{step.pod}",
             "uid": f"pod-{step.pod}",
             "labels": labels | {"batch.kubernetes.io/job-name": self.name},
-            "ownerReferences": [{"kind": "Job", "name": self.name, "uid": "job", "controller": True}],
+            "ownerReferences": _owned_by("batch/v1", "Job", self.name, "job"),
         }
         if step.deleting:
             metadata["deletionTimestamp"] = self.created
         node = {"nodeName": "real-node"} if "conditions" in step.status else {}
         return {"metadata": metadata, "spec": self.spec["template"]["spec"] | node, "status": step.status}
+
+
+def _owned_by(api_version: str, kind: str, name: str, uid: str) -> list[dict[str, Any]]:
+    return [{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": True}]
