@@ -13,6 +13,8 @@ from tests.servers.namespaces import fresh_namespace
 from tests.servers.queues import Queues
 from tests.servers.rabbitmq import RabbitMQ
 
+pytest.register_assert_rewrite("tests.e2e.pod_cases", "tests.e2e.scaled_jobs")
+
 SERVER_FIXTURES = {"cluster", "kafka", "rabbitmq"}
 LONG = {"deploy", "e2e", "faults"}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tests.real_node.images import BUSYBOX
-from tests.real_node.servers import MISSING_IMAGE
+from tests.servers.worker import ABSENT, MISSING_IMAGE
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,8 @@ class Behaviour:
     spec: dict
     # A Job that doesn't end is watched for this long.
     watch_s: float | None = None
-    delete_pod: bool = False
+    # Its pod is deleted once its status has this word in it.
+    delete_at: str | None = None
 
 
 def container(name, script, **fields):
@@ -34,9 +35,9 @@ INIT_CRASHES = container("fetch", "sleep 3; exit 1")
 SIDECAR = container("sidecar", "sleep 600")
 SIDECAR_CRASHES = container("sidecar", "sleep 3; exit 1")
 NATIVE = {"restartPolicy": "Always"}
-SECRET_ENV = {"env": [{"name": "URL", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "url"}}}]}
+SECRET_ENV = {"env": [{"name": "URL", "valueFrom": {"secretKeyRef": {"name": ABSENT, "key": "url"}}}]}
 SECRET_MOUNT = {"volumeMounts": [{"name": "secret", "mountPath": "/secret"}]}
-SECRET_VOLUME = {"name": "secret", "secret": {"secretName": "absent"}}
+SECRET_VOLUME = {"name": "secret", "secret": {"secretName": ABSENT}}
 LOOPS = {"restart": "OnFailure", "retries": 6}
 
 BEHAVIOURS = {
@@ -61,5 +62,6 @@ BEHAVIOURS = {
     "native-sidecar-crashing": Behaviour(job(WORKS_LONG, init=[SIDECAR_CRASHES | NATIVE]), 60),
     "no-such-command": Behaviour(job(NO_COMMAND)),
     "no-such-command-loop": Behaviour(job(NO_COMMAND, **LOOPS), 60),
-    "deleted-while-running": Behaviour(job(WORKS_LONG), delete_pod=True),
+    "deleted-while-running": Behaviour(job(WORKS_LONG), delete_at="Running"),
+    "deleted-while-waiting": Behaviour(job(NO_IMAGE), delete_at="ErrImagePull"),
 }

@@ -31,7 +31,7 @@ async def record(api, namespace, name, behaviour) -> Recording:
                     pod_names.append(pod_name)
                 deleting = "deletionTimestamp" in pod["metadata"]
                 note(pod_names.index(pod_name), pod["status"], deleting=deleting, gone=change == "DELETED")
-                if behaviour.delete_pod and pod["status"]["phase"] == "Running" and not deleting:
+                if behaviour.delete_at and behaviour.delete_at in str(pod["status"]) and not deleting:
                     await api.delete(f"{pods}/{pod_name}")
 
     async def watch_job():

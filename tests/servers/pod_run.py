@@ -1,4 +1,7 @@
-"""One pod's life under the stand-in kubelet, from its binding to its deletion."""
+"""One pod's life under the stand-in kubelet, from its binding to its deletion.
+
+Its statuses are a real kubelet's: at the worker's pace while that runs, and otherwise as recorded.
+"""
 
 import asyncio
 import time
@@ -10,21 +13,25 @@ import aiohttp
 from aio_pika.abc import AbstractChannel
 
 from tests.servers.api import RETRY_SECONDS, Api, ApiError, Object, is_outage
-from tests.servers.pod_status import PodStatus
+from tests.servers.pod_status import PROVIDER_FAILED, PodStatus, first, last, steps
+from tests.servers.recordings import Step
 from tests.servers.records import Outcome, PodRecord
-from tests.servers.worker import Killed, KillSwitch, Worker, work_on_one_message
+from tests.servers.worker import ABSENT, Killed, KillSwitch, Worker, work_on_one_message
 
-EXIT_CODES: dict[Outcome, int] = {"succeeded": 0, "idle": 0, "failed": 1, "killed": 137}
+INIT = "initContainerStatuses"
+# The kubelet tells of this in an Event alone.
+FAILED_MOUNT = f'MountVolume.SetUp failed for volume "secret" : secret "{ABSENT}" not found'
 
 
 class PodRun:
     def __init__(
         self, api: Api, pod: Object, open_channel: Callable[[], AbstractAsyncContextManager[AbstractChannel]]
     ) -> None:
-        metadata = pod["metadata"]
+        metadata = self._metadata = pod["metadata"]
         self._api = api
         self._open_channel = open_channel
         self._path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        self._spec = pod["spec"]
         self._status = PodStatus(pod)
         self._worker = Worker.of_pod(pod)
         self._kill = KillSwitch()
@@ -48,7 +55,7 @@ class PodRun:
     async def live(self, is_expected: Callable[[Exception], bool]) -> None:
         """An expected error fails the pod, as a crash would. Any other is raised."""
         try:
-            outcome = await self._run_container()
+            outcome = await self._run()
         except Killed:
             if self._abandoned:
                 return
@@ -58,32 +65,108 @@ class PodRun:
                 raise
             outcome = "failed"
         self.record.ended_at, self.record.outcome = time.time(), outcome
-        await self._report(self._status.terminated(EXIT_CODES[outcome]))
+        await self._end(outcome)
         await self._kill.wait()
         await self._write(lambda: self._api.delete(self._path, gracePeriodSeconds=0))
 
-    async def _run_container(self) -> Outcome:
+    async def _run(self) -> Outcome:
         worker = self._worker
-        await self._pull_image(worker.pull if worker else 0)
+        if worker and worker.fault_of(self.record.pod) == "ProviderFailed":
+            await self._report(PROVIDER_FAILED)
+            await self._kill.pause(None)
+        if any(each.get("secret", {}).get("secretName") == ABSENT for each in self._spec.get("volumes", ())):
+            await self._complain("FailedMount", FAILED_MOUNT)
+            await self._play("missing-secret-volume")
+        if worker and worker.pull:
+            await self._show(steps("init-then-success" if worker.in_init else "success")[0])
+            await self._kill.pause(self.record.bound_at + worker.pull - time.time())
+        if worker and worker.in_init:
+            return await self._run_init_container()
+        if "missing" in self.record.image:
+            await self._play("wrong-image")
+        sources = (each.get("valueFrom", {}) for each in self._spec["containers"][0].get("env", ()))
+        if any(each.get("secretKeyRef", {}).get("name") == ABSENT for each in sources):
+            await self._play("missing-secret-env")
+        if self._spec["restartPolicy"] == "OnFailure":
+            return await self._run_until_success()
+        return await self._work(first("success", "running"))
+
+    async def _run_init_container(self) -> Outcome:
+        outcome = await self._work(first("init-then-success", "running", of=INIT))
+        if outcome != "failed":
+            if "missing" in self.record.image:
+                since = first("init-then-wrong-image", "terminated", of=INIT)
+                await self._play("init-then-wrong-image", since)
+            await self._show(first("init-then-success", "terminated", of=INIT))
+            await self._show(first("init-then-success", "running"))
+        return outcome
+
+    async def _run_until_success(self) -> Outcome:
+        if self._worker and self._worker.fault_of(self.record.pod) == "crash":
+            await self._play("crash-loop-at-once")
+        restarts, start = 0, first("crash-loop", "running")
+        while (outcome := await self._work(start)) == "failed":
+            crash = first("crash-loop", "terminated", restarts=restarts)
+            restarts += 1
+            start = first("crash-loop", "running", restarts=restarts)
+            await self._play("crash-loop", crash, until=start)
+            if start is steps("crash-loop")[-1]:  # The recording ends here, so the back-off goes on.
+                await self._kill.pause(None)
+        return outcome
+
+    async def _work(self, running: Step) -> Outcome:
+        worker = self._worker
         self.record.started_at = time.time()
-        await self._report(self._status.running(ready=not (worker and worker.ready_on_claim)))
+        await self._show(running, unready=bool(worker and worker.ready_on_claim))
+        if worker and worker.fault_of(self.record.pod) == "crash":
+            return "failed"
+
+        async def on_claim() -> None:
+            if worker.ready_on_claim:
+                await self._show(running)
+
         # A pod that names no behaviour runs until it is killed.
         await self._kill.pause(worker.boot if worker else None)
         async with self._open_channel() as channel:
-            return await work_on_one_message(worker, channel, self._kill, self.record, self._on_claim)
+            return await work_on_one_message(worker, channel, self._kill, self.record, on_claim)
 
-    async def _pull_image(self, seconds: float) -> None:
-        if seconds:
-            await self._report(self._status.waiting("ContainerCreating"))
-        await self._kill.pause(self.record.bound_at + seconds - time.time())
-        if "missing" in self.record.image:
-            message = f'Back-off pulling image "{self.record.image}"'
-            await self._report(self._status.waiting("ImagePullBackOff", message))
-            await self._kill.pause(None)
+    async def _play(self, recording: str, since: Step | None = None, until: Step | None = None) -> None:
+        """At the recorded pace. With no `until`, the pod then stays as it is until it is killed."""
+        played = steps(recording)
+        played = played[played.index(since) if since else 0 : played.index(until) if until else None]
+        began = time.monotonic() - played[0].at_s
+        for step in played:
+            await self._kill.pause(began + step.at_s - time.monotonic())
+            await self._show(step)
+        await self._kill.pause(until and began + until.at_s - time.monotonic())
 
-    async def _on_claim(self) -> None:
-        if self._worker.ready_on_claim:
-            await self._report(self._status.running(ready=True))
+    async def _end(self, outcome: Outcome) -> None:
+        if outcome == "killed":
+            await self._show(
+                last("deleted-while-running" if self.record.started_at else "deleted-while-waiting")
+            )
+        elif outcome == "failed" and self._worker.in_init:
+            await self._show(last("init-failure"))
+        else:
+            # The container's end is reported before the pod's.
+            recording = "failure" if outcome == "failed" else "success"
+            await self._show(first(recording, "terminated"))
+            await self._show(last(recording))
+
+    async def _show(self, step: Step, *, unready: bool = False) -> None:
+        await self._report(self._status.patch(step, unready=unready))
+
+    async def _complain(self, reason: str, message: str) -> None:
+        pod = {key: self._metadata[key] for key in ("namespace", "name", "uid")}
+        event = {
+            "metadata": {"generateName": f"{pod['name']}."},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **pod},
+            "source": {"component": "kubelet"},
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+        }
+        await self._write(lambda: self._api.post(f"/api/v1/namespaces/{pod['namespace']}/events", event))
 
     async def _report(self, patch: Object) -> None:
         await self._write(lambda: self._api.patch(f"{self._path}/status", patch))

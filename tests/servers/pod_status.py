@@ -1,72 +1,74 @@
-"""The statuses that a real kubelet reports for a pod, as merge patches."""
+"""A real kubelet's recorded statuses, with one pod's names and times put in, as merge patches."""
 
 from datetime import UTC, datetime
+from functools import cache
 
 from tests.servers.api import Object
+from tests.servers.recordings import Recording, Step
+
+_LISTS = {"initContainerStatuses": "initContainers", "containerStatuses": "containers"}
+# Not recorded: a virtual kubelet says this, and nothing more, when its provider refuses a pod.
+PROVIDER_FAILED = {"status": {"phase": "Pending", "reason": "ProviderFailed", "message": "no capacity"}}
+
+
+@cache
+def steps(recording: str) -> list[Step]:
+    """What the kubelet said of its first pod, until that was deleted."""
+    pod = (each for each in Recording.load(recording).steps if each.pod == 0 and not each.deleting)
+    return [each for each in pod if "containerStatuses" in each.status]
+
+
+def first(recording: str, state: str, *, of: str = "containerStatuses", restarts: int = 0) -> Step:
+    """Where the container is first in that state."""
+    containers = ((each, each.status[of][0]) for each in steps(recording))
+    return next(step for step, it in containers if state in it["state"] and it["restartCount"] == restarts)
+
+
+@cache
+def last(recording: str) -> Step:
+    return [each for each in Recording.load(recording).steps if each.pod == 0][-1]
 
 
 class PodStatus:
-    """Remembers what it last said, because a condition's time moves only when its value does."""
+    """Remembers what it has said, because a time moves only when what it belongs to does."""
 
     def __init__(self, pod: Object) -> None:
-        self._containers = pod["spec"]["containers"]
+        self._spec = pod["spec"]
         self._conditions = {each["type"]: each for each in pod["status"].get("conditions", ())}
-        self._accepted_at = _now()
-        self._started_at: str | None = None
+        self._times: dict[object, str] = {}
+        self._restarts: dict[str, int] = {}
 
-    def waiting(self, reason: str, message: str = "") -> Object:
-        return self._status("Pending", {"waiting": {"reason": reason, "message": message}}, ready=False)
-
-    def running(self, *, ready: bool) -> Object:
-        self._started_at = self._started_at or _now()
-        return self._status("Running", {"running": {"startedAt": self._started_at}}, ready=ready)
-
-    def terminated(self, exit_code: int) -> Object:
-        phase, reason = ("Failed", "Error") if exit_code else ("Succeeded", "Completed")
-        state = {
-            "exitCode": exit_code,
-            "reason": reason if self._started_at else "ContainerStatusUnknown",
-            "startedAt": self._started_at,
-            "finishedAt": _now(),
+    def patch(self, step: Step, *, unready: bool = False) -> Object:
+        """`unready` is for a readiness probe that doesn't pass."""
+        for condition in step.status["conditions"]:
+            if unready and condition["type"] in ("Ready", "ContainersReady"):
+                condition = condition | {"status": "False", "reason": "ContainersNotReady"}
+            before = self._conditions.get(condition["type"], {})
+            since = before["lastTransitionTime"] if before.get("status") == condition["status"] else _now()
+            self._conditions[condition["type"]] = condition | {"lastTransitionTime": since}
+        containers = {
+            statuses: [self._container(step.status[statuses][0], each, unready) for each in self._spec[specs]]
+            for statuses, specs in _LISTS.items()
+            if statuses in step.status and specs in self._spec
         }
-        return self._status(phase, {"terminated": state}, ready=False)
+        common = {"startTime": self._time("accepted"), "conditions": list(self._conditions.values())}
+        return {"status": {"phase": step.status["phase"], **common, **containers}}
 
-    def _status(self, phase: str, state: Object, *, ready: bool) -> Object:
-        not_ready = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase, "ContainersNotReady")
-        self._set_condition("PodReadyToStartContainers", phase == "Running")
-        self._set_condition("Initialized", True)
-        self._set_condition("ContainersReady", ready, not_ready)
-        self._set_condition("Ready", ready, not_ready)
-        containers = [
-            {
-                "name": container["name"],
-                "image": container["image"],
-                "imageID": "",
-                "ready": ready,
-                "started": phase == "Running",
-                "restartCount": 0,
-                "state": state,
-            }
-            for container in self._containers
-        ]
-        status = {
-            "phase": phase,
-            "startTime": self._accepted_at,
-            "conditions": list(self._conditions.values()),
-            "containerStatuses": containers,
-        }
-        return {"status": status}
+    def _container(self, recorded: Object, spec: Object, unready: bool) -> Object:
+        name = spec["name"]
+        restarts = self._restarts[name] = max(recorded["restartCount"], self._restarts.get(name, 0))
+        own = {"name": name, "image": spec["image"], "imageID": "", "restartCount": restarts}
+        own["ready"] = recorded["ready"] and not unready
+        # While a container waits, its last state is of the same attempt.
+        attempts = {"state": restarts, "lastState": restarts - ("waiting" not in recorded["state"])}
+        for field, attempt in attempts.items():
+            for kind, state in recorded.get(field, {}).items():
+                times = {key: self._time((name, attempt, key)) for key in state if key.endswith("At")}
+                own[field] = {kind: state | times}
+        return recorded | own
 
-    def _set_condition(self, kind: str, holds: bool, reason_if_not: str = "") -> None:
-        before = self._conditions.get(kind, {})
-        self._conditions[kind] = {
-            "type": kind,
-            "status": str(holds),
-            "reason": "" if holds else reason_if_not,
-            "lastTransitionTime": before["lastTransitionTime"]
-            if before.get("status") == str(holds)
-            else _now(),
-        }
+    def _time(self, of: object) -> str:
+        return self._times.setdefault(of, _now())
 
 
 def _now() -> str:

@@ -58,14 +58,16 @@ class Queues:
             await declared.bind(await channel.declare_exchange(queue.exchange, durable=True), name)
         return queue
 
-    async def publish(self, queue: Queue | str, count: int = 1) -> list[dict[str, str | float]]:
+    async def publish(
+        self, queue: Queue | str, count: int = 1, **fields: str
+    ) -> list[dict[str, str | float]]:
         """Return the bodies, each with an `id` and `published_at`, once the broker has confirmed them."""
         queue = self._resolve(queue)
         channel = await self._open_channel()
         exchange = await channel.get_exchange(queue.exchange, ensure=False)
 
         async def publish_one() -> dict[str, str | float]:
-            body = {"id": secrets.token_hex(8), "published_at": time.time()}
+            body = {"id": secrets.token_hex(8), "published_at": time.time(), **fields}
             message = aio_pika.Message(orjson.dumps(body), delivery_mode=aio_pika.DeliveryMode.PERSISTENT)
             await exchange.publish(message, queue.name, timeout=30)
             return body

@@ -140,9 +140,9 @@ async def test_a_pod_can_turn_ready_only_once_it_has_a_message(kubelet, queues, 
 async def test_a_missing_image_stays_pending_until_deleted(kubelet, jobs):
     job = await jobs.create(Worker("unused").job_spec(image="missing:1"))
 
-    status = await jobs.pod_status(until=lambda status: "containerStatuses" in status)
+    status = await jobs.pod_status(until=lambda status: "ErrImagePull" in str(status))
     assert status["phase"] == "Pending"
-    assert status["containerStatuses"][0]["state"]["waiting"]["reason"] == "ImagePullBackOff"
+    assert status["containerStatuses"][0]["state"]["waiting"]["reason"] == "ErrImagePull"
 
     await jobs.delete(job)
     await eventually(jobs.has_no_pods)

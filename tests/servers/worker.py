@@ -1,4 +1,4 @@
-"""What a pod's container does under the stand-in kubelet: take one message, work, exit."""
+"""What a pod's container does under the stand-in kubelet or a real one: take one message, work, exit."""
 
 import asyncio
 import math
@@ -14,6 +14,9 @@ from tests.servers.records import Outcome, PodRecord
 
 ENV_NAME = "TEST_WORKER"
 POLL_SECONDS = 0.1
+# The name of a Secret that doesn't exist. An image doesn't if its name has "missing" in it.
+ABSENT = "absent"
+MISSING_IMAGE = "localhost:5000/missing:1"
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,17 @@ class Worker:
     work: float = 0
     take: Literal["get", "consume"] = "get"
     ack: Literal["early", "late"] = "early"
-    # A failing worker never acks, whatever `ack` says.
+    # A failing worker never acks, whatever `ack` says. Any worker fails on a message with "poison" in it.
     fail: bool = False
     # How long it waits on an empty queue before it exits 0. None is for ever.
     patience: float | None = None
     ready_on_claim: bool = False
+    prefetch: int = 1
+    # All this happens in an init container, and the pod's own container ends at once.
+    in_init: bool = False
+    # Befalls a ScaledJob's first `faulty_jobs` Jobs, or all, each time that they start.
+    fault: Literal["crash", "ProviderFailed"] | None = None
+    faulty_jobs: int | None = None
 
     def __post_init__(self) -> None:
         if self.take not in ("get", "consume") or self.ack not in ("early", "late"):
@@ -39,14 +48,19 @@ class Worker:
     def job_spec(self, image: str = "worker:1") -> dict[str, Any]:
         env = [{"name": ENV_NAME, "value": orjson.dumps(asdict(self)).decode()}]
         container = {"name": "worker", "image": image, "env": env}
-        return {
-            "backoffLimit": 0,
-            "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
-        }
+        pod = {"restartPolicy": "Never", "containers": [container]}
+        if self.in_init:
+            pod["initContainers"] = [{"name": "fetch", "image": "worker:1", "env": container.pop("env")}]
+        return {"backoffLimit": 0, "template": {"spec": pod}}
+
+    def fault_of(self, pod_name: str) -> str | None:
+        """A pod is named after its Job, whose name ends in its number."""
+        spared = self.faulty_jobs is not None and int(pod_name.split("-")[-2]) > self.faulty_jobs
+        return None if spared else self.fault
 
     @classmethod
     def of_pod(cls, pod: dict[str, Any]) -> Self | None:
-        for container in pod["spec"]["containers"]:
+        for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
             for variable in container.get("env", ()):
                 if variable["name"] == ENV_NAME:
                     return cls(**orjson.loads(variable["value"]))
@@ -87,7 +101,7 @@ async def work_on_one_message(
     """The caller closes the channel, which requeues a message that wasn't acked."""
     queue = await channel.get_queue(worker.queue, ensure=False)
     take = _get if worker.take == "get" else _consume
-    message = await take(queue, worker.patience, kill)
+    message = await take(queue, worker, kill)
     if message is None:
         return "idle"
     record.took_at, record.body, record.redelivered = time.time(), message.body, bool(message.redelivered)
@@ -97,29 +111,26 @@ async def work_on_one_message(
             await queue.cancel(message.consumer_tag)
         await message.ack()
 
-    if worker.ack == "early" and not worker.fail:
+    fails = worker.fail or b"poison" in message.body
+    if worker.ack == "early" and not fails:
         await ack()
     await on_claim()
     await kill.pause(worker.work)
-    if worker.fail:
+    if fails:
         return "failed"
     if worker.ack == "late":
         await ack()
     return "succeeded"
 
 
-async def _get(
-    queue: AbstractQueue, patience: float | None, kill: KillSwitch
-) -> AbstractIncomingMessage | None:
-    deadline = math.inf if patience is None else time.monotonic() + patience
+async def _get(queue: AbstractQueue, worker: Worker, kill: KillSwitch) -> AbstractIncomingMessage | None:
+    deadline = math.inf if worker.patience is None else time.monotonic() + worker.patience
     while (message := await queue.get(fail=False, timeout=None)) is None and time.monotonic() < deadline:
         await kill.pause(POLL_SECONDS)
     return message
 
 
-async def _consume(
-    queue: AbstractQueue, patience: float | None, kill: KillSwitch
-) -> AbstractIncomingMessage | None:
+async def _consume(queue: AbstractQueue, worker: Worker, kill: KillSwitch) -> AbstractIncomingMessage | None:
     delivery = asyncio.get_running_loop().create_future()
 
     def wake(message: AbstractIncomingMessage | None) -> None:
@@ -130,10 +141,10 @@ async def _consume(
         wake(message)
 
     queue.channel.close_callbacks.add(lambda *_: wake(None))
-    await queue.channel.set_qos(prefetch_count=1)
+    await queue.channel.set_qos(prefetch_count=worker.prefetch)
     tag = await queue.consume(on_message)
     # Even with no patience, a message that is already waiting needs time to arrive.
-    await kill.pause(None if patience is None else max(patience, POLL_SECONDS), until=delivery)
+    await kill.pause(None if worker.patience is None else max(worker.patience, POLL_SECONDS), until=delivery)
     if delivery.done() and delivery.result() is not None:
         return delivery.result()
     await queue.cancel(tag)  # Raises if the channel was lost.
