@@ -30,11 +30,12 @@ class Images:
             self._assemble(name, {root: "/"}, "--cmd=sleep inf")
             self._load(name)
 
-    def build(self, name: str, dockerfile: Path, context: Path) -> None:
+    def build(self, name: str, dockerfile: Path, context: Path, **arguments: str) -> None:
         """The Dockerfile is built unchanged, on a base that stands in for the one that it names."""
         _ = self._base
         name = f"docker.io/library/{name}"
         options = ("--isolation=chroot", "--pull-never", f"--signature-policy={self._policy}")
+        options += tuple(f"--build-arg={key}={value}" for key, value in arguments.items())
         self._buildah("bud", *options, f"--file={dockerfile}", f"--tag={name}", context)
         self._load(name)
 

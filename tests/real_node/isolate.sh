@@ -4,7 +4,7 @@
 set -euo pipefail
 [ $$ = 1 ] || { echo "run scripts/check-real-pods instead" >&2; exit 1; }
 
-for folder in /run /var/lib /var/log; do
+for folder in /run /var/cache /var/lib /var/log; do
     mount -t tmpfs tmpfs "$folder"
 done
 findmnt --raw --noheadings --output TARGET --submounts /sys | while read -r folder; do

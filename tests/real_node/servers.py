@@ -10,12 +10,12 @@ from tests.real_node import install
 from tests.real_node.images import PAUSE, Images
 from tests.servers.kubernetes import CONTROLLERS, Cluster
 from tests.servers.rabbitmq import RabbitMQ
+from tests.servers.records import PodRecord
 from tests.servers.server import Server
 
-NODE, NODE_ADDRESS = "real-node", "10.96.0.3"
+NODE_ADDRESS = "10.96.0.3"
 SOCKET = "/run/containerd/containerd.sock"
-REGISTRY_PORT = 5000
-MISSING_IMAGE = f"localhost:{REGISTRY_PORT}/missing:1"
+REGISTRY_PORT = "5000"  # as in MISSING_IMAGE
 
 CONTAINERD = """
 version = 2
@@ -86,16 +86,18 @@ class Node(Server):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def logs(self, namespace: str) -> str:
+    def logs(self, namespace: str) -> list[str]:
         """What the containers of that namespace have printed."""
-        return "".join(map(Path.read_text, sorted(Path("/var/log/pods").glob(f"{namespace}_*/*/*.log"))))
+        files = sorted(Path("/var/log/pods").glob(f"{namespace}_*/*/*.log"))
+        # Each line begins with a time, a stream and a tag.
+        return [line.split(" ", 3)[-1] for each in files for line in each.read_text().splitlines()]
 
     def _start(self) -> None:
         programs = install.programs()
-        self._env = {
-            "PATH": f"{programs}/usr/bin:{programs}/usr/sbin:{os.environ['PATH']}",
-            "LD_LIBRARY_PATH": ":".join(map(str, programs.glob("**/lib/*-linux-gnu"))),
-        }
+        self._env = {"PATH": f"{programs}/usr/bin:{programs}/usr/sbin:{os.environ['PATH']}"}
+        # buildah starts itself again with no environment, so LD_LIBRARY_PATH wouldn't do.
+        self._run("ldconfig", "-X", "-C", "/run/ld.so.cache", *programs.glob("**/lib/*-linux-gnu"))
+        self._run("mount", "--bind", "/run/ld.so.cache", "/etc/ld.so.cache")
         (self.folder / "cni").mkdir()
         self._write("cni/pods.conflist", json.dumps(NETWORK))
         config = CONTAINERD.format(pause=PAUSE, programs=programs, folder=self.folder)
@@ -108,7 +110,7 @@ class Node(Server):
 
         # A registry that has no image.
         (empty := self.folder / "registry").mkdir()
-        self._launch(sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", empty, str(REGISTRY_PORT))
+        self._launch(sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", empty, REGISTRY_PORT)
         self._node = self._launch(
             install.kubelet(),
             f"--config={self._write('kubelet.json', json.dumps(KUBELET))}",
@@ -130,3 +132,21 @@ class Node(Server):
                 f"{' '.join(map(str, command))}:\n{result.stdout[-2000:]}{result.stderr[-2000:]}"
             )
         return result.stdout.strip()
+
+
+class Workers:
+    """What the tests' workers in one namespace have done, as the stand-in kubelet would tell it."""
+
+    def __init__(self, node: Node, namespace: str) -> None:
+        self._node, self._namespace = node, namespace
+        self._seen: dict[str, PodRecord] = {}  # A log goes with its pod.
+
+    @property
+    def records(self) -> list[PodRecord]:
+        for line in self._node.logs(self._namespace):
+            if line.startswith("{"):
+                fields = json.loads(line)
+                self._seen[fields["pod"]] = PodRecord(
+                    **fields | {"body": fields["body"] and fields["body"].encode()}
+                )
+        return list(self._seen.values())
