@@ -12,11 +12,9 @@ from jobtide.pipeline.records.problem import ProblemError
 @asynccontextmanager
 async def cluster_client() -> AsyncIterator[KubernetesClient]:
     try:
-        client = await KubernetesClient.connect()
+        async with aclosing(await KubernetesClient.connect()) as client:
+            yield client
     except ProblemError as error:
         raise InputError(error.problem.message) from None
-    async with aclosing(client):
-        try:
-            yield client
-        except ApiError as error:
-            raise RunError(error.message) from None
+    except ApiError as error:
+        raise RunError(error.message) from None

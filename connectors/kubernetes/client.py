@@ -6,6 +6,7 @@ because its own layer takes no ready-made body, sets no time-out and can't chang
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -22,6 +23,7 @@ from yarl import URL
 
 from jobtide.connectors.kubernetes.credentials import Access, Credentials
 from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
+from jobtide.connectors.kubernetes.limits import RequestLimit
 from jobtide.connectors.kubernetes.parsing import parse_object
 from jobtide.connectors.kubernetes.resources import Object
 
@@ -29,7 +31,20 @@ CONNECT_TIMEOUT_S = 5.0
 READ_TIMEOUT_S = 10.0
 WRITE_TIMEOUT_S = 35.0  # the server gives a write 34 s, of which one webhook may take 30
 IDLE_CONNECTION_S = 80.0  # the server closes an idle one after 90 s
-CONNECTIONS_MAX = 512  # a backstop: each caller limits its own requests
+PAGE_TIMEOUT_S = 60.0
+PAGE_SIZE = 500
+PAGE_BYTES_MAX = 4 * 2**20  # parsed, it can take twenty times as much
+
+# Requests in flight, by method and resource: for one namespace, and in each of `RequestLimit`'s pools.
+_LIMITS = {
+    ("POST", "jobs"): (16, 64),
+    ("POST", "secrets"): (16, 32),
+    ("GET", "events"): (1, 4),  # costly for the server, and in no hurry
+    ("POST", "events"): (3, 6),
+    ("PATCH", "events"): (3, 6),
+}
+_OTHER_LIMITS = (8, 16)
+_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/?]+)")
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -68,8 +83,8 @@ class KubernetesClient:
     def __init__(self, credentials: Credentials) -> None:
         self.fence: Callable[[], None] | None = None  # raises to stop a write
         self._credentials = credentials
-        self._requests = _session(CONNECTIONS_MAX)
-        self._watches = _session(0)  # Each holds a connection for good, so none may queue for one.
+        self._session = _session()
+        self._limits: dict[tuple[str, str], RequestLimit] = {}
 
     @classmethod
     async def connect(cls, kubeconfig: str | Path | None = None) -> Self:
@@ -86,33 +101,61 @@ class KubernetesClient:
         return self._credentials.namespace
 
     async def aclose(self) -> None:
-        await self._requests.close()
-        await self._watches.close()
+        await self._session.close()
         await self._credentials.aclose()
 
-    async def get(self, path: str, query: Query | None = None, *, timeout_s: float | None = None) -> Object:
-        reply = await self._request("GET", _target(path, query), None, JSON, timeout_s or READ_TIMEOUT_S)
+    async def get(self, path: str, query: Query | None = None) -> Object:
+        async with self._turn("GET", path):
+            reply = await self._request("GET", _target(path, query), None, JSON, READ_TIMEOUT_S)
         return parse_object(reply.body)
 
     async def write(
-        self, method: str, path: str, body: bytes | Object | list[Object], content_type: str = JSON
+        self,
+        method: str,
+        path: str,
+        body: Callable[[], bytes] | Object | list[Object],
+        content_type: str = JSON,
     ) -> Reply:
-        data = body if isinstance(body, bytes) else orjson.dumps(body)
-        sent = _Fenced(data, self.fence) if self.fence else data
-        return await self._request(method, path, sent, content_type, WRITE_TIMEOUT_S)
+        """A `body` that is a function is called when the request's turn has come."""
+        async with self._turn(method, path):
+            data = body() if callable(body) else orjson.dumps(body)
+            sent = _Fenced(data, self.fence) if self.fence else data
+            return await self._request(method, path, sent, content_type, WRITE_TIMEOUT_S)
 
-    async def write_unfenced(self, method: str, path: str, body: Object, timeout_s: float) -> Reply:
-        """For the Lease itself."""
-        return await self._request(method, path, orjson.dumps(body), JSON, timeout_s)
+    async def urgently(self, method: str, path: str, body: Object | None, timeout_s: float) -> Object:
+        """For the Lease, which passes the limits and the fence."""
+        data = None if body is None else orjson.dumps(body)
+        return parse_object((await self._request(method, path, data, JSON, timeout_s)).body)
+
+    async def pages(self, path: str, query: Query) -> AsyncIterator[Object]:
+        """A list, in pages of bounded size. The server counts only objects, so a page may be asked anew."""
+        # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
+        limit = PAGE_SIZE
+        while True:
+            body = bytearray()
+            async with self.stream(path, {**query, "limit": limit}, PAGE_TIMEOUT_S, PAGE_TIMEOUT_S) as chunks:
+                async for chunk in chunks:
+                    body += chunk
+                    if is_too_large := limit > 1 and len(body) > PAGE_BYTES_MAX:
+                        break
+            if body and is_too_large:
+                limit = max(limit // 8, 1)
+                continue
+            page = parse_object(bytes(body))
+            yield page
+            if not (token := page.get("metadata", {}).get("continue")):
+                return
+            query = {**query, "continue": token}
+            limit = max(min(limit * PAGE_BYTES_MAX // (2 * len(body)), PAGE_SIZE), 1)
 
     @asynccontextmanager
     async def stream(
-        self, path: str, query: Query, *, silence_s: float
+        self, path: str, query: Query, silence_s: float, answer_s: float | None = None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Entered once the server has accepted the request. Gives the reply's chunks as they come."""
         try:
-            async with asyncio.timeout(READ_TIMEOUT_S):
-                response = await self._open(self._watches, "GET", _target(path, query), None, JSON)
+            async with asyncio.timeout(answer_s or READ_TIMEOUT_S):
+                response = await self._open("GET", _target(path, query), None, JSON)
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(error) from None
         async with response:
@@ -129,26 +172,37 @@ class KubernetesClient:
                 return
             yield chunk
 
+    @asynccontextmanager
+    async def _turn(self, method: str, path: str) -> AsyncIterator[None]:
+        namespace, resource = found.groups("") if (found := _PATH.match(path)) else ("", "")
+        if (kind := (method, resource)) not in self._limits:
+            self._limits[kind] = RequestLimit(*_LIMITS.get(kind, _OTHER_LIMITS))
+        async with self._limits[kind].turn(namespace):
+            try:
+                yield
+            except ApiError as error:
+                # Waited out in the turn, so that all slow down. A budget's refusal is about its pods alone.
+                await asyncio.sleep(0 if error.is_from_budget else error.retry_after_s)
+                raise
+
     async def _request(
         self, method: str, target: str, data: _Body, content_type: str, timeout_s: float
     ) -> Reply:
         try:
             async with (
                 asyncio.timeout(timeout_s),
-                await self._open(self._requests, method, target, data, content_type) as response,
+                await self._open(method, target, data, content_type) as response,
             ):
                 return Reply(await response.read(), response.headers.getall("Warning", []))
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(error) from None
 
-    async def _open(
-        self, session: aiohttp.ClientSession, method: str, target: str, data: _Body, content_type: str
-    ) -> aiohttp.ClientResponse:
+    async def _open(self, method: str, target: str, data: _Body, content_type: str) -> aiohttp.ClientResponse:
         async def send(access: Access) -> aiohttp.ClientResponse:
             headers = {"Content-Type": content_type}
             if access.authorization:
                 headers["Authorization"] = access.authorization
-            response = await session.request(
+            response = await self._session.request(
                 method,
                 URL(access.server + target, encoded=True),
                 data=data,
@@ -199,10 +253,11 @@ def _target(path: str, query: Query | None) -> str:
     return f"{path}?{urlencode(query)}" if query else path
 
 
-def _session(connections_max: int) -> aiohttp.ClientSession:
+def _session() -> aiohttp.ClientSession:
+    """With no limit on connections, which would make a watch or the Lease wait for others."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            limit=connections_max, keepalive_timeout=IDLE_CONNECTION_S, socket_factory=_probing_socket
+            limit=0, keepalive_timeout=IDLE_CONNECTION_S, socket_factory=_probing_socket
         ),
         # The server names a write's field manager after the user agent.
         headers={"Accept": JSON, "User-Agent": "jobtide"},

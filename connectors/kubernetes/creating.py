@@ -12,6 +12,7 @@ from jobtide.connectors.kubernetes.errors import ApiError, shorten
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota, outcome_of
 from jobtide.connectors.kubernetes.resources import JOBS
 from jobtide.pipeline.commands import CreateJob
+from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 
 _WARNED_MAX = 10_000  # past this the oldest is forgotten, and may be logged again
@@ -36,26 +37,33 @@ class JobCreator:
         return outcome
 
     async def _attempt(self, command: CreateJob) -> Outcome:
-        blueprint = self._catalog.get(command.scaled_job)
-        if blueprint is None:
-            return Outcome("refused", "Gone", "the ScaledJob was deleted, or is no longer valid")
-        if blueprint.record.keda == "shadow":
-            return Outcome("refused", "Gone", "the ScaledJob has gone back to KEDA")
-        if blueprint.record.paused:
-            return Outcome("refused", "Paused", "the ScaledJob is paused")
         try:
-            body = self._catalog.job_manifest(command.scaled_job).named(command.name, command.pods)
-        except orjson.JSONEncodeError as error:
-            return Outcome("refused", "InvalidTemplate", f"spec.jobTargetRef: {error}")
-        try:
-            reply = await self._client.write("POST", JOBS.path(command.namespace), body)
+            reply = await self._client.write(
+                "POST", JOBS.path(command.namespace), lambda: self._body(command)
+            )
+        except ProblemError as error:
+            return Outcome("refused", error.problem.reason, error.problem.message)
         except ApiError as error:
             if not error.is_refusal:
                 raise
             return create_refusal(error)
-        if reply.warnings:
+        if reply.warnings and (blueprint := self._catalog.get(command.scaled_job)):
             self._log_warnings(blueprint.record, reply.warnings)
         return DONE
+
+    def _body(self, command: CreateJob) -> bytes:
+        """Made only when it can be sent: the ScaledJob may change meanwhile, and its template may be huge."""
+        blueprint = self._catalog.get(command.scaled_job)
+        if blueprint is None:
+            raise ProblemError("Gone", "the ScaledJob was deleted, or is no longer valid")
+        if blueprint.record.keda == "shadow":
+            raise ProblemError("Gone", "the ScaledJob has gone back to KEDA")
+        if blueprint.record.paused:
+            raise ProblemError("Paused", "the ScaledJob is paused")
+        try:
+            return self._catalog.job_manifest(command.scaled_job).named(command.name, command.pods)
+        except orjson.JSONEncodeError as error:
+            raise ProblemError("InvalidTemplate", f"spec.jobTargetRef: {error}") from None
 
     async def _look(self, command: CreateJob, refusal: Outcome) -> Outcome:
         try:

@@ -1,6 +1,7 @@
 """Where the API server is and how to log in, from a kubeconfig or the pod's service account."""
 
 import asyncio
+import base64
 import logging
 import os
 import ssl
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import orjson
 import yaml
 from kubernetes_asyncio.client.configuration import Configuration
 from kubernetes_asyncio.config.config_exception import ConfigException
@@ -64,7 +66,7 @@ class Credentials:
 
     @property
     def namespace(self) -> str:
-        return self._login.namespace
+        return self._login.namespace(self._access)
 
     def current(self) -> Access:
         if time.monotonic() - self._loaded_at > REFRESH_PERIOD_S and self._renewal is None:
@@ -110,10 +112,9 @@ class _Login:
         self._context: str | None = None
         self._loader: KubeConfigLoader | None = None
 
-    @property
-    def namespace(self) -> str:
+    def namespace(self, access: Access) -> str:
         if self._loader is None:
-            return _POD_NAMESPACE.read_text().strip()
+            return _pod_namespace(access)
         return str((self._loader.current_context or {})["context"].get("namespace") or "default")
 
     async def access(self, previous: Access | None, *, afresh: bool) -> Access:
@@ -145,6 +146,16 @@ class _Login:
         if self._context is None:
             raise ConfigException("it has no current-context")
         return KubeConfigLoader(merger.config, active_context=self._context, config_base_path=None)
+
+
+def _pod_namespace(access: Access) -> str:
+    """A token that is projected by hand often comes without the file, but names its account itself."""
+    with suppress(OSError):
+        return _POD_NAMESPACE.read_text().strip()
+    with suppress(ValueError, LookupError):
+        claims = orjson.loads(base64.urlsafe_b64decode(access.authorization.split(".")[1] + "=="))
+        return str(claims["kubernetes.io"]["namespace"])
+    raise ProblemError("NoNamespace", f"{_POD_NAMESPACE}: no such file; mount the pod's namespace there")
 
 
 def _find_kubeconfig(given: str | Path | None) -> str:

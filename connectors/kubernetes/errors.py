@@ -39,6 +39,11 @@ class ApiError(Exception):
             HTTPStatus.TOO_MANY_REQUESTS,
         )
 
+    @property
+    def is_from_budget(self) -> bool:
+        """Flow control answers 429 too, but in plain text."""
+        return self.status == HTTPStatus.TOO_MANY_REQUESTS and "disruption budget" in self.message
+
 
 def shorten(message: str) -> str:
     """One line that fits a condition or an Event."""

@@ -17,7 +17,6 @@ from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.parsing import parse_object
 from jobtide.connectors.kubernetes.resources import LEASES, Object
 
 _OUT_OF_DATE = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
@@ -142,7 +141,7 @@ class Lease:
     async def _read(self) -> None:
         try:
             path = LEASES.path(self._namespace, self._name)
-            self._seen = await self._client.get(path, timeout_s=self._timing.request_s)
+            self._seen = await self._client.urgently("GET", path, None, self._timing.request_s)
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
@@ -153,10 +152,9 @@ class Lease:
         new = {"name": self._name, "labels": {"app.kubernetes.io/name": "jobtide"}}
         lease = {"metadata": self._seen.get("metadata", new), "spec": self._seen.get("spec", {}) | spec}
         method, name = ("PUT", self._name) if self._seen else ("POST", "")
-        reply = await self._client.write_unfenced(
+        self._seen = await self._client.urgently(
             method, LEASES.path(self._namespace, name), lease, self._timing.request_s
         )
-        self._seen = parse_object(reply.body)
 
     def _note(self, error: ApiError) -> None:
         if error.status == HTTPStatus.CONFLICT:

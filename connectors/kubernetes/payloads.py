@@ -28,7 +28,7 @@ from jobtide.connectors.kubernetes.resources import (
     SECRETS,
     Object,
 )
-from jobtide.connectors.kubernetes.upkeep import delete_job
+from jobtide.connectors.kubernetes.writes import delete_job
 from jobtide.connectors.parcels import Parcel
 from jobtide.pipeline.commands import (
     CheckPayload,

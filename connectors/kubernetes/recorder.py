@@ -5,7 +5,6 @@ import logging
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,7 +18,6 @@ from jobtide.pipeline.events import Clock
 DELAY_S = 1.0  # by then the creates that an Event tells of have been sent
 INTERVAL_S = 5.0  # between two writes of one series
 SERIES_MAX = 8192  # past this the one that has been quiet longest is dropped, written or not
-WRITERS = 3
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +41,7 @@ class _Series:
     count: int = 0
     posted: bool = False
     forgotten: bool = False  # kept only until it is written
+    writing: bool = False
     due: float = 0.0  # on the monotonic clock
 
 
@@ -54,7 +53,7 @@ class EventRecorder:
         self._unwritten: dict[_Key, _Series] = {}
         self._reasons: set[str] = set()
         self._recorded = asyncio.Event()
-        self._writing = asyncio.Lock()
+        self._writes: set[asyncio.Task[None]] = set()
         self._logged_statuses: set[int] = set()
 
     def record(
@@ -92,39 +91,43 @@ class EventRecorder:
                 self._series.pop((uid, reason), None)
 
     async def run(self) -> None:
-        while True:
-            await self._recorded.wait()
-            await asyncio.sleep(DELAY_S)
-            await self._write_due(time.monotonic())
-            if not self._unwritten:
-                self._recorded.clear()
+        async with asyncio.TaskGroup() as writes:
+            while await self._recorded.wait():
+                await asyncio.sleep(DELAY_S)
+                self._start_due(writes, time.monotonic())
+                if not self._unwritten:
+                    self._recorded.clear()
 
     async def flush(self, timeout_s: float = 3.0) -> None:
         """Try once to write everything now, for no longer than a shutdown can wait."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                await self._write_due(float("inf"))
+            async with asyncio.timeout(timeout_s), asyncio.TaskGroup() as writes:
+                if self._writes:
+                    await asyncio.wait(self._writes)
+                self._start_due(writes, float("inf"))
 
-    async def _write_due(self, now: float) -> None:
-        async with self._writing:
-            due = iter([series for series in self._unwritten.values() if series.due <= now])
-            await asyncio.gather(*(self._write_each(due) for _ in range(WRITERS)))
+    def _start_due(self, writes: asyncio.TaskGroup, now: float) -> None:
+        """Each by itself, so that a slow namespace holds up no other's."""
+        for series in self._unwritten.values():
+            if series.due <= now and not series.writing and len(self._writes) < SERIES_MAX:
+                series.writing = True
+                self._writes.add(task := writes.create_task(self._try(series)))
+                task.add_done_callback(self._writes.discard)
 
-    async def _write_each(self, due: Iterator[_Series]) -> None:
-        for series in due:
-            count = series.count
-            series.due = time.monotonic() + INTERVAL_S
-            try:
-                await self._write(series)
-            except ApiError as error:
-                self._log_failure(series, error)
-                if not error.is_refusal:
-                    await asyncio.sleep(error.retry_after_s)
-                    continue
-            if series.count == count:
-                self._unwritten.pop((series.uid, series.reason), None)
-                if series.forgotten:
-                    self._series.pop((series.uid, series.reason), None)
+    async def _try(self, series: _Series) -> None:
+        count = series.count
+        try:
+            await self._write(series)
+        except ApiError as error:
+            self._log_failure(series, error)
+            if not error.is_refusal:
+                return
+        finally:
+            series.writing, series.due = False, time.monotonic() + INTERVAL_S
+        if series.count == count:
+            self._unwritten.pop((series.uid, series.reason), None)
+            if series.forgotten:
+                self._series.pop((series.uid, series.reason), None)
 
     async def _write(self, series: _Series) -> None:
         if series.posted:

@@ -9,7 +9,6 @@ from http import HTTPStatus
 from typing import Any, Protocol
 
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.lanes import Lanes
 from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Object, Resource
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.records.problem import ProblemError
@@ -54,7 +53,6 @@ class ReferenceCache:
     def __init__(self, client: ObjectReader, clock: Clock) -> None:
         self._client = client
         self._clock = clock
-        self._lanes = Lanes(per_namespace=4, in_all=8)
         self._readings: dict[_Key, _Reading] = {}
 
     def __len__(self) -> int:
@@ -74,8 +72,7 @@ class ReferenceCache:
 
     async def _fetch(self, resource: Resource, namespace: str, name: str) -> _Data | ApiError:
         try:
-            async with self._lanes.turn(namespace):
-                found = await self._client.get(resource.path(namespace, name))
+            found = await self._client.get(resource.path(namespace, name))
             return found.get("spec" if resource.group else "data") or {}
         except ApiError as error:
             return error

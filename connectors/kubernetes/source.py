@@ -15,6 +15,7 @@ from jobtide.connectors.kubernetes.decode import decode_job, decode_keda_job, de
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.keda import read_kedas
 from jobtide.connectors.kubernetes.keda_jobs import KedaJobs
+from jobtide.connectors.kubernetes.ownership import Ownership
 from jobtide.connectors.kubernetes.resources import (
     JOBS,
     KEDA_LABEL,
@@ -25,7 +26,6 @@ from jobtide.connectors.kubernetes.resources import (
     Object,
     Resource,
 )
-from jobtide.connectors.kubernetes.share import Share
 from jobtide.connectors.kubernetes.watch import Observer, Watch
 from jobtide.pipeline.events import Clock, Emit, Event
 from jobtide.pipeline.events.cluster import (
@@ -69,8 +69,10 @@ class ClusterSource:
         standby: bool = False,
     ) -> None:
         """No namespaces means all. A standby emits nothing until it is told to `lead`."""
-        share = self._share = Share(emit, clock, selector, standby=standby) if selector or standby else None
-        emit = share.emit if share else emit
+        ownership = self._ownership = (
+            Ownership(emit, clock, selector, standby=standby) if selector or standby else None
+        )
+        emit = ownership.emit if ownership else emit
         scopes = list(dict.fromkeys(namespaces)) or [""]
         outlet = _Outlet(emit, clock, dict.fromkeys(get_args(Kind), len(scopes) * (2 if keda else 1)))
         subjects = _subjects(outlet, catalog, SCALED_JOBS, read_scaled_job, decode_job, SCALED_JOB_LABEL)
@@ -84,7 +86,7 @@ class ClusterSource:
             Watch(
                 client,
                 resource,
-                share.filtering(observer) if share and resource not in (JOBS, PODS) else observer,
+                ownership.filtering(observer) if ownership and resource not in (JOBS, PODS) else observer,
                 namespace=scope,
                 selector=labels,
                 empty_on=(HTTPStatus.NOT_FOUND,) if resource in optional else (),
@@ -112,9 +114,9 @@ class ClusterSource:
 
     async def lead(self) -> None:
         """Ends the standby. A watch that lagged behind the last leader's writes could break a maximum."""
-        assert self._share
+        assert self._ownership
         await asyncio.gather(*map(_catch_up, self._watches))
-        await self._share.lead()
+        await self._ownership.lead()
 
     def _note_pod_gap(self, in_gap: bool) -> None:
         self._pod_gaps += 1 if in_gap else -1

@@ -4,18 +4,16 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Protocol
 
-from jobtide.connectors.kubernetes.client import KubernetesClient, Query
+from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
 from jobtide.connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
 from jobtide.connectors.kubernetes.resources import Object, Resource
 from jobtide.pipeline.specs.base import GROUP
 
-PAGE_SIZE = 500
-PAGE_TIMEOUT_S = 60.0
 WATCH_SECONDS = (60, 90)  # spread out, so that the watches don't all reconnect together
 SILENCE_MARGIN_S = 10.0
 BACKOFF_FIRST_S = 0.1
@@ -115,7 +113,7 @@ class Watch:
         if self.empty_for:
             return
         newest = 0
-        async for page in pages(self._client, self._path, {**self._query, "fieldSelector": fields}):
+        async for page in self._client.pages(self._path, {**self._query, "fieldSelector": fields}):
             for manifest in page.get("items") or ():
                 newest = max(newest, int(manifest["metadata"]["resourceVersion"]))
         # Polled, since it is too rare to cost each event a signal. The CRD may go meanwhile.
@@ -124,7 +122,7 @@ class Watch:
 
     async def _list(self) -> None:
         vanished = dict(self._uids)
-        async for page in pages(self._client, self._path, self._query):
+        async for page in self._client.pages(self._path, self._query):
             metadata = _metadata(page, "resourceVersion")
             for manifest in page.get("items") or ():
                 vanished.pop(self._put(manifest), None)
@@ -213,17 +211,6 @@ class Watch:
                 return "the API server rejects the credentials; renew them"
             case _:
                 return error.message
-
-
-async def pages(client: KubernetesClient, path: str, query: Query) -> AsyncIterator[Object]:
-    # No resourceVersion: with 0 a lagging server could answer, and Jobs would go uncounted.
-    query = {**query, "limit": PAGE_SIZE}
-    while True:
-        page = await client.get(path, query, timeout_s=PAGE_TIMEOUT_S)
-        yield page
-        if not (token := _metadata(page, "resourceVersion").get("continue")):
-            return
-        query = {**query, "continue": token}
 
 
 def _metadata(manifest: Object, needed: str) -> Object:

@@ -10,9 +10,8 @@ from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.creating import JobCreator
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.keda import write_keda_status
-from jobtide.connectors.kubernetes.lanes import Lanes
 from jobtide.connectors.kubernetes.outcomes import Outcome, outcome_of
-from jobtide.connectors.kubernetes.upkeep import delete_job, explain_job, set_deadline, write_status
+from jobtide.connectors.kubernetes.writes import delete_job, explain_job, set_deadline, write_status
 from jobtide.pipeline.commands import (
     ClusterCommand,
     CreateJob,
@@ -24,8 +23,6 @@ from jobtide.pipeline.commands import (
 )
 from jobtide.pipeline.events import Clock, Emit
 from jobtide.pipeline.events.process import CommandEnded
-
-CREATES_PER_NAMESPACE = 16
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +45,6 @@ class ClusterWriter:
         self._emit = emit
         self._clock = clock
         self._creator = JobCreator(client, catalog)
-        self._creates = Lanes(per_namespace=CREATES_PER_NAMESPACE)
-        self._statuses = Lanes(per_namespace=4, in_all=12)
-        self._chores = Lanes(per_namespace=4, in_all=12)
-        self._explanations = Lanes(per_namespace=1, in_all=4)  # costly for the server, and in no hurry
-        self._deadlines = Lanes(per_namespace=4, in_all=12)  # a backlog of chores must not cut work short
         self._running: dict[asyncio.Task[Outcome], ClusterCommand | DispatchCommand] = {}
         self._cancelling = False
 
@@ -83,23 +75,18 @@ class ClusterWriter:
         try:
             match command:
                 case CreateJob():
-                    async with self._creates.turn(command.namespace):
-                        return await self._creator.create(command)
+                    return await self._creator.create(command)
                 case WriteStatus():
-                    async with self._statuses.turn(command.namespace):
-                        if command.kedas:
-                            return await write_keda_status(self._client, command)
-                        is_first = self._catalog.take_first_status(command.scaled_job)
-                        return await write_status(self._client, command, is_first=is_first)
+                    if command.kedas:
+                        return await write_keda_status(self._client, command)
+                    is_first = self._catalog.take_first_status(command.scaled_job)
+                    return await write_status(self._client, command, is_first=is_first)
                 case DeleteJob():
-                    async with self._chores.turn(command.namespace):
-                        return await delete_job(self._client, command)
+                    return await delete_job(self._client, command)
                 case ExplainJob():
-                    async with self._explanations.turn(command.namespace):
-                        return await explain_job(self._client, command)
+                    return await explain_job(self._client, command)
                 case SetDeadline():
-                    async with self._deadlines.turn(command.namespace):
-                        return await set_deadline(self._client, command)
+                    return await set_deadline(self._client, command)
                 case _:
                     assert self._dispatch
                     return await self._dispatch(command)

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import assert_never
+from weakref import WeakValueDictionary
 
 from jobtide.connectors.kubernetes.catalog import Catalog
-from jobtide.connectors.kubernetes.lanes import Lanes
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.kubernetes.payloads import Payloads, Stored
-from jobtide.connectors.kubernetes.writer import CREATES_PER_NAMESPACE
 from jobtide.connectors.parcels import JOB_HEADER, REASON_HEADER, Courier, Delivery, Intake
 from jobtide.controller.routes import Route, Routes
 from jobtide.pipeline.commands import (
@@ -58,8 +57,7 @@ class Dispatcher:
         self._lines: dict[str, _Line] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._tickets = count(1)
-        self._fills = Lanes(per_namespace=CREATES_PER_NAMESPACE)
-        self._chores = Lanes(per_namespace=8)  # by ScaledJob, since a release may wait for its broker
+        self._releases: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()  # by ScaledJob
         self._complaint = ""
 
     def update(self, uid: str, blueprint: Blueprint | None) -> None:
@@ -84,10 +82,10 @@ class Dispatcher:
                 case DispatchMessage() | SettleMessage():
                     return await self._see_through(command)
                 case CheckPayload():
-                    async with self._chores.turn(command.scaled_job):
-                        return await self._payloads.check(command)
+                    return await self._payloads.check(command)
                 case ReleaseJob():
-                    async with self._chores.turn(command.scaled_job):
+                    # Each holds a payload while it waits for its broker.
+                    async with self._releases.setdefault(command.scaled_job, asyncio.Semaphore(8)):
                         return await self._release(command)
                 case _:
                     assert_never(command)
@@ -130,9 +128,8 @@ class Dispatcher:
         delivery, stored = _use(line).held[command.ticket]
         last_step = delivery.ack
         if isinstance(command, DispatchMessage):
-            async with self._fills.turn(command.namespace):
-                if (outcome := await self._payloads.fill(command, stored)) != DONE:
-                    return outcome
+            if (outcome := await self._payloads.fill(command, stored)) != DONE:
+                return outcome
         elif command.how == "dead-letter":
             await self._dead_letter(command, stored, {REASON_HEADER: command.reason})
         elif command.how == "requeue":

@@ -1,52 +1,84 @@
-"""Stepping the engine on the event loop."""
+"""The one loop that drives the engine: in `run` on real time, and offline on simulated or recorded time."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from typing import Protocol
 
 from jobtide.pipeline.engine import Engine
-from jobtide.pipeline.events import Clock, Event
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.process import Tick
 from jobtide.pipeline.stage import Output
 
 Listener = Callable[[Event, Output], None]
 
 
+class Scheduler(Protocol):
+    def __call__(self) -> float:
+        """The time."""
+
+    def at(self, time: float, action: Callable[[], object], /) -> None: ...
+
+
+class SteadyClock:
+    """Wall time that never repeats or steps back, in whole microseconds so that it survives a log."""
+
+    def __init__(self) -> None:
+        self._offset_ns = time.time_ns() - time.monotonic_ns()
+        self._last_us = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def __call__(self) -> float:
+        self._last_us = max((time.monotonic_ns() + self._offset_ns) // 1000, self._last_us + 1)
+        return self._last_us / 1e6
+
+    def at(self, time: float, action: Callable[[], object]) -> None:
+        """In place of the last such call."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(time - self(), action)
+
+
 class Driver:
     """Steps at once on each event, so nothing queues before the engine, and a busy one slows its sources."""
 
-    def __init__(self, engine: Engine, clock: Clock) -> None:
+    def __init__(self, engine: Engine, clock: Scheduler | None) -> None:
+        """Without a clock no `Tick` is made, as a recording has its own."""
         self.engine = engine
         self.listeners: list[Listener] = []
+        self.on_failure: Callable[[Exception], None] | None = None  # without it, `emit` raises
+        self.stopped = False
         self._clock = clock
-        self._loop = asyncio.get_running_loop()
-        self._failure: asyncio.Future[None] = self._loop.create_future()
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at: float | None = None
-
-    async def run(self) -> None:
-        """Raises the first exception of a step. The store may be half updated, so no step follows it."""
-        await asyncio.shield(self._failure)
+        self._tick_at: float | None = None
 
     def emit(self, event: Event) -> None:
-        if self._failure.done():
+        if self.stopped:
             return
         try:
             output = self.engine.step(event)
             for listener in self.listeners:
                 listener(event, output)
         except Exception as error:
-            self._failure.set_exception(error)
+            self.stopped = True  # the store may be half updated
+            if self.on_failure is None:
+                raise
+            self.on_failure(error)
             return
         wake = self.engine.next_wake
-        if wake is not None and (self._timer_at is None or wake < self._timer_at):
-            if self._timer:
-                self._timer.cancel()
-            self._timer, self._timer_at = self._loop.call_later(wake - self._clock(), self._tick), wake
+        if self._clock and wake is not None and (self._tick_at is None or wake < self._tick_at):
+            self._tick_at = wake
+            self._clock.at(wake, lambda: self._tick(wake))
 
-    def emit_soon(self, make: Callable[[float], Event]) -> None:
-        """For an event that comes about during a step."""
-        self._loop.call_soon(lambda: self.emit(make(self._clock())))
+    async def run(self) -> None:
+        """Raises the first exception of a step. No step follows its end."""
+        failures: asyncio.Queue[Exception] = asyncio.Queue()
+        self.on_failure = failures.put_nowait
+        try:
+            raise await failures.get()
+        finally:
+            self.stopped = True
 
-    def _tick(self) -> None:
-        self._timer = self._timer_at = None
-        self.emit(Tick(self._clock()))
+    def _tick(self, wake: float) -> None:
+        if self._clock and wake == self._tick_at:
+            self._tick_at = None
+            self.emit(Tick(self._clock()))

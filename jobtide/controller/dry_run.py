@@ -1,5 +1,7 @@
 """Standing in for the cluster's writer under `--dry-run`."""
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from jobtide.controller.driver import Driver
@@ -11,6 +13,7 @@ from jobtide.pipeline.commands import (
     DispatchMessage,
     TakeMessages,
 )
+from jobtide.pipeline.events import Clock, Event
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.events.queues import MessagesTaken, TakenMessage
@@ -23,11 +26,13 @@ _ENOUGH = ("DryRunLimit", f"a dry run stops at {IMAGINED_MAX} unfinished Jobs")
 class DryRunWriter:
     """Tells the engine that each command worked. A Job that it would have made stays pending."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, clock: Clock) -> None:
+        self._driver, self._clock = driver, clock
 
     def submit(self, command: ClusterCommand | DispatchCommand) -> None:
-        soon = self._driver.emit_soon
+        def soon(make: Callable[[float], Event]) -> None:
+            asyncio.get_running_loop().call_soon(lambda: self._driver.emit(make(self._clock())))
+
         if isinstance(command, CreateJob) and self._has_enough(command.scaled_job):
             soon(lambda time: CommandEnded(time, command.scaled_job, command.id, "refused", *_ENOUGH))
             return

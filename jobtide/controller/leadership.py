@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.lease import Lease
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.stage import Output
 
 
 class Leadership(Collector):
-    def __init__(self, client: KubernetesClient, lease_name: str | None) -> None:
-        self._lease = Lease(client, client.namespace, lease_name) if lease_name else None
-        self.leading = self._lease is None
-        if self._lease:
-            client.fence = self._lease.check
+    """For one term."""
+
+    def __init__(self, lease: Lease | None) -> None:
+        self._lease = lease
+        self.leading = lease is None
 
     @property
     def problem(self) -> str | None:
@@ -31,11 +30,6 @@ class Leadership(Collector):
     async def run(self) -> None:
         if self._lease:
             await self._lease.keep()
-
-    async def resign(self) -> None:
-        self.leading = False
-        if self._lease:
-            await self._lease.release()
 
     def __call__(self, event: Event, output: Output) -> None:
         """Stops the engine, so that a leader that wakes up too late announces nothing either."""

@@ -16,7 +16,7 @@ from jobtide.connectors.kubernetes.parameters import ParameterResolver
 from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.connectors.queues import Monitor, Reporter
 from jobtide.connectors.topics import Letter, Topic
-from jobtide.controller.clock import SteadyClock
+from jobtide.controller.driver import SteadyClock
 from jobtide.controller.process import queue_connectors, stop_on_signals
 from jobtide.controller.streams.outbox import Outbox
 from jobtide.controller.streams.queue_urls import RelayedQueue

@@ -1,16 +1,16 @@
 """`jobtide run`, from start to stop."""
 
 import asyncio
+import gc
 import logging
 import secrets
 from contextlib import AsyncExitStack
-from functools import partial
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
-from jobtide.connectors.kubernetes.lease import LeaseLostError
+from jobtide.connectors.kubernetes.lease import Lease, LeaseLostError
 from jobtide.connectors.kubernetes.nodes.source import NodeSource
 from jobtide.connectors.kubernetes.nodes.writer import NodeWriter
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
@@ -18,9 +18,8 @@ from jobtide.connectors.kubernetes.payloads import Payloads
 from jobtide.connectors.kubernetes.recorder import EventRecorder
 from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.connectors.kubernetes.writer import ClusterWriter
-from jobtide.controller.clock import SteadyClock
 from jobtide.controller.dispatcher import Dispatcher
-from jobtide.controller.driver import Driver
+from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.controller.dry_run import DryRunWriter
 from jobtide.controller.dry_run_nodes import DryRunNodes
 from jobtide.controller.heap import keep_heap_trimmed
@@ -57,24 +56,30 @@ log = logging.getLogger("jobtide")
 async def run_controller(options: RunOptions) -> int:
     """Returns the exit code."""
     stop = stop_on_signals()
-    lost: BaseException | None = None
-    try:
-        async with cluster_client() as client, AsyncExitStack() as cleanup:
-            await _Controller(options, client).run(stop, cleanup)
-    except* LeaseLostError as errors:
-        lost = errors
-    while isinstance(lost, BaseExceptionGroup):
-        lost = lost.exceptions[0]
-    if lost:
-        log.error("Stopping: %s", lost)
-        return 1
+    async with cluster_client() as client:
+        lease = Lease(client, client.namespace, options.lease) if options.lease else None
+        client.fence = lease.check if lease else None
+        # Another may lead between two terms, so each starts from nothing, as after a restart.
+        while not stop.is_set():
+            try:
+                async with AsyncExitStack() as cleanup:
+                    await _Controller(options, client, lease).run(stop, cleanup)
+            except* LeaseLostError as errors:
+                log.warning("Standing by: %s", _first(errors))
+            gc.collect()  # the last term's store, before the next one's is filled
     log.info("Stopped")
     return 0
 
 
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 class _Controller:
-    def __init__(self, options: RunOptions, client: KubernetesClient) -> None:
-        self._options, self._server = options, client.server
+    """One term: a standby until it has the Lease, and then the leader until it stops or loses it."""
+
+    def __init__(self, options: RunOptions, client: KubernetesClient, lease: Lease | None) -> None:
+        self._options, self._server, self._lease = options, client.server, lease
         clock = self._clock = SteadyClock()
         stages = installed_stages()
         store = Store(run=secrets.token_hex(6), pod_watch=options.pod_watch)
@@ -102,7 +107,7 @@ class _Controller:
             standby=options.lease is not None,
         )
         self._writer = (
-            DryRunWriter(driver)
+            DryRunWriter(driver, clock)
             if options.dry_run
             else ClusterWriter(client, catalog, driver.emit, clock, self._dispatcher.carry_out)
         )
@@ -112,7 +117,7 @@ class _Controller:
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store, clock)
         self._streams = Streams(options, driver, clock, list(stages))
-        self._leadership = Leadership(client, options.lease)
+        self._leadership = Leadership(lease)
         self._metrics.registry.register(self._leadership)
         self._shadow = ShadowReport(engine.store) if options.keda else None
         if self._shadow:
@@ -146,9 +151,10 @@ class _Controller:
             await stop.wait()
             if self._leadership.leading:
                 await self._finish()
+            if self._lease:
+                cleanup.push_async_callback(self._lease.release)  # first, so that a standby needn't wait
             for task in tasks:
                 task.cancel()
-        await self._leadership.resign()
 
     def _problem(self) -> str | None:
         leadership = self._leadership
@@ -163,6 +169,7 @@ class _Controller:
         cleanup.push_async_callback(self._triggers.aclose)
         cleanup.push_async_callback(self._dispatcher.aclose)
         cleanup.push_async_callback(self._node_writer.aclose)
+        cleanup.push_async_callback(self._writer.drain, 0)  # or they would be sent in the next term
         nodes = self._node_source if self._options.scale_down else None
         async with asyncio.TaskGroup() as group:
             for part in (self._leadership, nodes, self._recorder, self._streams, self._shadow):
@@ -196,4 +203,6 @@ class _Controller:
                 self._writer.submit(command)
 
     def _report_done(self, scaled_job: str, command: int) -> None:
-        self._driver.emit_soon(partial(CommandEnded, scaled_job=scaled_job, command=command, result="done"))
+        asyncio.get_running_loop().call_soon(
+            lambda: self._driver.emit(CommandEnded(self._clock(), scaled_job, command, "done"))
+        )

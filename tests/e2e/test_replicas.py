@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
-from jobtide.connectors.kubernetes.resources import LEASES
 from tests.e2e.process import Jobtide
 from tests.e2e.scaled_jobs import rabbit_trigger
+from tests.servers.proxy import Proxy
 from tests.servers.waiting import eventually
 from tests.servers.worker import Worker
 
@@ -61,7 +61,7 @@ async def test_the_standby_carries_on_after_sigterm_and_after_a_kill(
     assert [each.outcome for each in kubelet.records] == [None] * 8
 
 
-async def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_and_exits(
+async def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_and_later_leads_again(
     jobtide, other, api, namespace, scaled_jobs, rabbitmq, queues, kubelet
 ):
     queue = await two_replicas(other, jobtide, namespace, scaled_jobs, rabbitmq, queues)
@@ -70,21 +70,50 @@ async def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_and_exits(
     await queues.publish(queue, 2)
     await eventually(lambda: leads(jobtide), timeout=40)
     await scaled_jobs.until_status("long", running=5, unclaimed=0)
-    assert await jobtide.stop() == 0  # so that any write from here on is the old leader's
-    await queues.publish(queue, 2)
-
-    async def written():
-        paths = (scaled_jobs.path, f"/api/v1/namespaces/{namespace}/events", LEASES.path("default"))
-        return [(await api.get(path))["items"] for path in paths]
-
-    before = await written()
+    await scaled_jobs.until_status("long", waiting=0)
     other.process.send_signal(signal.SIGCONT)
 
-    assert await asyncio.wait_for(other.process.wait(), 30) == 1
-    assert await written() == before
-    assert (scaled_jobs.created("long"), made_by(other)) == (5, 3)
-    [error] = [entry["message"] for entry in other.log if entry["level"] == "error"]
-    assert error.startswith("Stopping: lost the Lease default/jobtide-")
+    await eventually(lambda: stood_by(other))
+    await queues.publish(queue, 1)
+    await scaled_jobs.until_status("long", running=6, unclaimed=0)
+    assert (await leads(other), made_by(other), made_by(jobtide)) == (False, 3, 3)
+    assert await jobtide.stop() == 0
+    await queues.publish(queue, 1)
+    await scaled_jobs.settles_at("long", 7)
+    assert made_by(other) == 4
+    assert [entry for entry in other.log if entry["level"] == "error"] == []
+
+
+def stood_by(process):
+    return any(entry["message"].startswith("Standing by: lost the Lease default/") for entry in process.log)
+
+
+async def test_a_leader_that_is_cut_off_stands_by_and_leads_again(
+    cluster, namespace, scaled_jobs, rabbitmq, kafka, queues, kubelet, tmp_path
+):
+    queue, config = await queues.declare(), tmp_path / "kubeconfig"
+    streams = (f"{rabbitmq.url}?exchange={namespace}", f"kafka://{kafka.address}/{namespace}")
+    async with Proxy(cluster.port) as proxy, Jobtide(config, tmp_path / "log") as jobtide:
+        config.write_text(cluster.kubeconfig.read_text().replace(cluster.url, proxy.reroute(cluster.url)))
+        flags = [f"--decisions={url}" for url in streams] + [f"--record={tmp_path / 'record'}"]
+        await jobtide.start("--namespace", namespace, "--leader-elect", *flags)
+        worker = Worker(queue.name, work=200).job_spec()
+        await scaled_jobs.apply("long", worker, rabbit_trigger(rabbitmq.url, queue))
+        await queues.publish(queue, 3)
+        await scaled_jobs.until_status("long", running=3, unclaimed=0, waiting=0)
+
+        await proxy.down()
+        await queues.publish(queue, 2)  # their creates are undecided when the term ends
+        await eventually(lambda: stood_by(jobtide), timeout=20)
+        await queues.publish(queue, 1)
+        await proxy.up()
+
+        await scaled_jobs.until_status("long", running=6, unclaimed=0, waiting=0)
+        await scaled_jobs.settles_at("long", 6)
+        published = await jobtide.metric("jobtide_decisions_published_total", by="topic")
+        assert len(published) == 2 and all(published.values())
+        assert await jobtide.stop() == 0
+        assert [entry for entry in jobtide.log if entry["level"] == "error"] == []
 
 
 async def test_a_selector_splits_scaled_jobs_and_a_new_label_moves_one_with_its_jobs(

@@ -1,7 +1,8 @@
+import asyncio
+
 import pytest
 
-from jobtide.controller.clock import SteadyClock
-from jobtide.controller.driver import Driver
+from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.process import Tick
 
@@ -20,9 +21,11 @@ async def test_no_step_follows_one_that_failed():
         raise KeyError("a bug")
 
     driver.listeners.append(listener)
+    running = asyncio.create_task(driver.run())
+    await asyncio.sleep(0)
     driver.emit(Tick(1.0))
     driver.emit(Tick(2.0))
 
     with pytest.raises(KeyError, match="a bug"):
-        await driver.run()
+        await running
     assert seen == [1.0]

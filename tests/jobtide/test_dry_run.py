@@ -1,7 +1,6 @@
 import asyncio
 
-from jobtide.controller.clock import SteadyClock
-from jobtide.controller.driver import Driver
+from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.controller.dry_run import DryRunWriter
 from jobtide.pipeline.commands import CreateJob
 from jobtide.pipeline.engine import Engine
@@ -16,7 +15,7 @@ async def test_a_huge_minimum_is_imagined_only_so_far(monkeypatch):
     monkeypatch.setattr("jobtide.strategies.jobs.create.UNSETTLED_MAX", 10)
     clock, held = SteadyClock(), []
     driver = Driver(Engine(job_stages(), mode="dry-run"), clock)
-    writer = DryRunWriter(driver)
+    writer = DryRunWriter(driver, clock)
 
     def listen(event, output):
         held.extend(each.data["reason"] for each in output.decisions if each.type == "command.failed")

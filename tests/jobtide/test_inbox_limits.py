@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import orjson
 import pytest
 
-from jobtide.controller.clock import SteadyClock
+from jobtide.controller.driver import SteadyClock
 from jobtide.controller.streams.inbox import REMEMBERED_MAX, Inbox
 from jobtide.controller.streams.throttle import EVENTS_PER_S_MAX, WAITING_MAX, Throttle
 from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX, NESTING_MAX

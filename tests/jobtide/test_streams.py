@@ -10,8 +10,7 @@ from jobtide import Scenario, replay
 from jobtide.connectors.logfile import LogFile
 from jobtide.connectors.rabbitmq.topic import RabbitTopic
 from jobtide.connectors.topics import Letter
-from jobtide.controller.clock import SteadyClock
-from jobtide.controller.driver import Driver
+from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.controller.options import RunOptions
 from jobtide.controller.streams import outbox, recorder
 from jobtide.controller.streams.inbox import Inbox

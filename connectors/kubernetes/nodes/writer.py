@@ -8,7 +8,6 @@ from typing import assert_never
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.lanes import Lanes
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.machines import Machines
 from jobtide.connectors.kubernetes.nodes.marks import marking_patch
@@ -29,8 +28,6 @@ from jobtide.pipeline.node_commands import (
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.verdict import Move
 
-_COMMANDS_MAX = 8  # in flight, in a lane of their own, so that no create waits behind them
-
 log = logging.getLogger(__name__)
 
 
@@ -40,7 +37,6 @@ class NodeWriter:
     def __init__(self, client: KubernetesClient, emit: Emit, clock: Clock) -> None:
         self._client, self._emit, self._clock = client, emit, clock
         self._machines = Machines(client)
-        self._lanes = Lanes(per_namespace=_COMMANDS_MAX)
         self._running: set[asyncio.Task[None]] = set()
 
     def submit(self, command: NodeCommand) -> None:
@@ -57,8 +53,7 @@ class NodeWriter:
         read: list[Pod] = []
         evicted: list[Move] = []
         try:
-            async with self._lanes.turn(""):
-                outcome = await self._carry_out(command, read, evicted)
+            outcome = await self._carry_out(command, read, evicted)
         except ApiError as error:
             outcome = outcome_of(error)
         except Exception as error:
@@ -79,8 +74,8 @@ class NodeWriter:
                 patch["metadata"]["resourceVersion"] = command.version
                 await client.write("PATCH", NODES.path(name=name), patch, MERGE_PATCH)
             case ReadPods():
-                listing = await client.get(PODS.path(), {"fieldSelector": f"spec.nodeName={name}"})
-                read += filter(None, map(decode_cluster_pod, listing.get("items") or ()))
+                async for page in client.pages(PODS.path(), {"fieldSelector": f"spec.nodeName={name}"}):
+                    read += filter(None, map(decode_cluster_pod, page.get("items") or ()))
             case EvictPods():
                 for pod in command.pods:
                     if refusal := await self._evict(pod):
@@ -113,10 +108,9 @@ class NodeWriter:
             await self._client.write("POST", f"{PODS.path(pod.namespace, pod.name)}/eviction", eviction)
         except ApiError as error:
             message = f"pod {pod.namespace}/{pod.name}: {error.message}"
-            # Flow control answers 429 too, but in plain text. A pod under two budgets gets a 500.
-            if error.status == HTTPStatus.TOO_MANY_REQUESTS and "disruption budget" in error.message:
+            if error.is_from_budget:
                 return Outcome("refused", "DisruptionBudget", message)
-            if "more than one PodDisruptionBudget" in error.message:
+            if "more than one PodDisruptionBudget" in error.message:  # with a 500
                 return Outcome("refused", "SeveralBudgets", message)
             if error.status == HTTPStatus.CONFLICT:
                 return Outcome("unknown", "Changed", message)

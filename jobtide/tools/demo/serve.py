@@ -2,7 +2,7 @@ import asyncio
 
 import click
 
-from jobtide.controller.clock import SteadyClock
+from jobtide.controller.driver import SteadyClock
 from jobtide.controller.process import stop_on_signals
 from jobtide.tools.demo.controller import SharedController
 from jobtide.tools.demo.pool import Pool

@@ -5,12 +5,11 @@ from http import HTTPStatus
 from jobtide.connectors.kubernetes.client import KubernetesClient, Query
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.resources import SCALED_JOBS, Object, Resource
-from jobtide.connectors.kubernetes.watch import pages
 from jobtide.errors import RunError
 
 
 async def list_all(client: KubernetesClient, path: str, query: Query | None = None) -> list[Object]:
-    return [item async for page in pages(client, path, query or {}) for item in page.get("items") or ()]
+    return [item async for page in client.pages(path, query or {}) for item in page.get("items") or ()]
 
 
 async def list_if_allowed(

@@ -6,7 +6,6 @@ from http import HTTPStatus
 from jobtide.cluster import cluster_client
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.watch import pages
 from jobtide.errors import RunError
 from jobtide.tools.plan.assembly import KINDS, Assembly
 
@@ -22,7 +21,7 @@ def read_live(assembly: Assembly) -> None:
 async def read_cluster(client: KubernetesClient, assembly: Assembly) -> None:
     for name, kind in KINDS.items():
         try:
-            async for page in pages(client, kind.resource.path(), {}):
+            async for page in client.pages(kind.resource.path(), {}):
                 for manifest in page.get("items") or ():
                     assembly.add(name, manifest)
         except ApiError as error:

@@ -6,11 +6,12 @@ import sys
 import pytest
 import yaml
 
-from jobtide.connectors.kubernetes import client as client_module
+from jobtide.cluster import cluster_client
 from jobtide.connectors.kubernetes import credentials, parsing
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.parsing import parse_object, split_lines
+from jobtide.errors import InputError
 from jobtide.pipeline.records.problem import ProblemError
 from tests.servers.waiting import eventually
 
@@ -71,7 +72,9 @@ async def test_of_several_files_the_first_chooses_the_context_as_in_kubectl(tmp_
     assert client.server == "https://127.0.0.1:1"
 
 
-async def test_without_a_kubeconfig_a_pod_uses_its_service_account(cluster, tmp_path, monkeypatch):
+async def test_without_a_kubeconfig_a_pod_uses_its_service_account(
+    cluster, api, namespace, tmp_path, monkeypatch
+):
     monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
@@ -87,6 +90,17 @@ async def test_without_a_kubeconfig_a_pod_uses_its_service_account(cluster, tmp_
         assert (await client.get(DEFAULT))["kind"] == "Namespace"
     finally:
         await client.aclose()
+
+    monkeypatch.setattr("jobtide.connectors.kubernetes.credentials._POD_NAMESPACE", tmp_path / "namespace")
+    with pytest.raises(InputError, match="namespace: no such file; mount the pod's namespace there"):
+        async with cluster_client() as client:
+            print(client.namespace)
+    accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
+    await api.post(accounts, {"metadata": {"name": "projected"}})
+    issued = await api.post(f"{accounts}/projected/token", {"spec": {}})
+    (tmp_path / "token").write_text(issued["status"]["token"])
+    async with cluster_client() as client:
+        assert client.namespace == namespace
 
 
 async def test_a_401_reloads_the_credentials_once_for_all_requests(cluster, connect, tmp_path):
@@ -153,8 +167,7 @@ async def test_silence_and_an_outage_are_no_refusals(proxied_client, proxy):
     assert error.message.endswith("connection refused")
 
 
-async def test_a_watch_takes_no_connection_from_requests_and_ends_on_silence(connect, namespace, monkeypatch):
-    monkeypatch.setattr(client_module, "CONNECTIONS_MAX", 1)
+async def test_a_watch_takes_no_connection_from_requests_and_ends_on_silence(connect, namespace):
     client = await connect()
     async with client.stream(
         f"/api/v1/namespaces/{namespace}/pods", {"watch": "true", "resourceVersion": 0}, silence_s=0.1

@@ -116,14 +116,16 @@ async def test_a_write_that_was_waiting_for_its_connection_at_the_terms_end_is_n
 
 
 async def test_a_claim_that_a_stop_cut_short_is_released(client, api, namespace, monkeypatch):
-    lease, write = Lease(client, namespace, "short"), client.write_unfenced
+    lease, write = Lease(client, namespace, "short"), client.urgently
 
-    async def write_and_be_stopped(*arguments):
+    async def write_and_be_stopped(method, *arguments):
+        if method == "GET":
+            return await write(method, *arguments)
         monkeypatch.undo()
-        await write(*arguments)
+        await write(method, *arguments)
         raise asyncio.CancelledError
 
-    monkeypatch.setattr(client, "write_unfenced", write_and_be_stopped)
+    monkeypatch.setattr(client, "urgently", write_and_be_stopped)
     with pytest.raises(asyncio.CancelledError):
         await lease.acquire(fit)
 

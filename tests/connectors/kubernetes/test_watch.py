@@ -56,7 +56,7 @@ def make(api, namespace):
 async def test_all_pages_come_before_listed_and_changes_after(
     client, start, make, api, namespace, monkeypatch
 ):
-    monkeypatch.setattr(watch_module, "PAGE_SIZE", 2)
+    monkeypatch.setattr("jobtide.connectors.kubernetes.client.PAGE_SIZE", 2)
     uids = [await make(name) for name in "abcde"]
     watch, entries = start(client)
     assert watch.problem == f"still listing scaledjobs in {namespace}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from jobtide.connectors.kubernetes import lanes
+from jobtide.connectors.kubernetes import limits
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.decode import decode_job
 from jobtide.connectors.kubernetes.errors import ApiError
@@ -256,13 +256,16 @@ async def test_drain_gives_up_on_what_is_stuck_or_has_not_begun(desk_for, proxie
     assert [(event.result, event.reason) for event in desk.ended] == [("unknown", "Cancelled")] * 20
 
 
-async def test_a_full_lane_turns_requests_away(monkeypatch):
-    monkeypatch.setattr(lanes, "WAITING_MAX", 1)
-    limits = lanes.Lanes(per_namespace=1)
-    async with asyncio.timeout(15), limits.turn("a"), limits.turn("b"):
+async def test_a_full_queue_turns_requests_away(monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_MAX", 1)
+    limit = limits.RequestLimit(1, 4)
+    async with asyncio.timeout(15), limit.turn("a"), limit.turn("b"):
+        waiting = asyncio.create_task(limit.turn("a").__aenter__())
+        await asyncio.sleep(0)
         with pytest.raises(ApiError, match="already wait in a"):
-            async with limits.turn("a"):
+            async with limit.turn("a"):
                 pytest.fail("it got a turn")
+        waiting.cancel()
 
 
 async def test_a_job_is_deleted_only_while_its_pod_is_unchanged(desk, api, namespace, job_names):

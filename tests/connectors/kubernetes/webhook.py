@@ -1,4 +1,4 @@
-"""An admission webhook that keeps one namespace's Job creates waiting."""
+"""An admission webhook that keeps some namespaces' Job creates waiting."""
 
 import asyncio
 import base64
@@ -36,7 +36,8 @@ class Gate:
 
 
 @asynccontextmanager
-async def closed_gate(api, namespace):
+async def closed_gate(api, namespace, *others, everything=False):
+    """With `everything`, it also holds Secrets, Events and the statuses of ScaledJobs."""
     gate, authority = Gate(), trustme.CA()
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert(LOOPBACK).configure_cert(tls)
@@ -51,7 +52,11 @@ async def closed_gate(api, namespace):
             "url": f"https://{LOOPBACK}:{runner.addresses[0][1]}/",
             "caBundle": base64.b64encode(authority.cert_pem.bytes()).decode(),
         },
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "namespaceSelector": {
+            "matchExpressions": [
+                {"key": "kubernetes.io/metadata.name", "operator": "In", "values": [namespace, *others]}
+            ]
+        },
         "rules": [
             {"apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"], "operations": ["CREATE"]}
         ],
@@ -59,6 +64,12 @@ async def closed_gate(api, namespace):
         "sideEffects": "None",
         "timeoutSeconds": 30,
     }
+
+    if everything:
+        resources = ["secrets", "events", "scaledjobs/status"]
+        webhook["rules"].append(
+            {"apiGroups": ["*"], "apiVersions": ["*"], "resources": resources, "operations": ["*"]}
+        )
 
     async def is_installed():
         await api.post(JOBS.path(namespace), job("probe"), dryRun="All")

@@ -24,7 +24,7 @@ from jobtide.pipeline.records.nodes.selectors import Selector, selects
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 
-class Share:
+class Ownership:
     """Stands between the watches and the engine."""
 
     def __init__(self, emit: Emit, clock: Clock, selector: Selector, *, standby: bool) -> None:
@@ -135,14 +135,14 @@ def _discard(groups: dict[str, dict[str, Any]], group: str, uid: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class _Filter:
-    share: Share
+    ownership: Ownership
     observer: Observer
 
     def changed(self, manifest: Object) -> None:
-        self.share.changed(self.observer, manifest)
+        self.ownership.changed(self.observer, manifest)
 
     def deleted(self, uid: str, last: Object | None) -> None:
-        self.share.deleted(self.observer, uid, last)
+        self.ownership.deleted(self.observer, uid, last)
 
     def listed(self) -> None:
         self.observer.listed()

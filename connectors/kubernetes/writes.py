@@ -1,4 +1,4 @@
-"""The commands that are in no hurry. Each leaves an `ApiError` of no special meaning to its caller."""
+"""Each command but a create, as requests. An `ApiError` of no special meaning is left to the caller."""
 
 from collections.abc import Iterator
 from http import HTTPStatus
