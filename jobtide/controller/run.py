@@ -5,6 +5,7 @@ import gc
 import logging
 import secrets
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
@@ -56,7 +57,10 @@ log = logging.getLogger("jobtide")
 async def run_controller(options: RunOptions) -> int:
     """Returns the exit code."""
     stop = stop_on_signals()
-    async with cluster_client() as client:
+    async with cluster_client() as client, AsyncExitStack() as closing:
+        for topic in (*(each.topic for each in options.events), *options.decisions, options.record):
+            if topic and not isinstance(topic, Path):
+                closing.push_async_callback(topic.aclose)
         lease = Lease(client, client.namespace, options.lease) if options.lease else None
         client.fence = lease.check if lease else None
         # Another may lead between two terms, so each starts from nothing, as after a restart.

@@ -7,7 +7,7 @@ import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from jobtide.connectors.kubernetes.resources import EVENTS, JOBS, PODS
+from jobtide.connectors.kubernetes.resources import EVENTS, JOBS
 from tests.connectors.kubernetes.samples import job_spec
 from tests.connectors.kubernetes.webhook import closed_gate
 from tests.e2e.process import Jobtide
@@ -63,7 +63,7 @@ def peak_mib(jobtide):
 async def test_500_jobs_of_a_100_kb_template_take_under_250_mib(
     cluster, scaled_jobs, api, namespace, tmp_path
 ):
-    spec = job_spec()
+    spec = job_spec() | {"suspend": True}  # pods are listed alike, and would take the servers minutes
     spec["template"]["spec"]["containers"][0]["env"] = [
         {"name": f"SETTING_{number}", "value": "x" * 200} for number in range(430)
     ]
@@ -76,7 +76,7 @@ async def test_500_jobs_of_a_100_kb_template_take_under_250_mib(
     async with Jobtide(cluster.kubeconfig, tmp_path / "log", forked=False) as jobtide:
         await jobtide.start("--namespace", namespace)
         await scaled_jobs.apply("huge", spec, wanting(500), maxReplicaCount=500)
-        await eventually(lambda: has_500(PODS), timeout=240, interval=1)
+        await eventually(lambda: has_500(JOBS), timeout=240, interval=1)
         creating_mib = peak_mib(jobtide)
         await jobtide.crash_and_restart()
         print(f"At most {creating_mib:.0f} MiB while creating, and {peak_mib(jobtide):.0f} MiB at a restart")

@@ -89,10 +89,10 @@ def stood_by(process):
 
 
 async def test_a_leader_that_is_cut_off_stands_by_and_leads_again(
-    cluster, namespace, scaled_jobs, rabbitmq, kafka, queues, kubelet, tmp_path
+    cluster, namespace, scaled_jobs, rabbitmq, kafka, topics, queues, kubelet, tmp_path
 ):
     queue, config = await queues.declare(), tmp_path / "kubeconfig"
-    streams = (f"{rabbitmq.url}?exchange={namespace}", f"kafka://{kafka.address}/{namespace}")
+    streams = (f"{rabbitmq.url}?exchange={namespace}", f"kafka://{kafka.address}/{await topics.create()}")
     async with Proxy(cluster.port) as proxy, Jobtide(config, tmp_path / "log") as jobtide:
         config.write_text(cluster.kubeconfig.read_text().replace(cluster.url, proxy.reroute(cluster.url)))
         flags = [f"--decisions={url}" for url in streams] + [f"--record={tmp_path / 'record'}"]

@@ -29,8 +29,6 @@ class LogSink(Protocol):
     async def write(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
         """Raises `ProblemError`, and is then given the same lines again."""
 
-    async def aclose(self) -> None: ...
-
 
 @dataclass(slots=True)
 class _Chunk:

@@ -80,9 +80,7 @@ class Streams(Collector):
             task.cancel()
         # Left to the loop's own shutdown, a connection that is half closed never finishes closing.
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        for topic in [each.topic for each in self._inboxes] + [each.topic for each in self._outboxes]:
-            await topic.aclose()
-        if self._recorder:
+        if self._recorder and isinstance(self._recorder.sink, LogFile):
             await self._recorder.sink.aclose()
 
     def _report_sources(self) -> None:

@@ -159,7 +159,7 @@ async def test_errors_carry_the_servers_words_whether_json_or_text(client):
 
 async def test_silence_and_an_outage_are_no_refusals(proxied_client, proxy):
     proxy.freeze()
-    error = await failure_of(proxied_client.get(DEFAULT, timeout_s=0.1))
+    error = await failure_of(proxied_client.urgently("GET", DEFAULT, None, 0.1))
     assert (error.reason, error.is_refusal) == ("Timeout", False)
     await proxy.down()
     error = await failure_of(proxied_client.get(DEFAULT))

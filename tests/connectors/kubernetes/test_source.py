@@ -147,7 +147,7 @@ async def test_a_scaled_job_nested_too_deeply_to_parse_stops_no_list(listen, cli
     manifest = scaled_job("deep")
     manifest["spec"]["jobTargetRef"]["extra"] = "HERE"
     body = json.dumps(manifest).replace('"HERE"', "[" * 1500 + "]" * 1500)
-    await client.write("POST", SCALED_JOBS.path(namespace), body.encode())
+    await client.write("POST", SCALED_JOBS.path(namespace), body.encode)
     try:
         await api.post(SCALED_JOBS.path(namespace), scaled_job("plain"))
         assert (await listen(namespace)).names(ScaledJobChanged) == ["deep", "plain"]

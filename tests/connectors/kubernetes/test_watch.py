@@ -87,9 +87,10 @@ async def test_a_watch_that_the_server_ends_goes_on_from_its_bookmark(
     monkeypatch.setattr(watch_module, "WATCH_SECONDS", (3, 3))  # The bookmark comes 2 s before the end.
     versions, stream = [], client.stream
 
-    def noting_stream(path, query, **options):
-        versions.append(int(query["resourceVersion"]))
-        return stream(path, query, **options)
+    def noting_stream(path, query, *rest, **options):
+        if "watch" in query:
+            versions.append(int(query["resourceVersion"]))
+        return stream(path, query, *rest, **options)
 
     monkeypatch.setattr(client, "stream", noting_stream)
     _, entries = start(client)
@@ -125,14 +126,14 @@ async def test_after_a_410_the_picture_is_not_current_until_the_new_list_is(
 ):
     watch, _ = start(proxied_client)
     await eventually(lambda: watch.problem is None)
-    gaps, problems, get = [], [], proxied_client.get
+    gaps, problems, pages = [], [], proxied_client.pages
     watch.on_gap = gaps.append
 
-    def noting_get(*arguments, **options):
+    def noting_pages(*arguments, **options):
         problems.append((watch.problem, gaps[-1]))
-        return get(*arguments, **options)
+        return pages(*arguments, **options)
 
-    monkeypatch.setattr(proxied_client, "get", noting_get)
+    monkeypatch.setattr(proxied_client, "pages", noting_pages)
     await proxy.down()
     await eventually(lambda: watch.problem)  # so that no request or bookmark overtakes the version
     watch._version = "1"
@@ -166,12 +167,12 @@ async def test_catching_up_ends_when_an_optional_crd_goes_meanwhile():
     metadata = {"metadata": {"resourceVersion": "7"}}
     lists = [metadata | {"items": [metadata]}]
 
-    async def get(*arguments, **options):
+    async def pages(*arguments, **options):
         if not lists:
             raise ApiError(404, "", "no")
-        return lists.pop()
+        yield lists.pop()
 
-    watch = Watch(SimpleNamespace(get=get), SCALED_JOBS, Diary(), empty_on=(404,))
+    watch = Watch(SimpleNamespace(pages=pages), SCALED_JOBS, Diary(), empty_on=(404,))
     running = asyncio.create_task(watch.run())
     async with asyncio.timeout(10):
         await watch.catch_up()
