@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import orjson
+
 from jobtide.connectors.topics import Letter, Topic
 
 _BATCH_MAX = 500
@@ -17,3 +19,22 @@ class KafkaLog:
             await self._topic.publish(
                 [Letter(line, "", self._run, "") for line in lines[offset:][:_BATCH_MAX]]
             )
+
+
+async def read_kafka_log(url: str) -> list[bytes]:
+    """Each run from its oldest snapshot that retention has left, the oldest run first."""
+    from jobtide.connectors.kafka.topic import KafkaTopic
+    from jobtide.pipeline.codec.envelope import TYPE_PREFIX
+    from jobtide.pipeline.codec.log import START
+
+    topic = KafkaTopic.from_url(url)
+    runs: dict[bytes | None, dict[bytes, None]] = {}
+    try:
+        async for key, line in topic.read_all():
+            if key in runs or f'"type":"{TYPE_PREFIX}{START}"'.encode() in line[:200]:
+                # No two lines of a run are alike, so an equal one is a batch that was sent again.
+                runs.setdefault(key, {})[line] = None
+    finally:
+        await topic.aclose()
+    ordered = sorted(runs.values(), key=lambda lines: orjson.loads(next(iter(lines)))["time"])
+    return [line for lines in ordered for line in lines]
