@@ -95,7 +95,7 @@ def _add_standing_jobs(world: World, each: int) -> None:
             job = replace(job, ended="Complete", ended_at=START - number, active_pods=0, ended_pods=1)
         node = "" if phase == "Pending" else "node"
         pod = PodRecord(namespace, f"{name}-pod", f"{name}-pod", name, phase, job.uid, "1", node)
-        standing = world.cluster.jobs[name] = Job(job, 0)
+        standing = world.cluster.jobs[name] = Job(job, {"backoffLimit": 0})
         standing.pod = pod
     for _ in range(each):
         world.publish()

@@ -1,7 +1,7 @@
 """What a command came to."""
 
-from dataclasses import dataclass
 from http import HTTPStatus
+from typing import NamedTuple
 
 from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
 from jobtide.pipeline.events.process import Result
@@ -14,8 +14,7 @@ _REFUSALS: dict[int, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     result: Result
     reason: str = ""
     message: str = ""

@@ -102,8 +102,4 @@ class ClusterWriter:
             outcome = Outcome("unknown", "InternalError", f"jobtide failed with {type(error).__name__}")
         else:
             outcome = task.result()
-        self._emit(
-            CommandEnded(
-                self._clock(), command.scaled_job, command.id, outcome.result, outcome.reason, outcome.message
-            )
-        )
+        self._emit(CommandEnded(self._clock(), command.scaled_job, command.id, *outcome))

@@ -64,8 +64,9 @@ class Driver:
                 raise
             self.on_failure(error)
             return
-        wake = self.engine.next_wake
-        if self._clock and wake is not None and (self._tick_at is None or wake < self._tick_at):
+        if self._clock is None or (wake := self.engine.next_wake) is None:
+            return
+        if self._tick_at is None or wake < self._tick_at:
             self._tick_at = wake
             self._clock.at(wake, lambda: self._tick(wake))
 

@@ -21,8 +21,7 @@ from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.connectors.kubernetes.writer import ClusterWriter
 from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.driver import Driver, SteadyClock
-from jobtide.controller.dry_run import DryRunWriter
-from jobtide.controller.dry_run_nodes import DryRunNodes
+from jobtide.controller.dry_run import DryRunNodes, DryRunWriter
 from jobtide.controller.heap import keep_heap_trimmed
 from jobtide.controller.leadership import Leadership
 from jobtide.controller.options import RunOptions

@@ -4,11 +4,10 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from jobtide.tools.demo.controller import SharedController
 from jobtide.tools.demo.workloads import manifest
-from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.broker import Message
 from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World
 from jobtide.views.web.dashboard import Dashboard
 from jobtide.views.web.server import serving
 from tests.servers.ports import LOOPBACK, reserved_port
@@ -17,25 +16,26 @@ from tests.servers.ports import LOOPBACK, reserved_port
 class Rig:
     def __init__(self, port, **options):
         self.port, self.url = port, f"http://{LOOPBACK}:{port}/"
-        self.controller = SharedController(START)
-        self.store, self.nodes = self.controller.engine.store, self.controller.nodes
-        self.dashboard = Dashboard(self.store, self.controller.clock, **{"mode": "live", **options})
-        self.controller.listeners.append(self.dashboard)
+        self.world = World()
+        self.world.use_nodes()
+        self.store, self.nodes = self.world.controller.engine.store, self.world.nodes
+        self.dashboard = Dashboard(self.store, self.world.agenda, **{"mode": "live", **options})
+        self.world.controller.listeners.append(self.dashboard)
         self.queues = {}
 
     def add(self, key, queue="work", *, messages=0, **spec):
         """Its pods take 10 s to start, and work for 60 s."""
         worker = WorkerModel(pull_s=10, work_s=60)
-        self.queues[key] = self.controller.add(manifest(key, queue, **spec), worker)
+        self.queues[key] = self.world.add(manifest(key, queue, **spec), worker).queue()
         self.publish(key, messages)
 
     def publish(self, key, count):
         for _ in range(count):
-            self.queues[key].publish(Message(self.controller.clock()))
+            self.queues[key].publish(Message(self.world.agenda()))
 
     async def advance(self, seconds=2):
         for _ in range(seconds // 2):
-            self.controller.agenda.run_for(2)
+            self.world.agenda.run_for(2)
             await self.dashboard.sample()
 
     def serving(self):

@@ -142,14 +142,14 @@ async def test_a_browser_that_stops_reading_gets_no_more_and_delays_nobody():
 async def test_the_demo_shows_every_kind_of_thing_and_stays_the_same_size():
     with reserved_port() as port:
         rig = Rig(port)
-        rig.controller, rig.dashboard = await start_showcase(START)
+        rig.world, rig.dashboard = await start_showcase(START)
         labels, about_nodes, steps, sizes = set(), set(), set(), []
         async with rig.serving():
             for _ in range(75):
                 await rig.advance(4)
                 view = await rig.view(decisionsKind="nodes")
                 labels |= {row["label"] for part in ("scaledJobs", "nodes") for row in view[part]["rows"]}
-                sizes.append(sum(map(len, rig.controller.nodes.objects.values())))
+                sizes.append(sum(map(len, rig.world.nodes.objects.values())))
                 about_nodes |= {row["type"] for row in view["decisions"]["rows"]}
                 steps |= {row["step"][:20] for row in view["nodes"]["rows"]}
 

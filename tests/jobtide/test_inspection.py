@@ -115,9 +115,9 @@ async def test_a_lease_that_nobody_renews_is_warned_of(holder, age_s, state):
     spec = {"holderIdentity": holder, "leaseDurationSeconds": 13, "renewTime": timestamp(1000)}
 
     class Client:
-        async def get(self, path, query, timeout_s):
+        async def pages(self, path, query):
             lease = {"metadata": {"namespace": "ns", "name": "jobtide"}, "spec": spec}
-            return {"metadata": {"resourceVersion": "1"}, "items": [lease]}
+            yield {"items": [lease]}
 
     leases = await read_leases(Client(), "", 1000 + age_s)
     assert (leases[0]["state"], bool(lease_warnings(leases))) == (state, state != "held")

@@ -4,10 +4,11 @@ from collections import Counter
 from functools import partial
 
 from jobtide.pipeline.events.cluster import PodWatchChanged
+from jobtide.pipeline.events.nodes import SightChanged
 from jobtide.pipeline.events.process import Stopping
 from jobtide.pipeline.records.problem import Problem
 from jobtide.tools.simulator.objects import policy
-from tests.simulation.estate import job_template
+from tests.simulation.setting import job_template
 
 _BROKER_TIMEOUT_S = 3.0
 
@@ -15,9 +16,9 @@ _BROKER_TIMEOUT_S = 3.0
 class Faults:
     """Each part has one fault at a time. Faults of different parts overlap."""
 
-    def __init__(self, estate, tape, note):
-        self._estate, self._tape, self._note = estate, tape, note
-        self._random, self._agenda = estate.random, estate.agenda
+    def __init__(self, setting, tape, note):
+        self._setting, self._tape, self._note = setting, tape, note
+        self._random, self._agenda = setting.random, setting.agenda
         self.suffered = Counter()
         self.active = {}  # by part: the fault's name
         self._ended_at = {}  # by part
@@ -53,19 +54,19 @@ class Faults:
     # Each fault does its harm, yields for as long as it lasts, and mends.
 
     def broker_killed(self):
-        estate = self._estate
-        estate.queue.set_outage(Problem("BrokerUnreachable", "connection refused"))
-        estate.queue.set_halted(True)
+        setting = self._setting
+        setting.queue.set_outage(Problem("BrokerUnreachable", "connection refused"))
+        setting.queue.set_halted(True)
         # Unacked messages go back to the queue, and their workers die of it.
-        for worker in list(estate.kubelet.workers.values()):
-            if worker.messages and estate.kubelet.model.ack == "late":
-                estate.kubelet.end(worker, succeeded=False)
+        for worker in list(setting.kubelet.workers.values()):
+            if worker.messages and setting.kubelet.model.ack == "late":
+                setting.kubelet.end(worker, succeeded=False)
         yield
-        estate.queue.set_halted(False)
-        estate.queue.set_outage(None)
+        setting.queue.set_halted(False)
+        setting.queue.set_outage(None)
 
     def broker_frozen(self):
-        queue, since = self._estate.queue, self._agenda.now
+        queue, since = self._setting.queue, self._agenda.now
 
         def time_out():
             if queue.halted and since == self._frozen_at:
@@ -80,55 +81,57 @@ class Faults:
 
     def broker_refuses_login(self):
         """Publishers and workers go on, unheard."""
-        self._estate.queue.set_outage(Problem("AuthenticationFailed", "the password has changed"))
+        self._setting.queue.set_outage(Problem("AuthenticationFailed", "the password has changed"))
         yield
-        self._estate.queue.set_outage(None)
+        self._setting.queue.set_outage(None)
 
     def api_down(self):
-        estate = self._estate
-        estate.network.failure = ("unknown", "Unreachable", "connection refused")
+        setting = self._setting
+        setting.network.failure = ("unknown", "Unreachable", "connection refused")
         yield from self._cut_watches("can't watch: connection refused")
-        estate.network.failure = None
+        setting.network.failure = None
 
     def api_throttles(self):
-        self._estate.network.failure = ("unknown", "Throttled", "too many requests")
+        self._setting.network.failure = ("unknown", "Throttled", "too many requests")
         yield
-        self._estate.network.failure = None
+        self._setting.network.failure = None
 
     def api_refuses_token(self):
         """A watch that is open stays so."""
-        self._estate.network.failure = ("refused", "Unauthorized", "the token has expired")
+        self._setting.network.failure = ("refused", "Unauthorized", "the token has expired")
         yield
-        self._estate.network.failure = None
+        self._setting.network.failure = None
 
     def replies_lost(self):
-        network = self._estate.network
+        network = self._setting.network
         usual, network.losses = network.losses, 0.8
         yield
         network.losses = usual
 
     def slow_admission(self):
-        self._estate.network.admission_max_s = 8.0
+        self._setting.network.admission_max_s = 8.0
         yield
-        self._estate.network.admission_max_s = 0.0
+        self._setting.network.admission_max_s = 0.0
 
     def watches_cut(self):
         yield from self._cut_watches("can't watch: connection reset")
 
     def job_watch_late(self):
-        yield from self._stall(self._estate.world.controller.watches, ["scaledjobs", "jobs", "pods"])
+        yield from self._stall(self._setting.world.controller.watches, ["scaledjobs", "jobs", "pods"])
 
     def node_watch_late(self):
-        yield from self._stall(self._estate.link.watches, ["Pod", "Node", "PodDisruptionBudget"])
+        yield from self._stall(
+            self._setting.world.controller.node_watches, ["Pod", "Node", "PodDisruptionBudget"]
+        )
 
     def crash(self):
-        self._estate.world.controller.kill()
+        self._setting.world.controller.kill()
         yield
         self._restart()
 
     def fail_over(self):
         """The leader is told to stop, and may not live to see its last writes through."""
-        controller = self._estate.world.controller
+        controller = self._setting.world.controller
         controller.emit(Stopping(self._agenda.now))
         self._agenda.after(self._random.choice([0.01, 0.1]), controller.kill)
         yield
@@ -140,30 +143,30 @@ class Faults:
         self._tape.is_full = False
 
     def pause(self):
-        self._estate.jobs.edit({}, {"jobtide.dev/paused": "true"})
+        self._setting.jobs.edit({}, {"jobtide.dev/paused": "true"})
         yield
-        self._estate.jobs.edit({}, {"jobtide.dev/paused": "false"})
+        self._setting.jobs.edit({}, {"jobtide.dev/paused": "false"})
 
     def edit(self):
-        estate = self._estate
-        estate.jobs.edit({"jobTargetRef": job_template(estate.name("image"), fit=estate.fit)}, {})
+        setting = self._setting
+        setting.jobs.edit({"jobTargetRef": job_template(setting.name("image"), fit=setting.fit)}, {})
         yield
 
     def policy_deleted(self):
-        self._estate.nodes.delete("ScaleDownPolicy", "pool")
+        self._setting.nodes.delete("ScaleDownPolicy", "pool")
         yield
-        self._estate.nodes.add(policy(**self._estate.policy))
+        self._setting.nodes.add(policy(**self._setting.policy))
 
     def _cut_watches(self, why):
         """A process that starts meanwhile has made its lists just in time."""
-        link, controller = self._estate.link, self._estate.world.controller
-        link.disconnect(why)
+        controller = self._setting.world.controller
+        controller.emit(SightChanged(self._agenda.now, why))
         controller.emit(PodWatchChanged(self._agenda.now, broken=True))
-        for watch in controller.watches.values():
+        for watch in (*controller.watches.values(), *controller.node_watches.values()):
             watch.stall()
         yield
         expired = self._random.random() < 0.5
-        link.reconnect(expired=expired)
+        controller.reconnect_nodes(expired=expired)
         for watch in controller.watches.values():
             (watch.relist if expired else watch.resume)()
         mended = partial(PodWatchChanged, broken=False)
@@ -176,7 +179,7 @@ class Faults:
         self._random.choice([watch.resume, watch.relist])()
 
     def _restart(self):
-        self._estate.start_jobtide()
+        self._setting.world.start_controller()
         self._tape.restart()
 
 

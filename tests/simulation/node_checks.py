@@ -6,8 +6,8 @@ have told until then, and held against jobtide if the command takes effect. All 
 
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.pipeline.node_commands import DeleteNode, EvictPods, MarkNode, RemoveMachine
-from tests.simulation.estate import CORES, THEIR_TAINT
 from tests.simulation.promises import BrokenPromiseError, expect
+from tests.simulation.setting import CORES, THEIR_TAINT
 
 _BOOKING_S = 600
 _REOPENING_S = 9  # a round, and a write that is lost three times
@@ -21,12 +21,12 @@ def _cores(pods):
 
 
 class NodeChecks:
-    def __init__(self, estate, faults):
-        self._estate, self._faults, self._nodes = estate, faults, estate.nodes
+    def __init__(self, setting, faults):
+        self._setting, self._faults, self._nodes = setting, faults, setting.nodes
         self._sent = {}  # by the command's identity: it, and what was known of the room
         self._wrong_since = {}  # by node and reason to reopen it
         self._decoded = {}  # by version
-        self._execute, estate.nodes.execute = estate.nodes.execute, self._check_command
+        self._execute, setting.nodes.execute = setting.nodes.execute, self._check_command
 
     def drain_of(self, name):
         manifest = self._nodes.objects["Node"].get(name)
@@ -44,8 +44,8 @@ class NodeChecks:
 
     def _known_room(self):
         """The cores that open nodes have left after pending pods, the cores booked, and any blindness."""
-        state = self._estate.store.scale_down
-        cluster, now = state.cluster, self._estate.agenda.now
+        state = self._setting.store.scale_down
+        cluster, now = state.cluster, self._setting.agenda.now
         is_open = [name for name, node in cluster.nodes.items() if not node.unschedulable]
         free = sum(CORES - _cores(cluster.bound.get(name, {}).values()) for name in is_open)
         bookings = [
@@ -70,7 +70,7 @@ class NodeChecks:
             expect(spare - booked >= len(evicted), "P7", f"the pods of {name} were evicted into booked room")
         if self._is_given_back(name) and not was_given_back:
             expect(not pods, "P6", f"{name} was given back with pods on it")
-            if name not in self._estate.their_cordons:
+            if name not in self._setting.their_cordons:
                 expect(not blind, "P7", f"{name} was given back while the watches were down")
                 expect(spare >= 0, "P6", f"{name} was given back, and {-spare} pending pods have no place")
                 expect(spare >= booked, "P7", f"{name} was given back, and {spare} of {booked} booked fit")
@@ -80,7 +80,7 @@ class NodeChecks:
     def _check_evictions(self, evicted):
         for pod in evicted:
             expect(not pod.protection.mark, "P6", f"{pod.name} was evicted despite {pod.protection.mark}")
-            waits = pod.owner_kind == "Job" and self._estate.policy["runningJobs"] == "Wait"
+            waits = pod.owner_kind == "Job" and self._setting.policy["runningJobs"] == "Wait"
             expect(not waits, "P3", f"{pod.name} is a Job's, and was evicted")
 
     def _is_given_back(self, name):
@@ -91,12 +91,12 @@ class NodeChecks:
     def _check_their_marks(self, name):
         if manifest := self._nodes.objects["Node"].get(name):
             expect(manifest["spec"]["taints"] == [THEIR_TAINT], "P8", f"another's taint has left {name}")
-            is_lifted = name in self._estate.their_cordons and not manifest["spec"].get("unschedulable")
+            is_lifted = name in self._setting.their_cordons and not manifest["spec"].get("unschedulable")
             expect(not is_lifted, "P8", f"another's cordon has left {name}")
 
     def check(self):
         """No node stays closed for long after jobtide could have known better."""
-        now, calm_s = self._estate.agenda.now, self._faults.calm_s(*_HINDRANCES)
+        now, calm_s = self._setting.agenda.now, self._faults.calm_s(*_HINDRANCES)
         wrong = [(name, why) for name in self._nodes.objects["Node"] if (why := self._why_reopen(name, now))]
         self._wrong_since = {key: self._wrong_since.get(key, now) for key in wrong}
         limit_s = _REOPENING_S + _REFUSAL_PAUSE_S * ("api_refuses_token" in self._faults.suffered)
@@ -106,7 +106,9 @@ class NodeChecks:
 
     def _why_reopen(self, name, now):
         nodes, drain = self._nodes, self.drain_of(name)
-        if name in self._estate.their_cordons or not nodes.objects["Node"][name]["spec"].get("unschedulable"):
+        if name in self._setting.their_cordons or not nodes.objects["Node"][name]["spec"].get(
+            "unschedulable"
+        ):
             return None
         if drain is None:
             return "nothing on it says why"
@@ -124,8 +126,8 @@ class NodeChecks:
         return "its drain gets nowhere" if now > drain.since + _DRAIN_MAX_S else None
 
     def check_settled(self):
-        estate, nodes = self._estate, self._nodes
-        known = estate.store.scale_down.cluster
+        setting, nodes = self._setting, self._nodes
+        known = setting.store.scale_down.cluster
         pods = {pod.name: pod for each in (known.unbound, *known.bound.values()) for pod in each.values()}
         is_alike = pods == nodes.pods and set(known.nodes) == set(nodes.objects["Node"])
         expect(is_alike, "liveness", "jobtide's picture of the cluster is not the cluster")
@@ -135,7 +137,7 @@ class NodeChecks:
             expect(not drain or (drain.phase == "waiting" and has_job), "P8", f"{name} is left half drained")
         empty = [name for name in staying if not nodes.pods_on(name)]
         waiting = [name for name in staying if self.drain_of(name)]
-        is_lean = not empty or len(staying) - len(waiting) <= estate.policy["minNodes"]
+        is_lean = not empty or len(staying) - len(waiting) <= setting.policy["minNodes"]
         expect(is_lean or self._is_room_needed(staying, empty), "liveness", f"{empty} stay, though empty")
 
     def _is_room_needed(self, staying, empty):
@@ -145,7 +147,7 @@ class NodeChecks:
     def check_no_mark_is_left(self):
         for name, manifest in self._nodes.objects["Node"].items():
             if not self._is_given_back(name):
-                is_theirs = name in self._estate.their_cordons
+                is_theirs = name in self._setting.their_cordons
                 is_cordoned = bool(manifest["spec"].get("unschedulable"))
                 expect(is_cordoned == is_theirs, "P8", f"{name} is cordoned with no policy")
                 expect(not manifest["metadata"].get("annotations"), "P8", f"a mark is left on {name}")

@@ -9,17 +9,17 @@ from tests.simulation.promises import expect
 
 
 class Tape:
-    def __init__(self, estate, *, recording):
-        self._estate, self._recording = estate, recording
+    def __init__(self, setting, *, recording):
+        self._setting, self._recording = setting, recording
         self._lines, self._decisions = [], []
         self.is_full = False
         self.restart()
 
     def restart(self):
-        self._encoder = LogEncoder(self._estate.store, "simulated", [])
+        self._encoder = LogEncoder(self._setting.store, "simulated", [])
         self._in_gap = self.is_full
         if self._recording and not self._in_gap:
-            self._lines += self._encoder.start(self._estate.agenda.now)
+            self._lines += self._encoder.start(self._setting.agenda.now)
 
     def record(self, event, output):
         if not self._recording:

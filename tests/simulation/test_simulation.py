@@ -18,13 +18,13 @@ def test_the_promises_hold(seed):
 def test_the_seeds_draw_every_fault_and_both_modes():
     trials = [Trial(seed) for seed in SEEDS]
     assert {kind for trial in trials for kind in trial.kinds} == set(PARTS)
-    assert {trial.estate.spec["parallelismMode"] for trial in trials} == {"fixed", "fit"}
+    assert {trial.setting.spec["parallelismMode"] for trial in trials} == {"fixed", "fit"}
 
 
 def test_a_seed_suffers_faults_and_takes_every_step():
     steps = {"jobs.create", "jobs.delete", "node.cordon", "node.drain", "node.reopen", "node.remove"}
     assert any(
-        trial.faults.suffered and steps <= {each.type for each in trial.estate.world.decisions}
+        trial.faults.suffered and steps <= {each.type for each in trial.setting.world.decisions}
         for trial in (Trial(seed).run() for seed in SEEDS)
     )
 

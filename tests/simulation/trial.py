@@ -5,10 +5,10 @@ from random import Random
 
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.objects import pod
-from tests.simulation.estate import CORES, Estate
 from tests.simulation.faults import PARTS, Faults
 from tests.simulation.job_checks import JobChecks
 from tests.simulation.node_checks import NodeChecks
+from tests.simulation.setting import CORES, Setting
 from tests.simulation.tape import Tape
 from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SAFE_TO_EVICT, booking
 
@@ -30,32 +30,32 @@ class Trial:
     def __init__(self, seed, *, tell=None):
         """`tell` is given the story, line by line."""
         random = self._random = Random(seed)
-        estate = self.estate = Estate(random)
-        self._agenda, self._nodes, self._tell = estate.agenda, estate.nodes, tell
+        setting = self.setting = Setting(random)
+        self._agenda, self._nodes, self._tell = setting.agenda, setting.nodes, tell
         # A few kinds at a time, since with all of them at once nothing would ever get far.
         self.kinds = random.sample(list(PARTS), random.choice([0, 2, 4, 8]))
-        self._tape = Tape(estate, recording="record_gap" in self.kinds)
-        self.faults = Faults(estate, self._tape, self._note)
-        self.job_checks, self._node_checks = JobChecks(estate, self.faults), NodeChecks(estate, self.faults)
+        self._tape = Tape(setting, recording="record_gap" in self.kinds)
+        self.faults = Faults(setting, self._tape, self._note)
+        self.job_checks, self._node_checks = JobChecks(setting, self.faults), NodeChecks(setting, self.faults)
         self.steps = 0
-        estate.world.on_step = self._stepped
-        estate.network.delay_max_s = random.choice([0, 0.5])
-        estate.network.repeats, estate.network.losses = 0.1, 0.05
+        setting.world.on_step = self._stepped
+        setting.network.delay_max_s = random.choice([0, 0.5])
+        setting.network.repeats, setting.network.losses = 0.1, 0.05
         self._note(
-            f"tap={estate.tap} {estate.spec}\n{estate.kubelet.model}\n{estate.policy}\n{estate.network}"
+            f"tap={setting.tap} {setting.spec}\n{setting.kubelet.model}\n{setting.policy}\n{setting.network}"
         )
 
     def run(self):
         """Raises `BrokenPromiseError`."""
-        estate = self.estate
+        setting = self.setting
         self._plan_storm()
         self._wait(_STORM_S)
         while self.faults.active:
             self._wait(1)
         self._note("the faults have stopped")
-        estate.network.losses = 0.0
+        setting.network.losses = 0.0
         self._end_booking()
-        while self._agenda.elapsed_s < _WORK_MAX_S and not all(each.done for each in estate.world.messages):
+        while self._agenda.elapsed_s < _WORK_MAX_S and not all(each.done for each in setting.world.messages):
             self._wait(5)
         self._wait(_SETTLING_S, step_s=5)
         self.job_checks.check_settled()
@@ -106,7 +106,7 @@ class Trial:
         if not decision.type.startswith("node.") or self._agenda.elapsed_s > _STORM_S - 10:
             return
         if random.random() < 0.4:
-            settle_s = int(self.estate.policy["settleTime"].removesuffix("s"))
+            settle_s = int(self.setting.policy["settleTime"].removesuffix("s"))
             delay_s = random.choice([0, settle_s, settle_s + 1]) + random.uniform(0, random.choice([0.03, 1]))
             blows = [partial(self.faults.strike, kind) for kind in self.kinds[:2]]
             actions = [partial(self._bind_late, decision.subject), self._book, self._crowd, *blows]
@@ -117,15 +117,15 @@ class Trial:
             self._tell(f"{self._agenda.elapsed_s:8.3f} {text}")
 
     def _publish(self, count=1):
-        if self.estate.queue.halted:
+        if self.setting.queue.halted:
             self._agenda.after(1, partial(self._publish, count))
             return
         self._note(f"publish {count}")
         for _ in range(count):
-            self.estate.world.publish()
+            self.setting.world.publish()
 
     def _add_pod(self, on=""):
-        manifest = pod(self.estate.name("tenant"), on, **self._random.choice(_TENANTS))
+        manifest = pod(self.setting.name("tenant"), on, **self._random.choice(_TENANTS))
         self._note(f"add {manifest['metadata']['name']} {on}")
         self._nodes.add(manifest)
 
@@ -142,11 +142,11 @@ class Trial:
             self._add_pod(name)
 
     def _end_pod(self):
-        if pods := self.estate.others_pods():
+        if pods := self.setting.others_pods():
             self._nodes.delete("Pod", self._random.choice(pods))
 
     def _add_node(self):
-        self.estate.add_node(cordoned=self._random.random() < 0.15)
+        self.setting.add_node(cordoned=self._random.random() < 0.15)
 
     def _touch_node(self):
         if names := list(self._nodes.objects["Node"]):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from dataclasses import replace
 from http import HTTPStatus
 from typing import assert_never
 
@@ -59,12 +58,8 @@ class NodeWriter:
         except Exception as error:
             log.exception("%s for %s failed", type(command).__name__, command.subject)
             outcome = Outcome("unknown", "InternalError", f"jobtide failed with {type(error).__name__}")
-        ended = NodeCommandEnded(self._clock(), command.subject, command.id, outcome.result)
-        self._emit(
-            replace(
-                ended, reason=outcome.reason, message=outcome.message, pods=tuple(read), evicted=len(evicted)
-            )
-        )
+        identity = (self._clock(), command.subject, command.id)
+        self._emit(NodeCommandEnded(*identity, *outcome, pods=tuple(read), evicted=len(evicted)))
 
     async def _carry_out(self, command: NodeCommand, read: list[Pod], evicted: list[Move]) -> Outcome:
         client, name = self._client, command.subject

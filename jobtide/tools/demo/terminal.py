@@ -19,9 +19,9 @@ from jobtide.pipeline.stage import Output, Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
 from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.objects import node, pod, policy
 from jobtide.tools.simulator.run import Arrival, run_arrivals
 from jobtide.tools.simulator.table import strategy_table
-from jobtide.tools.simulator.worker_pool import WorkerPool
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 from jobtide.views.terminal.decisions import decision_line, note_line
@@ -32,6 +32,7 @@ _STRAGGLERS = 10
 _SPAN_S = 240
 _JOBS_MAX = 40
 _NODES = 6
+_WEB_REPLICAS = 3
 _CALM_S = 300
 _PAUSE_S = 0.2  # after each line on a terminal, so that it can be read
 
@@ -66,10 +67,12 @@ def run_demo(record: Path) -> None:
     encoder = LogEncoder(world.controller.engine.store, version("jobtide"), list(stages))
     lines = encoder.start(world.agenda.now)
 
-    pool = WorkerPool(world, _NODES)
+    nodes = world.nodes
+    nodes.add(*(node(f"node-{number + 1}", "8") for number in range(_NODES)))
+    nodes.add(*(pod(f"web-{number + 1}") for number in range(_WEB_REPLICAS)))
+    nodes.add(policy(unneededTime="2m", minNodes=1, removal="DeleteNode"))
 
     def show(event: Event, output: Output) -> None:
-        pool.follow(event)
         lines.extend(encoder.step(event, output.decisions))
         for decision in output.decisions:
             console.print(decision_line(decision, START))
@@ -77,12 +80,13 @@ def run_demo(record: Path) -> None:
                 time.sleep(_PAUSE_S)
 
     world.on_step = show
-    pool.connect()
+    world.use_nodes(lambda: max(nodes.free_cpu().items(), key=lambda each: each[1])[0])
     summaries = {"exact": run_arrivals(world, arrivals)}
     done = sum(message.done for message in world.messages)
     console.print(note_line(world.agenda.elapsed_s, f"{done} messages done"))
     world.agenda.run_for(_CALM_S)
-    console.print(note_line(world.agenda.elapsed_s, f"{_NODES - pool.size} of {_NODES} nodes given back\n"))
+    given_back = _NODES - len(nodes.objects["Node"])
+    console.print(note_line(world.agenda.elapsed_s, f"{given_back} of {_NODES} nodes given back\n"))
     log.append(lines, starts_segment=True)
     log.close()
 

@@ -1,16 +1,18 @@
-"""The demo's ScaledJobs, and what is published to them."""
+"""The cluster that the demo's dashboard shows: its ScaledJobs, their messages, and its nodes."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from random import Random
 from typing import Any
 
 from jobtide.pipeline.records.problem import Problem
-from jobtide.tools.demo.controller import SharedController
+from jobtide.strategies.conditions import timestamp
 from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.broker import Message, Queue
+from jobtide.tools.simulator.objects import named, node, pod, policy
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import scaled_job
+from jobtide.tools.simulator.world import World, scaled_job
 
 _OUTAGE = Problem("BrokerUnreachable", "can't reach the broker: connection refused")
 
@@ -31,12 +33,12 @@ def every(agenda: Agenda, period_s: float, action: Callable[[], object], first_s
     agenda.after(first_s, again)
 
 
-def start_workloads(controller: SharedController) -> None:
-    agenda, random = controller.agenda, Random(1)
+def start_workloads(world: World) -> None:
+    agenda, random = world.agenda, Random(1)
 
     def add(key: str, queue: str, work_s: float, **spec: Any) -> Queue:
         worker = WorkerModel(pull_s=4, boot_s=3, work_s=work_s, jitter=0.3)
-        return controller.add(manifest(key, queue, **spec), worker)
+        return world.add(manifest(key, queue, **spec), worker).queue()
 
     def burst(queue: Queue, fewest: int, most: int, within_s: float) -> Callable[[], None]:
         def publish() -> None:
@@ -71,3 +73,65 @@ def start_workloads(controller: SharedController) -> None:
     every(agenda, 30, burst(indexer, 0, 5, 10))
     every(agenda, 300, partial(indexer.set_outage, _OUTAGE), first_s=60)
     every(agenda, 300, partial(indexer.set_outage, None), first_s=100)
+
+
+_CORES = 12
+_GPU = "nvidia.com/gpu"
+_WEB_REPLICAS = 3
+_BOOKING_PERIOD_S = 300
+_BOOKED_S = 200
+
+
+class Pool:
+    """Something like Cluster Autoscaler adds nodes, and jobtide gives them back."""
+
+    def __init__(self, world: World) -> None:
+        self._agenda, self._cluster = world.agenda, world.nodes
+        self._numbers = count(1)
+        self._cluster.add(policy("workers", unneededTime="20s", delayAfterAdd="15s", removal="DeleteNode"))
+        pinned = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+        database = pod(
+            "postgres-0", self._add_node("general"), "3", owner="StatefulSet/postgres", annotations=pinned
+        )
+        self._cluster.add(database)
+        every(self._agenda, _BOOKING_PERIOD_S, self._book, first_s=240)
+        world.use_nodes(self._room)
+
+    def _room(self) -> str:
+        free = self._cluster.free_cpu()
+        fitting = [name for name in free if name.startswith("batch") and free[name] >= 1000]
+        if fitting:
+            return fitting[0]
+        name = self._add_node("batch")
+        self._move_web_to(name)
+        return name
+
+    def _add_node(self, kind: str, extra: dict[str, str] | None = None) -> str:
+        name = f"{kind}-{next(self._numbers):02}"
+        self._cluster.add(node(name, str(_CORES), extra=extra))
+        return name
+
+    def _move_web_to(self, name: str) -> None:
+        """So that a drain has something to evict."""
+        cluster = self._cluster
+        replicas = [each.name for each in cluster.pods.values() if each.owner_name == "web"]
+        for replica in replicas[: -_WEB_REPLICAS + 1]:
+            cluster.delete("Pod", replica)
+        cluster.add(pod(f"web-{name}", name))
+        cluster.evicted.clear()  # a record for tests, which would grow for ever
+
+    def _book(self) -> None:
+        cluster, name = self._cluster, "fine-tune"
+        self._add_node("train", {_GPU: "4"})
+        container = {"name": "main", "image": "trainer", "resources": {"limits": {_GPU: "2"}}}
+        provisioned = {
+            "type": "Provisioned",
+            "status": "True",
+            "lastTransitionTime": timestamp(self._agenda.now),
+        }
+        spec = {"podSets": [{"podTemplateRef": {"name": name}, "count": 2}]}
+        cluster.add(
+            named("PodTemplate", name, "ml", template={"spec": {"containers": [container]}}),
+            named("ProvisioningRequest", name, "ml", spec=spec, status={"conditions": [provisioned]}),
+        )
+        self._agenda.after(_BOOKED_S, lambda: cluster.delete("ProvisioningRequest", name))

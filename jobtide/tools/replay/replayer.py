@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import zip_longest
 
+from jobtide.controller.driver import Driver
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.decisions import encode_decision
 from jobtide.pipeline.codec.log_reader import CutShort, Segment
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
-from jobtide.pipeline.stage import Stage
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.stage import Output, Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.nodes import node_stages
@@ -53,10 +55,13 @@ def replay_steps(
 ) -> Iterator[Decision | Difference]:
     installed = installed_stages() if stages is None else None
     all_stages = job_stages(list(installed.values()) if installed else stages or ())
-    engine, event_line = Engine(all_stages), 0
+    driver, event_line = Driver(Engine(all_stages), None), 0
     replayed: list[Decision] = []
     recorded: list[Decision] = []
     warned: list[str] = []
+
+    def note(event: Event, output: Output) -> None:
+        replayed.extend(output.decisions)
 
     def allow_for_a_crash() -> None:
         if len(replayed) > len(recorded):
@@ -70,20 +75,21 @@ def replay_steps(
         if isinstance(item, CutShort):
             warn(f"line {line} is cut short, as by a crash; the rest is read")
             del replayed[len(recorded) :]
-        elif isinstance(item, Segment) and item.store.run != engine.store.run:
+        elif isinstance(item, Segment) and item.store.run != driver.engine.store.run:
             allow_for_a_crash()
         if recorded or replayed:  # most events bring no decision
             yield from _compare(event_line, recorded, replayed)
         event_line, recorded, replayed = line, [], []
         if isinstance(item, Segment):
-            engine = Engine(all_stages, item.store, "replay", node_stages())
+            driver = Driver(Engine(all_stages, item.store, "replay", node_stages()), None)
+            driver.listeners.append(note)
             for warning in _caveats(line, item, None if installed is None else tuple(installed)):
                 if warning not in warned:
                     warned.append(warning)
                     warn(warning)
         elif not isinstance(item, CutShort):
             try:
-                replayed = engine.step(item).decisions
+                driver.emit(item)
             except Exception as error:
                 if installed or stages:
                     raise  # the author of a stage wants the traceback

@@ -8,10 +8,13 @@ START = 1_800_000_000.0  # any date will do; a fixed one keeps runs alike
 
 
 class Agenda:
-    def __init__(self) -> None:
-        self.now = START
+    def __init__(self, start: float = START) -> None:
+        self.now = round(start, 6)
         self._heap: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
+
+    def __call__(self) -> float:
+        return self.now
 
     @property
     def elapsed_s(self) -> float:

@@ -1,16 +1,15 @@
 """An API server with its Job controller, for one ScaledJob. Pods move only when they are told to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Any
 
+from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.controller.pretend import PretendJobs
 from jobtide.pipeline.commands import (
-    ClusterCommand,
-    CreateJob,
+    Command,
     DeleteJob,
     ExplainJob,
-    SetDeadline,
     WriteStatus,
 )
 from jobtide.pipeline.events.cluster import Kind
@@ -19,7 +18,6 @@ from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.specs.reading import read_scaled_job
 from jobtide.tools.simulator.agenda import Agenda
-from jobtide.tools.simulator.network import Outcome
 
 Record = ScaledJobRecord | JobRecord | PodRecord
 
@@ -29,7 +27,7 @@ _POD_RETRY_S = 10.0
 
 
 @dataclass(slots=True, eq=False)
-class Seat:
+class PodSlot:
     """The place of a pod that must succeed. A Job has several only under `parallelismMode: fit`."""
 
     job: "Job" = field(repr=False)
@@ -37,31 +35,33 @@ class Seat:
     pod: PodRecord | None = None
 
 
-class Job(Seat):
-    """It is its own first seat."""
+class Job(PodSlot):
+    """It is its own first slot."""
 
-    __slots__ = ("deadline_s", "record", "retries", "seats")
+    __slots__ = ("deadline_s", "record", "retries", "slots", "spec")
 
-    def __init__(self, record: JobRecord, retries: int) -> None:
+    def __init__(self, record: JobRecord, spec: dict[str, Any]) -> None:
         super().__init__(self, record.name)
-        self.record = record
-        self.retries = retries  # failed pods that it may still replace
-        self.seats = [self, *(Seat(self, f"{record.name}/{index}") for index in range(1, record.parallelism))]
+        self.record, self.spec = record, spec
+        self.retries: int = spec.get("backoffLimit", 6)  # failed pods that it may still replace
+        self.slots = [
+            self,
+            *(PodSlot(self, f"{record.name}/{index}") for index in range(1, record.parallelism)),
+        ]
         self.deadline_s: int | None = None  # noted, but not enforced
 
     @property
     def pods(self) -> list[PodRecord]:
-        return [seat.pod for seat in self.seats if seat.pod]
+        return [slot.pod for slot in self.slots if slot.pod]
 
     @property
     def active_pods(self) -> int:
         return sum(pod.phase not in ENDED for pod in self.pods)
 
 
-class Cluster:
-    def __init__(self, agenda: Agenda, manifest: dict[str, Any]) -> None:
-        self._agenda = agenda
-        self._versions = count(1)
+class Cluster(PretendJobs):
+    def __init__(self, agenda: Agenda, manifest: dict[str, Any], versions: Iterator[int]) -> None:
+        self._agenda, self._versions = agenda, versions
         metadata = {"namespace": "default", "uid": "simulated", "generation": 1, **manifest["metadata"]}
         self.manifest = {**manifest, "metadata": metadata}
         self.scaled_job = read_scaled_job(self.manifest)[0]
@@ -71,8 +71,9 @@ class Cluster:
         self.refusal: Problem | None = None  # the answer to every create
         self.pod_refusal: Problem | None = None  # why Jobs get no pod
         self.on_change: Callable[[Kind, Record, bool], None] = lambda kind, record, exists: None
-        self.on_pod_created: Callable[[Seat], None] = lambda seat: None
-        self.on_pod_deleted: Callable[[Seat], None] = lambda seat: None
+        self.on_pod_created: Callable[[PodSlot], None] = lambda slot: None
+        self.on_pod_deleted: Callable[[PodSlot], None] = lambda slot: None
+        self.on_pod_over: Callable[[PodRecord], None] = lambda pod: None  # ended or deleted
 
     def listing(self, kind: Kind) -> dict[str, Record]:
         if kind == "scaledjobs":
@@ -89,99 +90,86 @@ class Cluster:
         self.scaled_job = read_scaled_job(self.manifest)[0]
         self.on_change("scaledjobs", self.scaled_job, True)
 
-    def execute(self, command: ClusterCommand) -> Outcome:
-        problem = None
-        match command:
-            case CreateJob():
-                problem = self._create(command)
-            case DeleteJob():
-                problem = self._delete(command)
-            case SetDeadline() if command.name in self.jobs:
-                self.jobs[command.name].deadline_s = command.seconds
-                self.change_job(self.jobs[command.name], deadline_for=command.claimants)
-            case WriteStatus():
-                self.manifest["status"] = command.status
-            case ExplainJob() if self.pod_refusal:
-                return "done", self.pod_refusal.reason, self.pod_refusal.message
-        return ("refused", problem.reason, problem.message) if problem else ("done", "", "")
+    def execute(self, command: Command) -> Outcome:
+        if isinstance(command, WriteStatus):
+            self.manifest["status"] = command.status
+        elif isinstance(command, SetDeadline) and command.name in self.jobs:
+            self.jobs[command.name].deadline_s = command.seconds
+        elif isinstance(command, ExplainJob) and self.pod_refusal:
+            return Outcome("done", self.pod_refusal.reason, self.pod_refusal.message)
+        return super().execute(command)
 
-    def _create(self, command: CreateJob) -> Problem | None:
-        if command.name in self.jobs:
-            return None
+    def find(self, scaled_job: str, name: str) -> JobRecord | None:
+        return self.jobs[name].record if name in self.jobs else None
+
+    def create(self, job: JobRecord) -> Outcome:
         if self.refusal:
-            return self.refusal
+            return Outcome("refused", self.refusal.reason, self.refusal.message)
         self.created += 1
         self.unfinished += 1
         self.most_unfinished = max(self.most_unfinished, self.unfinished)
-        spec = self.manifest["spec"]["jobTargetRef"]
-        record = JobRecord(
-            command.namespace,
-            command.name,
-            uid=f"job-{self.created}",
-            scaled_job=command.scaled_job,
-            template=self.scaled_job.rules.template,
-            version=str(next(self._versions)),
-            suspended=bool(spec.get("suspend")),
-            parallelism=command.pods or 1,
-        )
-        job = self.jobs[command.name] = Job(record, spec.get("backoffLimit", 6))
-        self.on_change("jobs", record, True)
-        for seat in job.seats:
-            self.create_pod(seat)
-        return None
+        spec, version = self.manifest["spec"]["jobTargetRef"], str(next(self._versions))
+        template, suspended = self.scaled_job.rules.template, bool(spec.get("suspend"))
+        job = replace(job, uid=f"job-{version}", template=template, version=version, suspended=suspended)
+        made = self.jobs[job.name] = Job(job, spec)
+        self.on_change("jobs", job, True)
+        for slot in made.slots:
+            self.create_pod(slot)
+        return DONE
 
-    def _delete(self, command: DeleteJob) -> Problem | None:
-        job = self.jobs.get(command.job.name)
-        if job is None or job.record.uid != command.job.uid:
-            return None
-        versions = [pod.version for pod in job.pods]
-        if command.job.version not in ("", job.record.version) or any(
-            guard.version not in versions for guard in command.pods
-        ):
-            return Problem("Changed", f"{command.job.name} has changed")
-        self.delete_job(job)
-        return None
+    def change(self, job: JobRecord) -> None:
+        self.jobs[job.name].record = job
+        self.change_job(self.jobs[job.name])
+
+    def delete(self, job: JobRecord, command: DeleteJob) -> Outcome:
+        versions = {pod.version for pod in self.jobs[job.name].pods}
+        if command.job.version not in ("", job.version) or {pod.version for pod in command.pods} - versions:
+            return Outcome("refused", "Changed", f"{job.name} has changed")
+        self.delete_job(self.jobs[job.name])
+        return DONE
 
     def delete_job(self, job: Job) -> None:
-        for seat in job.seats:
-            self._delete_pod(seat)
+        for slot in job.slots:
+            self._delete_pod(slot)
         del self.jobs[job.record.name]
         self.unfinished -= job.record.ended is None
         self.on_change("jobs", job.record, False)
 
-    def _delete_pod(self, seat: Seat) -> None:
-        if seat.pod:
-            self.on_pod_deleted(seat)
-            self.on_change("pods", seat.pod, False)
-            seat.pod = None
+    def _delete_pod(self, slot: PodSlot) -> None:
+        if slot.pod:
+            self.on_pod_deleted(slot)
+            self.on_pod_over(slot.pod)
+            self.on_change("pods", slot.pod, False)
+            slot.pod = None
 
     def _is_active(self, job: Job) -> bool:
         return self.jobs.get(job.record.name) is job and not job.record.ended
 
-    def create_pod(self, seat: Seat) -> None:
-        job = seat.job
+    def create_pod(self, slot: PodSlot) -> None:
+        job = slot.job
         if not self._is_active(job) or job.record.suspended or self.pod_refusal:
             return
-        self._delete_pod(seat)
+        self._delete_pod(slot)
         record, uid = job.record, f"pod-{next(self._versions)}"
-        seat.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
-        self.on_change("pods", seat.pod, True)
+        slot.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
+        self.on_change("pods", slot.pod, True)
         self.change_job(job, active_pods=job.active_pods)
-        self.on_pod_created(seat)
+        self.on_pod_created(slot)
 
     def change_job(self, job: Job, **fields: Any) -> None:
         job.record = replace(job.record, version=str(next(self._versions)), **fields)
         self.on_change("jobs", job.record, True)
 
-    def change_pod(self, seat: Seat, **fields: Any) -> None:
-        assert seat.pod
-        seat.pod = replace(seat.pod, version=str(next(self._versions)), **fields)
-        self.on_change("pods", seat.pod, True)
+    def change_pod(self, slot: PodSlot, **fields: Any) -> None:
+        assert slot.pod
+        slot.pod = replace(slot.pod, version=str(next(self._versions)), **fields)
+        self.on_change("pods", slot.pod, True)
         if fields.get("phase") in ENDED:
-            self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(seat, fields["phase"] == "Succeeded"))
+            self.on_pod_over(slot.pod)
+            self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(slot, fields["phase"] == "Succeeded"))
 
-    def _pod_ended(self, seat: Seat, succeeded: bool) -> None:
-        job = seat.job
+    def _pod_ended(self, slot: PodSlot, succeeded: bool) -> None:
+        job = slot.job
         if not self._is_active(job):
             return
         counts = {
@@ -192,11 +180,11 @@ class Cluster:
         if not succeeded and job.retries:
             job.retries -= 1
             self.change_job(job, **counts)
-            self._agenda.after(_POD_RETRY_S, lambda: self.create_pod(seat))
-        elif succeeded and counts["succeeded_pods"] < len(job.seats):
+            self._agenda.after(_POD_RETRY_S, lambda: self.create_pod(slot))
+        elif succeeded and counts["succeeded_pods"] < len(job.slots):
             self.change_job(job, **counts)
         else:
-            for other in job.seats:
+            for other in job.slots:
                 if other.pod and other.pod.phase not in ENDED:
                     self._delete_pod(other)
             self.unfinished -= 1

@@ -1,12 +1,17 @@
-"""One jobtide process in the simulation: the engine, its watches, its monitors and its requests."""
+"""One jobtide process in the simulation: the driver, with its watches, monitors and requests."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from random import Random
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
+from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
+from jobtide.connectors.kubernetes.nodes.reporter import KindReporter
+from jobtide.connectors.kubernetes.outcomes import Outcome
+from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import Reporter
-from jobtide.pipeline.commands import ClusterCommand, CreateJob, MeasureQueues
+from jobtide.controller.driver import Driver
+from jobtide.pipeline.commands import Command, CreateJob, MeasureQueues
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.cluster import (
@@ -18,12 +23,17 @@ from jobtide.pipeline.events.cluster import (
     PodDeleted,
     ScaledJobChanged,
 )
-from jobtide.pipeline.events.process import CommandEnded, Tick
+from jobtide.pipeline.events.nodes import NodeCommandEnded, SightChanged
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.stage import Output
-from jobtide.tools.simulator.agenda import Agenda
-from jobtide.tools.simulator.broker import Queue, QueueMonitor
-from jobtide.tools.simulator.cluster import Cluster, Record
-from jobtide.tools.simulator.network import Network, Outcome, Watch
+from jobtide.tools.simulator.broker import QueueMonitor
+from jobtide.tools.simulator.cluster import Record
+from jobtide.tools.simulator.network import Watch
+
+if TYPE_CHECKING:
+    from jobtide.tools.simulator.world import World
 
 # By kind, and whether the object still exists.
 _EVENTS: dict[tuple[Kind, bool], Callable[[float, Any], Event]] = {
@@ -35,114 +45,131 @@ _EVENTS: dict[tuple[Kind, bool], Callable[[float, Any], Event]] = {
 }
 
 
-class Controller:
-    def __init__(
-        self,
-        engine: Engine,
-        agenda: Agenda,
-        cluster: Cluster,
-        queues: Mapping[str, Queue],
-        *,
-        tap: bool,
-        network: Network,
-        random: Random,
-        on_step: Callable[[Event, Output], None],
-    ) -> None:
-        self.engine, self._agenda, self._cluster, self._queues = engine, agenda, cluster, queues
-        self._tap, self._network, self._random, self._on_step = tap, network, random, on_step
-        self.alive = True
-        self._monitors: dict[str, QueueMonitor] = {}
-        self._tick_at: float | None = None
-        self.watches: dict[Kind, Watch[Any]] = {
-            kind: Watch(agenda, self._hop_s, partial(cluster.listing, kind), partial(self._report, kind))
-            for kind in get_args(Kind)
-        }
-        cluster.on_change = self._changed
-        for kind, watch in self.watches.items():
+class Controller(Driver):
+    def __init__(self, engine: Engine, world: "World") -> None:
+        super().__init__(engine, world.agenda)
+        self._world, self._agenda, self._network = world, world.agenda, world.network
+        self._hop_s = partial(world.network.hop_s, world.random)
+        self._monitors: dict[str, dict[str, QueueMonitor]] = {}  # by ScaledJob, then trigger
+        self.listeners.append(self._carry_out)
+        self.watches: dict[Kind, Watch[Any]] = {}
+        for kind in get_args(Kind):
+            watch = Watch(
+                self._agenda, self._hop_s, partial(self._listing, kind), partial(self._report, kind)
+            )
+            self.watches[kind] = watch
             watch.relist()
-            watch.then(partial(self._listed, kind))
+            watch.then(partial(self._tell, Listed, kind))
+        self.node_watches: dict[str, Watch[Object]] = {}
+        self._behind = 0  # those of them that have yet to catch up
 
     def kill(self) -> None:
         """Requests that are on their way still arrive."""
-        self.alive = False
-        for monitor in self._monitors.values():
-            monitor.close()
+        self.stopped = True
+        for monitors in self._monitors.values():
+            for monitor in monitors.values():
+                monitor.close()
+
+    def emit(self, event: Event) -> None:
+        super().emit(event)
+        if self._network.repeats and self._world.random.random() < self._network.repeats:
+            super().emit(event)
 
     def resume_watch(self) -> None:
         self._network.stalled = None
         for watch in self.watches.values():
             watch.resume()
 
-    def _changed(self, kind: Kind, record: Record, exists: bool) -> None:
+    def changed(self, kind: Kind, record: Record, exists: bool) -> None:
         if kind == self._network.stalled:
             self.watches[kind].stall()
         self.watches[kind].send(record.uid, record, exists)
 
-    def _hop_s(self) -> float:
-        return self._network.hop_s(self._random)
+    def watch_nodes(self) -> None:
+        for kind in (POLICY_KIND, *CLUSTER_KINDS):
+            name, report = kind.resource.kind, partial(_report, KindReporter(kind, self.emit, self._agenda))
+            listing = partial(self._world.nodes.listing, name)
+            self.node_watches[name] = Watch(self._agenda, self._hop_s, listing, report)
+        self._world.nodes.on_change = self._node_changed
+        self.reconnect_nodes(expired=True)
 
-    def _report(self, kind: Kind, record: object, exists: bool) -> None:
+    def reconnect_nodes(self, *, expired: bool) -> None:
+        """Watches that have `expired` can't go on from where they were."""
+        self._behind += len(self.node_watches)
+        for watch in self.node_watches.values():
+            (watch.relist if expired else watch.resume)()
+            watch.then(self._caught_up)
+
+    def _caught_up(self) -> None:
+        self._behind -= 1
+        if not self._behind:
+            self._tell(SightChanged, "")
+
+    def _node_changed(self, manifest: Object, exists: bool) -> None:
+        if watch := self.node_watches.get(manifest["kind"]):
+            watch.send(manifest["metadata"]["uid"], manifest, exists)
+
+    def _listing(self, kind: Kind) -> dict[str, Record]:
+        workloads = self._world.workloads.values()
+        return {uid: record for each in workloads for uid, record in each.cluster.listing(kind).items()}
+
+    def _tell(self, event: Callable[..., Event], *fields: object) -> None:
+        self.emit(event(self._agenda.now, *fields))
+
+    def _report(self, kind: Kind, record: Record, exists: bool) -> None:
         self.emit(_EVENTS[kind, exists](self._agenda.now, record))
+        if isinstance(record, ScaledJobRecord) and not self.stopped:
+            self._monitor_queues(record)
 
-    def _listed(self, kind: Kind) -> None:
-        self.emit(Listed(self._agenda.now, kind))
-
-    def emit(self, event: Event) -> None:
-        if not self.alive:
-            return
-        self._step(event)
-        if self._network.repeats and self._random.random() < self._network.repeats:
-            self._step(event)
-        if isinstance(event, ScaledJobChanged):
-            self._monitor_queues(event)
-        wake = self.engine.next_wake
-        if wake is not None and (self._tick_at is None or wake < self._tick_at):
-            self._tick_at = wake
-            self._agenda.at(wake, self._tick)
-
-    def _tick(self) -> None:
-        if self._tick_at is not None and self._tick_at <= self._agenda.now:
-            self._tick_at = None
-            self.emit(Tick(self._agenda.now))
-
-    def _step(self, event: Event) -> None:
-        output = self.engine.step(event)
+    def _carry_out(self, event: Event, output: Output) -> None:
         for command in output.commands:
             if isinstance(command, MeasureQueues):
-                for monitor in self._monitors.values():
+                for monitor in self._monitors.get(command.scaled_job, {}).values():
                     monitor.measure(closely=command.closely)
-                self._answer(command, ("done", "", ""), 0.0)
-            elif isinstance(command, ClusterCommand):
-                self._send(command)
-        self._on_step(event, output)
+                self._agenda.after(
+                    0.0, partial(self._tell, CommandEnded, command.scaled_job, command.id, "done")
+                )
+                continue
+            delay_s = self._hop_s()
+            if self._network.admission_max_s and isinstance(command, CreateJob):
+                delay_s += self._network.admission_max_s * self._world.random.random()
+            self._agenda.after(delay_s, partial(self._arrive, command))
 
-    def _send(self, command: ClusterCommand) -> None:
-        network, delay_s = self._network, self._hop_s()
-        if network.admission_max_s and isinstance(command, CreateJob):
-            delay_s += network.admission_max_s * self._random.random()
-
-        def fail(outcome: Outcome) -> Outcome:
-            # After a refused retry the connector looks for the Job, and is refused that too.
-            return ("unknown", *outcome[1:]) if isinstance(command, CreateJob) and command.retry else outcome
-
-        def arrive() -> None:
-            outcome = network.exchange(self._random, partial(self._cluster.execute, command), fail)
-            self._answer(command, outcome, self._hop_s())
-
-        self._agenda.after(delay_s, arrive)
-
-    def _answer(self, command: ClusterCommand | MeasureQueues, outcome: Outcome, delay_s: float) -> None:
-        agenda = self._agenda
+    def _arrive(self, command: Command) -> None:
+        world, agenda = self._world, self._agenda
+        if isinstance(command, NodeCommand):
+            ended = self._network.exchange(
+                world.random,
+                partial(world.nodes.execute, command),
+                lambda failure: NodeCommandEnded(0.0, command.subject, command.id, *failure),
+            )
+            agenda.after(self._hop_s(), lambda: self.emit(replace(ended, time=agenda.now)))
+            return
+        # After a refused retry the connector looks for the Job, and is refused that too.
+        is_retry = isinstance(command, CreateJob) and command.retry
+        outcome = self._network.exchange(
+            world.random,
+            partial(world.workloads[command.scaled_job].cluster.execute, command),
+            lambda failure: Outcome("unknown", *failure[1:]) if is_retry else failure,
+        )
         agenda.after(
-            delay_s, lambda: self.emit(CommandEnded(agenda.now, command.scaled_job, command.id, *outcome))
+            self._hop_s(), partial(self._tell, CommandEnded, command.scaled_job, command.id, *outcome)
         )
 
-    def _monitor_queues(self, event: ScaledJobChanged) -> None:
-        record = event.record
+    def _monitor_queues(self, record: ScaledJobRecord) -> None:
+        workload, monitors = self._world.workloads[record.uid], self._monitors.setdefault(record.uid, {})
         wanted = {trigger.key: trigger.queue for trigger in record.rules.triggers}
-        for key in [key for key in self._monitors if key not in wanted]:
-            self._monitors.pop(key).close()
+        for key in [key for key in monitors if key not in wanted]:
+            monitors.pop(key).close()
         for key, queue in wanted.items():
-            if key not in self._monitors:
-                reporter = Reporter(self.emit, lambda: self._agenda.now, record.namespace, record.uid, key)
-                self._monitors[key] = QueueMonitor(self._agenda, self._queues[queue], reporter, tap=self._tap)
+            if key not in monitors:
+                reporter = Reporter(self.emit, self._agenda, record.namespace, record.uid, key)
+                monitor = workload.monitor or QueueMonitor
+                monitors[key] = monitor(self._agenda, workload.queues[queue], reporter, tap=workload.tap)
+
+
+def _report(reporter: KindReporter, manifest: Object, exists: bool) -> None:
+    if exists:
+        reporter.changed(manifest)
+    else:
+        reporter.deleted(manifest["metadata"]["uid"], manifest)

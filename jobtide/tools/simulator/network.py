@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from random import Random
 from typing import Generic, TypeVar
 
+from jobtide.connectors.kubernetes.outcomes import Outcome
 from jobtide.pipeline.events.cluster import Kind
-from jobtide.pipeline.events.process import Result
 from jobtide.tools.simulator.agenda import Agenda
 
-Outcome = tuple[Result, str, str]  # with a reason and a message
 Item = TypeVar("Item")
 Reply = TypeVar("Reply")
 
 _HOP_S = 0.003  # one way
-_NO_REPLY: Outcome = ("unknown", "Timeout", "no reply")
+_NO_REPLY = Outcome("unknown", "Timeout", "no reply")
 
 
 @dataclass(slots=True)

@@ -78,6 +78,9 @@ class NodeCluster:
             for pod in self.pods_on(name) if kind == "Node" else ():
                 self.delete("Pod", pod.name)
 
+    def listing(self, kind: str) -> dict[str, Object]:
+        return {each["metadata"]["uid"]: each for each in self.objects[kind].values()}
+
     def pods_on(self, node: str) -> list[Pod]:
         return [pod for pod in self.pods.values() if pod.node == node]
 

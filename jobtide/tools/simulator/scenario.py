@@ -10,7 +10,7 @@ from jobtide.pipeline.stage import Stage
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import name_prefix
 from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
-from jobtide.tools.simulator.cluster import Job, Seat
+from jobtide.tools.simulator.cluster import Job, PodSlot
 from jobtide.tools.simulator.workers import Worker, WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 
@@ -72,26 +72,26 @@ class Scenario:
 
     def start(self, *jobs: int) -> list[Decision]:
         """Their pods run, and their workers begin to boot."""
-        for seat in self._seats(jobs):
-            self.world.kubelet.start(seat)
+        for slot in self._slots(jobs):
+            self.world.kubelet.start(slot)
         return self.wait()
 
     def take(self, *jobs: int, queue: str = "") -> list[Decision]:
         """Their workers take what they can from the queue, having started if they hadn't."""
-        for seat in self._seats(jobs):
-            self.world.kubelet.take(self._worker(seat), self.world.queue(queue))
+        for slot in self._slots(jobs):
+            self.world.kubelet.take(self._worker(slot), self.world.queue(queue))
         return self.wait()
 
     def succeed(self, *jobs: int) -> list[Decision]:
         """Their pods succeed. The Jobs complete a second later, as on a real cluster."""
-        for seat in self._seats(jobs):
-            self.world.kubelet.end(self._worker(seat), succeeded=True)
+        for slot in self._slots(jobs):
+            self.world.kubelet.end(self._worker(slot), succeeded=True)
         return self.wait()
 
     def fail(self, *jobs: int, evicted: bool = False) -> list[Decision]:
         """Their pods fail, and messages that they haven't acked go back to the queue."""
-        for seat in self._seats(jobs):
-            self.world.kubelet.end(self._worker(seat), succeeded=False, disrupted=evicted)
+        for slot in self._slots(jobs):
+            self.world.kubelet.end(self._worker(slot), succeeded=False, disrupted=evicted)
         return self.wait()
 
     def edit(self, annotations: dict[str, str] | None = None, **spec: Any) -> list[Decision]:
@@ -116,8 +116,8 @@ class Scenario:
     def worker(self, number: int) -> Worker:
         return self._worker(self.job(number))
 
-    def _seats(self, jobs: Sequence[int]) -> list[Seat]:
-        return [seat for number in jobs for seat in self.job(number).seats]
+    def _slots(self, jobs: Sequence[int]) -> list[PodSlot]:
+        return [slot for number in jobs for slot in self.job(number).slots]
 
-    def _worker(self, seat: Seat) -> Worker:
-        return self.world.kubelet.workers.get(seat.name) or self.world.kubelet.start(seat)
+    def _worker(self, slot: PodSlot) -> Worker:
+        return self.world.kubelet.workers.get(slot.name) or self.world.kubelet.start(slot)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.broker import Message, Queue
-from jobtide.tools.simulator.cluster import Cluster, Job, Seat
+from jobtide.tools.simulator.cluster import Cluster, Job, PodSlot
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class WorkerModel:
 class Worker:
     """One run of a Job's container."""
 
-    seat: Seat
+    slot: PodSlot
     started_at: float
     booted_at: float | None = None
     took_at: float | None = None
@@ -37,7 +37,7 @@ class Worker:
 
     @property
     def job(self) -> Job:
-        return self.seat.job
+        return self.slot.job
 
 
 class Kubelet:
@@ -45,7 +45,7 @@ class Kubelet:
 
     def __init__(self, agenda: Agenda, cluster: Cluster, model: WorkerModel) -> None:
         self._agenda, self._cluster, self.model = agenda, cluster, model
-        self.workers: dict[str, Worker] = {}  # by seat
+        self.workers: dict[str, Worker] = {}  # by slot
         self.killed_at_work: list[str] = []
         self.idle_s = 0.0  # that workers, once booted, spent without a message
         self.takers = 0  # workers that have had one
@@ -53,13 +53,13 @@ class Kubelet:
         self.last_take_at = 0.0
         cluster.on_pod_deleted = self._kill
 
-    def bind(self, seat: Seat) -> None:
-        self._cluster.change_pod(seat, node="node")
+    def bind(self, slot: PodSlot) -> None:
+        self._cluster.change_pod(slot, node="node")
 
-    def start(self, seat: Seat) -> Worker:
-        worker = self.workers[seat.name] = Worker(seat, self._agenda.now)
+    def start(self, slot: PodSlot) -> Worker:
+        worker = self.workers[slot.name] = Worker(slot, self._agenda.now)
         conditions = () if self.model.ready_on_claim else ("Ready",)
-        self._cluster.change_pod(seat, node="node", phase="Running", conditions=conditions, stuck="")
+        self._cluster.change_pod(slot, node="node", phase="Running", conditions=conditions, stuck="")
         return worker
 
     def connect(self, worker: Worker, queue: Queue) -> None:
@@ -81,22 +81,28 @@ class Kubelet:
         if self.model.ack == "early":
             self._disconnect(worker)
         if self.model.ready_on_claim:
-            self._cluster.change_pod(worker.seat, conditions=("Ready",))
+            self._cluster.change_pod(worker.slot, conditions=("Ready",))
 
     def end(self, worker: Worker, *, succeeded: bool, disrupted: bool = False) -> None:
         self._stop(worker, succeeded)
         phase = "Succeeded" if succeeded else "Failed"
-        self._cluster.change_pod(worker.seat, phase=phase, conditions=(), disrupted=disrupted)
+        self._cluster.change_pod(worker.slot, phase=phase, conditions=(), disrupted=disrupted)
 
-    def _kill(self, seat: Seat) -> None:
-        worker = self.workers.get(seat.name)
+    def evict(self, slot: PodSlot) -> None:
+        if worker := self.workers.get(slot.name):
+            self.end(worker, succeeded=False, disrupted=True)
+        else:
+            self._cluster.change_pod(slot, phase="Failed", disrupted=True)
+
+    def _kill(self, slot: PodSlot) -> None:
+        worker = self.workers.get(slot.name)
         if worker:
             if worker.messages:
-                self.killed_at_work.append(seat.name)
+                self.killed_at_work.append(slot.name)
             self._stop(worker, succeeded=False)
 
     def _stop(self, worker: Worker, succeeded: bool) -> None:
-        del self.workers[worker.seat.name]
+        del self.workers[worker.slot.name]
         self._disconnect(worker)
         self.at_work -= worker.took_at is not None
         if worker.booted_at is not None:
@@ -109,7 +115,7 @@ class Kubelet:
 
     def _disconnect(self, worker: Worker) -> None:
         if worker.queue:
-            worker.queue.takers.pop(worker.seat.name, None)
+            worker.queue.takers.pop(worker.slot.name, None)
             if worker.subscribed:
                 worker.subscribed = False
                 worker.queue.subscribe(-1)
@@ -118,32 +124,29 @@ class Kubelet:
 class Autopilot:
     """Takes every pod through its life, at the pace of the kubelet's worker model."""
 
-    def __init__(
-        self, agenda: Agenda, cluster: Cluster, kubelet: Kubelet, queues: Sequence[Queue], random: Random
-    ) -> None:
+    def __init__(self, agenda: Agenda, kubelet: Kubelet, queues: Sequence[Queue], random: Random) -> None:
         self._agenda, self._kubelet, self._queues, self._random = agenda, kubelet, queues, random
-        cluster.on_pod_created = self.launch
 
     def _vary(self, duration_s: float) -> float:
         jitter = self._kubelet.model.jitter
         return duration_s * self._random.uniform(1 - jitter, 1 + jitter) if jitter else duration_s
 
-    def launch(self, seat: Seat) -> None:
+    def launch(self, slot: PodSlot) -> None:
         """Its pod has been given a node."""
-        assert seat.pod
-        uid = seat.pod.uid
-        self._kubelet.bind(seat)
+        assert slot.pod
+        uid = slot.pod.uid
+        self._kubelet.bind(slot)
 
         def start() -> None:
-            if seat.pod and (seat.pod.uid, seat.pod.phase) == (uid, "Pending"):
-                worker = self._kubelet.start(seat)
+            if slot.pod and (slot.pod.uid, slot.pod.phase) == (uid, "Pending"):
+                worker = self._kubelet.start(slot)
                 self._later(self._vary(self._kubelet.model.boot_s), worker, self._look_for_work)
 
         self._agenda.after(self._vary(self._kubelet.model.pull_s), start)
 
     def _later(self, delay_s: float, worker: Worker, step: Callable[[Worker], None]) -> None:
         def if_alive() -> None:
-            if self._kubelet.workers.get(worker.seat.name) is worker:
+            if self._kubelet.workers.get(worker.slot.name) is worker:
                 step(worker)
 
         self._agenda.after(delay_s, if_alive)
@@ -154,7 +157,7 @@ class Autopilot:
         if queue.ready:
             self._work(worker)
             return
-        queue.takers[worker.seat.name] = lambda: self._work(worker)
+        queue.takers[worker.slot.name] = lambda: self._work(worker)
         if self._kubelet.model.patience_s is not None:
             self._later(self._kubelet.model.patience_s, worker, self._give_up)
 
@@ -166,7 +169,7 @@ class Autopilot:
         assert worker.queue
         self._kubelet.take(worker, worker.queue)
         if not worker.messages:  # another was quicker
-            worker.queue.takers[worker.seat.name] = lambda: self._work(worker)
+            worker.queue.takers[worker.slot.name] = lambda: self._work(worker)
             return
         own = [message.work_s for message in worker.messages if message.work_s is not None]
         work_s = sum(own) if own else self._vary(self._kubelet.model.work_s)

@@ -2,22 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
 from random import Random
 from typing import Any
 
+from jobtide.controller.driver import Listener
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
-from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.stage import Output, Stage
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.nodes import node_stages
-from jobtide.tools.simulator.agenda import Agenda
-from jobtide.tools.simulator.broker import Message, Queue
-from jobtide.tools.simulator.cluster import Cluster
+from jobtide.tools.simulator.agenda import START, Agenda
+from jobtide.tools.simulator.broker import Message, Queue, QueueMonitor
+from jobtide.tools.simulator.cluster import Cluster, PodSlot
 from jobtide.tools.simulator.controller import Controller
 from jobtide.tools.simulator.network import Network
+from jobtide.tools.simulator.node_cluster import NodeCluster
+from jobtide.tools.simulator.objects import pod
 from jobtide.tools.simulator.workers import Autopilot, Kubelet, WorkerModel
 
 
@@ -35,8 +41,61 @@ def scaled_job(name: str = "worker", **spec: Any) -> dict[str, Any]:
     }
 
 
-class World:
+class Workload:
+    """One ScaledJob, with its queues, Jobs and workers."""
+
     def __init__(
+        self, world: "World", cluster: Cluster, model: WorkerModel, *, tap: bool, count_lag_s: float
+    ) -> None:
+        agenda = self._agenda = world.agenda
+        self.cluster, self.tap = cluster, tap
+        self.kubelet = Kubelet(agenda, cluster, model)
+        self.queues: dict[str, Queue] = defaultdict(lambda: Queue(agenda, count_lag_s))
+        self.messages: list[Message] = []
+        self.monitor: Callable[..., QueueMonitor] | None = None  # for another kind of broker
+        self._own = [self.queues[trigger.queue] for trigger in cluster.scaled_job.rules.triggers]
+        self.autopilot = Autopilot(agenda, self.kubelet, self._own, world.random)
+
+    def queue(self, name: str = "") -> Queue:
+        """By default the first trigger's."""
+        return self.queues[name] if name else self._own[0]
+
+    def publish(self, queue: str = "", *, work_s: float | None = None, poison: bool = False) -> None:
+        message = Message(self._agenda.now, work_s, poison)
+        self.messages.append(message)
+        self.queue(queue).publish(message)
+
+
+class World:
+    """Any number of ScaledJobs under one jobtide. Its `cluster`, `queue` and so on are the first one's."""
+
+    def __init__(
+        self,
+        manifest: dict[str, Any] | None = None,
+        model: WorkerModel = WorkerModel(),  # noqa: B008 (frozen)
+        *,
+        seed: int = 0,
+        stages: Sequence[Stage] = job_stages(),
+        start: float = START,
+        **options: Any,
+    ) -> None:
+        """`options` are those of `add`."""
+        self.agenda, self.network, self.random = Agenda(start), Network(), Random(seed)
+        self.nodes = NodeCluster(self.agenda)
+        self.workloads: dict[str, Workload] = {}  # by UID
+        self.decisions: list[Decision] = []
+        self.on_step: Listener = lambda event, output: None
+        self._stages, self._runs, self._versions = stages, 0, count(1)
+        self._place: Callable[[], str] | None = None
+        self._placed: dict[str, tuple[Workload, PodSlot]] = {}  # by pod, while it is on the nodes' books
+        self._watches_nodes = False
+        if manifest:
+            first = self.add(manifest, model, **options)
+            self.cluster, self.kubelet, self.queues = first.cluster, first.kubelet, first.queues
+            self.messages, self.queue, self.publish = first.messages, first.queue, first.publish
+        self.start_controller()
+
+    def add(
         self,
         manifest: dict[str, Any],
         model: WorkerModel,
@@ -44,50 +103,62 @@ class World:
         tap: bool = True,
         autopilot: bool = True,
         count_lag_s: float = 0.0,
-        seed: int = 0,
-        stages: Sequence[Stage] = job_stages(),
-    ) -> None:
-        self.agenda = Agenda()
-        self.network = Network()
-        self.cluster = Cluster(self.agenda, manifest)
-        self.kubelet = Kubelet(self.agenda, self.cluster, model)
-        self.queues: dict[str, Queue] = defaultdict(lambda: Queue(self.agenda, count_lag_s))
-        self.messages: list[Message] = []
-        self.decisions: list[Decision] = []
-        self.on_step: Callable[[Event, Output], None] = lambda event, output: None
-        self.on_node_command: Callable[[NodeCommand], None] = lambda command: None
-        self._tap, self._stages, self._random, self._runs = tap, stages, Random(seed), 0
-        self._queue_names = [trigger.queue for trigger in self.cluster.scaled_job.rules.triggers]
+    ) -> Workload:
+        """Each but the first needs a UID."""
+        cluster = Cluster(self.agenda, manifest, self._versions)
+        workload = Workload(self, cluster, model, tap=tap, count_lag_s=count_lag_s)
+        self.workloads[cluster.scaled_job.uid] = workload
         if autopilot:
-            queues = [self.queues[name] for name in self._queue_names]
-            self.autopilot = Autopilot(self.agenda, self.cluster, self.kubelet, queues, self._random)
-        self.start_controller()
+            cluster.on_pod_created, cluster.on_pod_over = partial(self._schedule, workload), self._vacate
+        if self._runs:
+            cluster.on_change = self.controller.changed
+            cluster.on_change("scaledjobs", cluster.scaled_job, True)
+        return workload
 
     def start_controller(self) -> None:
         self._runs += 1
-        self.controller = Controller(
-            Engine(self._stages, Store(run=f"simulated{self._runs}"), node_stages=node_stages()),
-            self.agenda,
-            self.cluster,
-            self.queues,
-            tap=self._tap,
-            network=self.network,
-            random=self._random,
-            on_step=self._stepped,
-        )
+        engine = Engine(self._stages, Store(run=f"simulated{self._runs}"), node_stages=node_stages())
+        self.controller: Controller = Controller(engine, self)
+        self.controller.listeners.append(self._stepped)
+        for workload in self.workloads.values():
+            workload.cluster.on_change = self.controller.changed
+        if self._watches_nodes:
+            self.controller.watch_nodes()
+
+    def use_nodes(self, place: Callable[[], str] | None = None) -> None:
+        """Turns scale-down on. With `place`, each Job's pod takes a core there; "" asks the scheduler."""
+        self._watches_nodes, self._place = True, place
+        self.nodes.on_bound, self.nodes.on_evicted = self._launch, self._evicted
+        self.controller.watch_nodes()
 
     def _stepped(self, event: Event, output: Output) -> None:
         self.decisions += output.decisions
-        for command in output.commands:
-            if isinstance(command, NodeCommand):
-                self.on_node_command(command)
         self.on_step(event, output)
 
-    def queue(self, name: str = "") -> Queue:
-        """By default the first trigger's."""
-        return self.queues[name or self._queue_names[0]]
+    def _schedule(self, workload: Workload, slot: PodSlot) -> None:
+        node = "node"
+        if self._place and slot.pod:
+            self._placed[slot.pod.name], node = (workload, slot), self._place()
+            self.nodes.add(
+                pod(slot.pod.name, node, owner=f"Job/{slot.pod.job}", namespace=slot.pod.namespace)
+            )
+        if node:
+            workload.autopilot.launch(slot)
 
-    def publish(self, queue: str = "", *, work_s: float | None = None, poison: bool = False) -> None:
-        message = Message(self.agenda.now, work_s, poison)
-        self.messages.append(message)
-        self.queue(queue).publish(message)
+    def _launch(self, bound: Pod) -> None:
+        if bound.name in self._placed:
+            workload, slot = self._placed[bound.name]
+            workload.autopilot.launch(slot)
+
+    def _vacate(self, over: PodRecord) -> None:
+        if placed := self._placed.pop(over.name, None):
+            self.nodes.delete("Pod", over.name)
+            if not placed[1].job.active_pods or len(placed[1].job.slots) == 1:
+                self.nodes.delete("Job", over.job)
+
+    def _evicted(self, evicted: Pod) -> None:
+        if evicted.name not in self._placed:
+            self.nodes.replace_pod(evicted)
+            return
+        workload, slot = self._placed[evicted.name]
+        workload.kubelet.evict(slot)

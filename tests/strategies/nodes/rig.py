@@ -1,15 +1,11 @@
 """Scale-down on the simulated cluster, and the objects that only tests need."""
 
-from random import Random
-
 from jobtide.connectors.kubernetes.nodes.decode.needs import REQUIRED
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.simulator.agenda import START
-from jobtide.tools.simulator.node_cluster import NodeCluster
-from jobtide.tools.simulator.node_link import NodeLink
 from jobtide.tools.simulator.objects import HOSTNAME, named, policy
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
@@ -64,13 +60,15 @@ def verdicts(*manifests, **spec):
 class Rig:
     def __init__(self, *manifests, seed=0, **spec):
         self.world = World(scaled_job(), WorkerModel(), autopilot=False, seed=seed)
-        self.agenda, self.cluster, self._random = (
-            self.world.agenda,
-            NodeCluster(self.world.agenda),
-            Random(seed),
-        )
+        self.agenda, self.cluster = self.world.agenda, self.world.nodes
         self.cluster.add(*manifests, policy(**{"removal": "DeleteNode", "unneededTime": "1m"} | spec))
-        self.link = NodeLink(self.world, self.cluster, self._random)
+        self.world.use_nodes()
+
+    def stall(self, kind, duration_s):
+        """A watch, without a word."""
+        watch = self.world.controller.node_watches[kind]
+        watch.stall()
+        self.agenda.after(duration_s, watch.resume)
 
     def run(self, duration_s):
         self.agenda.run_for(duration_s)
@@ -90,7 +88,6 @@ class Rig:
     def restart(self):
         self.crash()
         self.world.start_controller()
-        self.link = NodeLink(self.world, self.cluster, self._random)
 
     @property
     def nodes(self):

@@ -62,7 +62,7 @@ def test_a_node_that_waits_for_jobs_reopens_when_pods_need_its_room():
 @pytest.mark.parametrize("watch_lag_s", [0.5, 60])
 def test_a_pod_that_lands_just_before_the_cordon_calls_the_removal_off(watch_lag_s):
     rig = Rig(node("n0"), node("n1"), pod("web", "n1", "3")).run(59.8)
-    rig.link.stall("Pod", watch_lag_s)
+    rig.stall("Pod", watch_lag_s)
     rig.cluster.add(pod("late", "n0"))
     rig.run(10)
     assert rig.story == ["node.cordon n0 Empty", "node.reopen n0 PodArrived"]
@@ -91,7 +91,7 @@ def test_a_movable_pod_resets_the_timer_of_an_empty_node():
 def test_the_step_that_ends_the_machine_looks_for_protected_pods_again():
     rig = Rig(node("n0"), removal="ClusterAPI", unneededTime="1s")
     rig.run_until(lambda: rig.phase("n0") == "removing")
-    rig.link.stall("Pod", 30)
+    rig.stall("Pod", 30)
     rig.cluster.add(pod("late", "n0", annotations={DO_NOT_DISRUPT: "true"}))
     rig.run(60)
     assert (rig.cluster.machines_removed, rig.cordoned) == ([], [])

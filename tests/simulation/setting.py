@@ -6,9 +6,7 @@ Every pod that takes room takes one core, so whether pods fit is a matter of cou
 from itertools import count
 from random import Random
 
-from jobtide.tools.simulator.node_cluster import NodeCluster
-from jobtide.tools.simulator.node_link import NodeLink
-from jobtide.tools.simulator.objects import named, node, pod, policy
+from jobtide.tools.simulator.objects import named, node, policy
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 from tests.strategies.nodes.rig import budget
@@ -26,7 +24,7 @@ def job_template(image, *, fit):
     return {"template": template} | ({"parallelism": 3, "backoffLimit": 99} if fit else {"backoffLimit": 0})
 
 
-class Estate:
+class Setting:
     def __init__(self, random: Random):
         self.random, self._numbers = random, count(1)
         self.tap, self.fit = random.random() < 0.5, random.random() < 0.3
@@ -40,15 +38,13 @@ class Estate:
         )
         self.agenda, self.jobs, self.network = self.world.agenda, self.world.cluster, self.world.network
         self.queue, self.kubelet = self.world.queue(), self.world.kubelet
-        self.nodes = NodeCluster(self.agenda)
+        self.nodes = self.world.nodes
         self.their_cordons = set()
-        self._seats = {}  # by pod, while it is on the nodes' books
-        self._join_clusters()
         self.nodes.add(named("ScaledJob", "worker", "default", spec=self.spec))
         self.nodes.add(budget("db", 1), policy(**self.policy))
         for _ in range(6):
             self.add_node(cordoned=random.random() < 0.15)
-        self.link = NodeLink(self.world, self.nodes, random)
+        self.world.use_nodes(lambda: "")
         self._unplaced = set()
         self._provision()
 
@@ -101,10 +97,6 @@ class Estate:
         self.nodes.add(node(name, str(CORES), taints=[THEIR_TAINT], unschedulable=cordoned))
         self.their_cordons |= {name} if cordoned else set()
 
-    def start_jobtide(self):
-        self.world.start_controller()
-        self.link = NodeLink(self.world, self.nodes, self.random)
-
     def _provision(self):
         """Somebody else's autoscaler, slow enough for a node that jobtide wrongly keeps closed to show."""
         pending = {each.name for each in self.nodes.pods_on("")}
@@ -113,42 +105,5 @@ class Estate:
         self._unplaced = pending
         self.agenda.after(_PROVISIONING_S / 2, self._provision)
 
-    def _join_clusters(self):
-        """A Job's pod starts once the scheduler has found it a node, and fails when it is evicted."""
-        change_pod, kill = self.jobs.change_pod, self.jobs.on_pod_deleted
-
-        def created(seat):
-            self._seats[seat.pod.name] = seat
-            self.nodes.add(pod(seat.pod.name, owner=f"Job/{seat.job.record.name}"))
-
-        def changed(seat, **fields):
-            change_pod(seat, **fields)
-            if seat.pod.phase in ("Succeeded", "Failed"):
-                self._vacate(seat)
-
-        def deleted(seat):
-            kill(seat)
-            self._vacate(seat)
-
-        def bound(each):
-            if each.name in self._seats:
-                self.world.autopilot.launch(self._seats[each.name])
-
-        self.jobs.on_pod_created, self.jobs.change_pod, self.jobs.on_pod_deleted = created, changed, deleted
-        self.nodes.on_bound, self.nodes.on_evicted = bound, self._evicted
-
-    def _vacate(self, seat):
-        if self._seats.pop(seat.pod.name, None):
-            self.nodes.delete("Pod", seat.pod.name)
-
-    def _evicted(self, each):
-        seat = self._seats.get(each.name)
-        if seat is None:
-            self.nodes.replace_pod(each)
-        elif worker := self.kubelet.workers.get(seat.name):
-            self.kubelet.end(worker, succeeded=False, disrupted=True)
-        else:
-            self.jobs.change_pod(seat, phase="Failed", disrupted=True)
-
     def others_pods(self):
-        return [name for name in self.nodes.pods if name not in self._seats]
+        return [name for name, each in self.nodes.pods.items() if each.owner_kind != "Job"]
