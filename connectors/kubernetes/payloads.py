@@ -15,7 +15,6 @@ import orjson
 
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import JSON_PATCH, KubernetesClient
-from jobtide.connectors.kubernetes.creating import create_refusal
 from jobtide.connectors.kubernetes.decode import decode_job
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
@@ -28,7 +27,7 @@ from jobtide.connectors.kubernetes.resources import (
     SECRETS,
     Object,
 )
-from jobtide.connectors.kubernetes.writes import delete_job
+from jobtide.connectors.kubernetes.writes import create_refusal, delete_job
 from jobtide.connectors.parcels import Parcel
 from jobtide.pipeline.commands import (
     CheckPayload,

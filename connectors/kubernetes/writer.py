@@ -7,11 +7,16 @@ from contextlib import suppress
 
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
-from jobtide.connectors.kubernetes.creating import JobCreator
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.keda import write_keda_status
 from jobtide.connectors.kubernetes.outcomes import Outcome, outcome_of
-from jobtide.connectors.kubernetes.writes import delete_job, explain_job, set_deadline, write_status
+from jobtide.connectors.kubernetes.writes import (
+    JobCreator,
+    delete_job,
+    explain_job,
+    set_deadline,
+    write_status,
+)
 from jobtide.pipeline.commands import (
     ClusterCommand,
     CreateJob,

@@ -4,8 +4,12 @@ import asyncio
 import gc
 import logging
 import secrets
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
@@ -23,7 +27,6 @@ from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.controller.dry_run import DryRunNodes, DryRunWriter
 from jobtide.controller.heap import keep_heap_trimmed
-from jobtide.controller.leadership import Leadership
 from jobtide.controller.options import RunOptions
 from jobtide.controller.process import couriers, queue_connectors, stop_on_signals
 from jobtide.controller.routes import Routes
@@ -209,3 +212,33 @@ class _Controller:
         asyncio.get_running_loop().call_soon(
             lambda: self._driver.emit(CommandEnded(self._clock(), scaled_job, command, "done"))
         )
+
+
+class Leadership(Collector):
+    """For one term."""
+
+    def __init__(self, lease: Lease | None) -> None:
+        self._lease = lease
+        self.leading = lease is None
+
+    @property
+    def problem(self) -> str | None:
+        """Why a standby couldn't take over."""
+        return self._lease.problem if self._lease else None
+
+    async def win(self, is_fit: Callable[[], bool]) -> None:
+        if self._lease:
+            await self._lease.acquire(is_fit)
+        self.leading = True
+
+    async def run(self) -> None:
+        if self._lease:
+            await self._lease.keep()
+
+    def __call__(self, event: Event, output: Output) -> None:
+        """Stops the engine, so that a leader that wakes up too late announces nothing either."""
+        if self._lease and self.leading:
+            self._lease.check()
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("jobtide_leader", "0 on a standby.", value=self.leading)

@@ -9,7 +9,7 @@ from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.nodes.budgets import Budgets, Charge
-from jobtide.strategies.nodes.situation import Situation
+from jobtide.strategies.nodes.model import Situation
 from jobtide.strategies.nodes.volumes import Volumes
 
 _REPLACING_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")

@@ -12,12 +12,11 @@ from dataclasses import dataclass, field, replace
 from jobtide.pipeline.records.nodes.facts import Booking
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.problem import Problem
-from jobtide.strategies.nodes.eligibility import utilization
+from jobtide.strategies.nodes.candidates import utilization
 from jobtide.strategies.nodes.host import Host
-from jobtide.strategies.nodes.model import Model, Work
+from jobtide.strategies.nodes.model import Model, Situation, Work
 from jobtide.strategies.nodes.placement import Placer
 from jobtide.strategies.nodes.predicates import STATIC_ORDER
-from jobtide.strategies.nodes.situation import Situation
 
 BOOKING_S = 600.0
 BOOKED = "Booked"
@@ -64,7 +63,7 @@ def hold_room(situation: Situation, model: Model) -> Work[Held]:
                     _keep_starting_nodes(model, held, claim)
                     yield len(model.hosts) // 4
                 break
-            model.census.index.add(pod)
+            model.domain_counts.index.add(pod)
             model.add(pod, place)
             held.claims[pod.uid] = claim
     return held

@@ -1,13 +1,15 @@
 """Acting on a round's findings: cordons for nodes whose time has come, and marks for booked ones."""
 
+from collections import Counter
 from dataclasses import replace
 
 from jobtide.pipeline.node_stage import NodeTurn
-from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
+from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Load, Marks
+from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.strategies.nodes.bookings import BOOKING_S
-from jobtide.strategies.nodes.errands import is_free, mark
-from jobtide.strategies.nodes.freshness import holds
-from jobtide.strategies.nodes.slots import Slots
+from jobtide.strategies.nodes.commands import is_free, mark
+from jobtide.strategies.nodes.recheck import holds
 
 
 def start_drains(turn: NodeTurn) -> None:
@@ -54,3 +56,29 @@ def mark_bookings(turn: NodeTurn) -> None:
         if node and (name in booked) != (node.marks.booked is not None) and is_free(turn, name):
             ours = tuple(key for key in KEEP_ANNOTATIONS if key not in node.keep_annotations)
             mark(turn, node, replace(node.marks, booked=ours if name in booked else None))
+
+
+class Slots:
+    """A node that waits for Jobs takes none, and neither does one that is now somebody else's to remove."""
+
+    def __init__(self, state: ScaleDown, now: float) -> None:
+        self._removals: Counter[str] = Counter()
+        self._drains: Counter[str] = Counter()
+        for name in state.tending:
+            drain, node = state.drain_of(name), state.cluster.nodes[name]
+            if drain and drain.phase not in ("waiting", "released") and not node.is_leaving(now):
+                self._count(drain.policy, drain.load)
+
+    def take(self, policy: Policy, load: Load) -> bool:
+        if load == "jobs":
+            return True
+        if self._removals[policy.name] >= policy.removals_max:
+            return False
+        if load == "pods" and self._drains[policy.name] >= policy.drains_max:
+            return False
+        self._count(policy.name, load)
+        return True
+
+    def _count(self, policy: str, load: Load) -> None:
+        self._removals[policy] += 1
+        self._drains[policy] += load == "pods"

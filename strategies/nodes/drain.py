@@ -20,10 +20,9 @@ from jobtide.pipeline.records.nodes.verdict import Verdict
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.store.scale_down import Progress, Tending
 from jobtide.strategies.nodes.candidates import LOADS
-from jobtide.strategies.nodes.errands import abandon, is_free, mark, send, settle
-from jobtide.strategies.nodes.freshness import holds
-from jobtide.strategies.nodes.newcomers import room_is_as_planned
-from jobtide.strategies.nodes.slots import Slots
+from jobtide.strategies.nodes.commands import abandon, is_free, mark, send, settle
+from jobtide.strategies.nodes.cordons import Slots
+from jobtide.strategies.nodes.recheck import holds, room_is_as_planned
 
 STALL_S = 120.0  # with no eviction going through, or no sight of the cluster
 _REMOVALS = {

@@ -1,12 +1,14 @@
-"""The cluster that a round moves pods about in."""
+"""What a round plans on, and the cluster that it moves pods about in."""
 
 from collections.abc import Generator
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+from jobtide.pipeline.records.nodes.node import Drain
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.store.cluster import Cluster
-from jobtide.strategies.nodes.census import Census
 from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.topology import DomainCounts
 from jobtide.strategies.nodes.volumes import Volumes
 
 Result = TypeVar("Result")
@@ -18,7 +20,7 @@ class Model:
     def __init__(self, cluster: Cluster) -> None:
         self.hosts: dict[str, Host] = {}  # in order of name, whatever order the watch had
         self.where: dict[str, Host] = {}  # by a pod's UID
-        self.census = Census(self.hosts, self.where, cluster.facts.namespaces)
+        self.domain_counts = DomainCounts(self.hosts, self.where, cluster.facts.namespaces)
         self.volumes = Volumes(cluster.facts)
         self._cluster = cluster
 
@@ -29,7 +31,7 @@ class Model:
             self.hosts[name] = Host(cluster.nodes[name])
             pods = cluster.bound.get(name, {}).values()
             for pod in pods:
-                self.census.index.add(pod)
+                self.domain_counts.index.add(pod)
             yield 3 + 2 * len(pods)
         for name, host in self.hosts.items():
             for pod in cluster.bound.get(name, {}).values():
@@ -45,7 +47,7 @@ class Model:
         if pod.needs.ports:
             host.ports += pod.needs.ports
         self.where[pod.uid] = host
-        self.census.count(pod, host, 1)
+        self.domain_counts.count(pod, host, 1)
         if pod.storage:
             self.volumes.count(pod, host.name, 1)
 
@@ -57,7 +59,7 @@ class Model:
         del host.pods[pod.uid]
         for port in pod.needs.ports:
             host.ports.remove(port)
-        self.census.count(pod, host, -1)
+        self.domain_counts.count(pod, host, -1)
         if pod.storage:
             self.volumes.count(pod, host.name, -1)
 
@@ -67,4 +69,26 @@ class Model:
 
     def set_state(self, host: Host, *, closed: bool, cordoned: bool) -> None:
         host.closed = closed
-        self.census.set_cordon(host, cordoned)
+        self.domain_counts.set_cordon(host, cordoned)
+
+
+@dataclass(slots=True)
+class Situation:
+    cluster: Cluster  # a view
+    now: float
+    drains: dict[str, Drain] = field(default_factory=dict)
+    evicting: dict[str, None] = field(default_factory=dict)  # drains that may have spent a budget themselves
+    resting: dict[str, float] = field(default_factory=dict)  # nodes whose drain failed, and until when
+    unneeded_since: dict[str, float] = field(default_factory=dict)
+    limits: dict[str, int] = field(default_factory=dict)  # on unneeded nodes, by policy
+    hints: dict[str, str] = field(default_factory=dict)
+    podless_jobs: dict[str, dict[str, int]] = field(default_factory=dict)  # their pods, by ScaledJob and Job
+    review_at: float | None = None
+
+    def before(self, time: float) -> bool:
+        """Whether `time` is still to come. If so, there will be a round when it does."""
+        if time <= self.now:
+            return False
+        if self.review_at is None or time < self.review_at:
+            self.review_at = time
+        return True

@@ -46,8 +46,8 @@ class Placer:
         self._work = 0
 
     def take_work(self) -> int:
-        census = self._model.census
-        work, self._work, census.work = self._work + 2 * census.work, 0, 0
+        domain_counts = self._model.domain_counts
+        work, self._work, domain_counts.work = self._work + 2 * domain_counts.work, 0, 0
         return work
 
     def fits(self, pod: Pod, host: Host, order: Sequence[Predicate]) -> bool:

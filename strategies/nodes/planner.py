@@ -13,11 +13,10 @@ from jobtide.strategies.nodes.budgets import Budgets
 from jobtide.strategies.nodes.candidates import Candidate, examine, likely_to_go, present_pods, rank
 from jobtide.strategies.nodes.evacuation import Evacuator
 from jobtide.strategies.nodes.host import Host
-from jobtide.strategies.nodes.model import Model, Work
-from jobtide.strategies.nodes.newcomers import wanting_room
+from jobtide.strategies.nodes.model import Model, Situation, Work
 from jobtide.strategies.nodes.placement import Placer
 from jobtide.strategies.nodes.predicates import order_for
-from jobtide.strategies.nodes.situation import Situation
+from jobtide.strategies.nodes.recheck import wanting_room
 
 _WAITING_SHARE = 5  # one in this many of a policy's nodes may wait for Jobs behind a cordon
 
@@ -51,7 +50,7 @@ class Planner:
             host.closed |= not host.node.ready
         if situation.cluster.policies:
             self._held = yield from hold_room(situation, model)
-        budgets = Budgets(situation.cluster.facts.budgets, model.census.index)
+        budgets = Budgets(situation.cluster.facts.budgets, model.domain_counts.index)
         candidates = yield from self._find_candidates(Blockers(situation, budgets, model.volumes))
         chosen = yield from self._choose(candidates, budgets)
         for candidate in chosen:

@@ -3,12 +3,11 @@
 from collections import Counter
 
 from jobtide.pipeline.node_stage import NodeTurn
+from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.nodes.verdict import Findings
-from jobtide.strategies.nodes.limit import unneeded_limit
-from jobtide.strategies.nodes.model import Work
-from jobtide.strategies.nodes.newcomers import podless_jobs
+from jobtide.strategies.nodes.model import Situation, Work
 from jobtide.strategies.nodes.planner import Planner
-from jobtide.strategies.nodes.situation import Situation
+from jobtide.strategies.nodes.recheck import podless_jobs
 
 ROUND_INTERVAL_S = 1.0
 SLICE_WORK = 500  # about half a millisecond
@@ -96,3 +95,13 @@ def _conclude(turn: NodeTurn, findings: Findings) -> None:
         state.want_round(turn.now)
     elif findings.review_at is not None:
         state.round_at = max(findings.review_at, state.round_earliest)
+
+
+_BATCH_MIN_S = 1.0
+
+
+def unneeded_limit(policy: Policy, previously: int) -> int:
+    """Finding unneeded nodes faster than they can be removed is wasted work."""
+    batch, batch_s = policy.removals_max, max(policy.settle_s, _BATCH_MIN_S)
+    ceiling = batch * int(max(policy.unneeded_s, batch_s) / batch_s) + batch
+    return min(previously + 2 * batch, ceiling)

@@ -7,7 +7,7 @@ from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.store.scale_down import ScaleDown, Tending
 from jobtide.strategies.conditions import timestamp
-from jobtide.strategies.nodes.slots import Slots
+from jobtide.strategies.nodes.cordons import Slots
 
 
 def timetable(state: ScaleDown, policy: Policy, now: float) -> Iterator[tuple[str, Problem]]:

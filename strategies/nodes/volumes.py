@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from jobtide.pipeline.records.nodes.facts import Facts, StorageClass, Volume
 from jobtide.pipeline.records.nodes.pod import Pod, Storage
-from jobtide.strategies.nodes.census import add_count
+from jobtide.strategies.nodes.topology import add_count
 
 
 class Volumes:

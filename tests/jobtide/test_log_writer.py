@@ -2,16 +2,16 @@ import logging
 import os
 import re
 
-from jobtide.controller import log_writer
+from jobtide.controller import logs
 
 
 def test_lines_that_nobody_reads_are_dropped_and_counted(monkeypatch):
-    monkeypatch.setattr(log_writer, "BYTES_MAX", 10_000)
+    monkeypatch.setattr(logs, "BYTES_MAX", 10_000)
     reading, writing = os.pipe()
-    writer = log_writer.LogWriter(writing)
+    writer = logs.LogWriter(writing)
     for number in range(1000):  # far more than a pipe holds
         writer.handle(logging.makeLogRecord({"msg": f"{number:0999}"}))
-    monkeypatch.setattr(log_writer, "_CLOSING_S", 0.01)
+    monkeypatch.setattr(logs, "_CLOSING_S", 0.01)
     writer.close()
 
     written, dropped = [], 0

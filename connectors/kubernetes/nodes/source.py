@@ -6,9 +6,14 @@ from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, NODE_KIND, POLICY_KIND, Kind
+from jobtide.connectors.kubernetes.nodes.kinds import (
+    CLUSTER_KINDS,
+    NODE_KIND,
+    POLICY_KIND,
+    Kind,
+    KindReporter,
+)
 from jobtide.connectors.kubernetes.nodes.marks import NEEDS_TENDING
-from jobtide.connectors.kubernetes.nodes.reporter import KindReporter
 from jobtide.connectors.kubernetes.resources import NODES
 from jobtide.connectors.kubernetes.watch import BACKOFF_MAX_S, Watch
 from jobtide.pipeline.events import Clock, Emit

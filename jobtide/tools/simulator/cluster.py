@@ -10,6 +10,7 @@ from jobtide.pipeline.commands import (
     Command,
     DeleteJob,
     ExplainJob,
+    SetDeadline,
     WriteStatus,
 )
 from jobtide.pipeline.events.cluster import Kind

@@ -1,25 +1,25 @@
 """Required affinity and anti-affinity to other pods, and other pods' anti-affinity to this one."""
 
 from jobtide.pipeline.records.nodes.pod import Pod
-from jobtide.strategies.nodes.census import Group, Scope
 from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Model
 from jobtide.strategies.nodes.predicates.base import Check, Predicate
+from jobtide.strategies.nodes.topology import Group, Scope
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:
-    census, needs = model.census, pod.needs
-    shunned = census.repelling(pod)
+    domain_counts, needs = model.domain_counts, pod.needs
+    shunned = domain_counts.repelling(pod)
     if not (shunned or needs.affinity or needs.anti_affinity):
         return None
     shunned = shunned + [
-        census.tally((Group.of(term, pod),), Scope(term.topology_key)) for term in needs.anti_affinity
+        domain_counts.tally((Group.of(term, pod),), Scope(term.topology_key)) for term in needs.anti_affinity
     ]
     # One pod has to match all the affinity terms.
     groups = tuple(Group.of(term, pod) for term in needs.affinity)
-    sought = [census.tally(groups, Scope(term.topology_key)) for term in needs.affinity]
+    sought = [domain_counts.tally(groups, Scope(term.topology_key)) for term in needs.affinity]
     # Otherwise pods that seek their own kind could never start.
-    is_first = not any(tally.counts for tally in sought) and census.belongs(pod, groups)
+    is_first = not any(tally.counts for tally in sought) and domain_counts.belongs(pod, groups)
 
     def check(host: Host) -> bool:
         for tally in shunned:

@@ -1,10 +1,10 @@
 """With the pod added, the node's domain is at most `maxSkew` ahead of the emptiest."""
 
 from jobtide.pipeline.records.nodes.pod import Pod
-from jobtide.strategies.nodes.census import Group, Scope
 from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Model
 from jobtide.strategies.nodes.predicates.base import Check, Predicate
+from jobtide.strategies.nodes.topology import Group, Scope
 
 
 def _prepare(model: Model, pod: Pod) -> Check | None:
@@ -23,10 +23,12 @@ def _prepare(model: Model, pod: Pod) -> Check | None:
         )
         # Here, unlike anywhere else, an empty selector counts no pod.
         counted = group._replace(selector=group.selector or None)
-        tally = model.census.tally((counted,), scope, living_only=True)
+        tally = model.domain_counts.tally((counted,), scope, living_only=True)
         all_hold_some = len(tally.counts) == len(tally.topology.sizes) >= constraint.domains_min
         least = min(tally.counts.values(), default=0) if all_hold_some else 0
-        limits.append((key, tally.counts, least + constraint.skew_max - model.census.belongs(pod, (group,))))
+        limits.append(
+            (key, tally.counts, least + constraint.skew_max - model.domain_counts.belongs(pod, (group,)))
+        )
 
     def check(host: Host) -> bool:
         for key, counts, most in limits:

@@ -88,7 +88,7 @@ def add_count(counts: dict[str, int], key: str, step: int) -> None:
         counts[key] = count
 
 
-class Census:
+class DomainCounts:
     def __init__(
         self, hosts: Mapping[str, Host], where: Mapping[str, Host], namespaces: Mapping[str, dict[str, str]]
     ) -> None:
