@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from jobtide.pipeline.records.nodes.facts import Booking
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.problem import Problem
-from jobtide.strategies.nodes.candidates import utilization
+from jobtide.strategies.nodes.eligibility import utilization
 from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Model, Situation, Work
 from jobtide.strategies.nodes.placement import Placer

@@ -9,7 +9,7 @@ from jobtide.pipeline.records.nodes.verdict import Verdict
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.nodes.bookings import BOOKED, BOOKING_S
-from jobtide.strategies.nodes.candidates import utilization
+from jobtide.strategies.nodes.eligibility import utilization
 from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.timetable import timetable
 from jobtide.views.web.dashboard.listing import Row, Tone, clipped, matching, page_of
