@@ -17,6 +17,7 @@ from typing import Any
 
 import orjson
 
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.commands import CreateJob
 from jobtide.pipeline.decisions import Decision
@@ -26,7 +27,6 @@ from jobtide.pipeline.events.cluster import JobChanged, Listed, PodChanged, Scal
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.events.reports import DepthReported
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
-from jobtide.pipeline.specs.reading import read_scaled_job
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import name_prefix

@@ -1,6 +1,10 @@
-"""Addresses, and those that ScaledJobs may name."""
+"""Addresses, those that ScaledJobs may name, and our own words for why one can't be reached."""
 
+import os
 import re
+import socket
+import ssl
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -72,3 +76,28 @@ class AllowedHosts:
             fnmatchcase(name, pattern.host) and pattern.port in (None, port) for pattern in self.patterns
         ):
             raise ProblemError("HostNotAllowed", f"{host}:{port} is not among the hosts of --allow-host")
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and all that it was raised from."""
+    seen: list[BaseException] = []
+    while error is not None and error not in seen:
+        seen.append(error)
+        yield error
+        error = error.__cause__
+
+
+def network_failure(error: BaseException) -> tuple[str, str] | None:
+    """A reason code and a clause, if the error comes from the socket or from TLS."""
+    match error:
+        case ssl.SSLCertVerificationError():
+            return "TlsFailed", f"its certificate is not trusted: {error.verify_message}"
+        case ssl.SSLError():
+            return "TlsFailed", f"TLS failed: {error.reason or 'the connection was closed'}"
+        case TimeoutError():
+            return "BrokerUnreachable", "it doesn't answer"
+        case socket.gaierror():
+            return "BrokerUnreachable", "the host name can't be resolved"
+        case OSError(errno=int(number)):
+            return "BrokerUnreachable", os.strerror(number).lower()
+    return None

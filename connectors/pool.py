@@ -1,51 +1,51 @@
-"""Connections that are shared while they are used, and kept a little longer."""
+"""Connections, and whatever else triggers share, for as long as one of them uses it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Generic, TypeVar
-
-IDLE_S = 30.0
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
+from typing import Any
 
 
 @dataclass(slots=True)
-class _Entry(Generic[V]):
-    value: V
+class _Entry:
+    value: Any
     users: int = 0
     expiry: asyncio.TimerHandle | None = None
 
 
-class Pool(Generic[K, V]):
-    def __init__(self, make: Callable[[K], V], close: Callable[[V], Awaitable[None]]) -> None:
-        self._make, self._close = make, close
-        self._entries: dict[K, _Entry[V]] = {}
+class Pool:
+    def __init__(self, linger_s: float = 0.0) -> None:
+        self._linger_s = linger_s
+        self._entries: dict[Hashable, _Entry] = {}
         self._closing: set[asyncio.Future[None]] = set()
 
-    @contextmanager
-    def lease(self, key: K) -> Iterator[V]:
-        entry = self._entries.get(key) or self._entries.setdefault(key, _Entry(self._make(key)))
+    def lease(self, leases: ExitStack, make: Callable[..., Any], *arguments: Any) -> Any:
+        """Until `leases` is closed."""
+        key = (make, *arguments)
+        entry = self._entries.get(key) or self._entries.setdefault(key, _Entry(make(*arguments)))
         entry.users += 1
         if entry.expiry:
             entry.expiry.cancel()
-        try:
-            yield entry.value
-        finally:
-            entry.users -= 1
-            # A lease that outlasts the pool has nothing left to close, and may have no loop either.
-            if not entry.users and self._entries.get(key) is entry:
-                entry.expiry = asyncio.get_running_loop().call_later(IDLE_S, self._drop, key)
+        leases.callback(self._release, key, entry)
+        return entry.value
+
+    def _release(self, key: Hashable, entry: _Entry) -> None:
+        entry.users -= 1
+        if entry.users or self._entries.get(key) is not entry:
+            return
+        if self._linger_s:
+            entry.expiry = asyncio.get_running_loop().call_later(self._linger_s, self._drop, key)
+        else:
+            self._drop(key)
 
     async def aclose(self) -> None:
         for key in list(self._entries):
             self._drop(key)
         await asyncio.gather(*self._closing)
 
-    def _drop(self, key: K) -> None:
-        if entry := self._entries.pop(key, None):
-            closing = asyncio.ensure_future(self._close(entry.value))
+    def _drop(self, key: Hashable) -> None:
+        if (entry := self._entries.pop(key, None)) and hasattr(entry.value, "aclose"):
+            closing = asyncio.ensure_future(entry.value.aclose())
             self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)

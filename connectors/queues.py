@@ -1,16 +1,136 @@
-"""What every queue connector offers the runtime."""
+"""What a trigger type is: a declaration, a queue to read, and perhaps a bell and a mailbox.
+
+docs/writing-a-trigger.md is the guide. Every failure that a user can mend is a `ProblemError`.
+"""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Protocol
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import ClassVar, Literal, TypeVar, TypeVarTuple, cast
 
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.mailbox import Mailbox
+from jobtide.connectors.pool import Pool
+from jobtide.connectors.rates import Budget, Pace
 from jobtide.pipeline.events import Clock, Emit
-from jobtide.pipeline.events.queues import QueueFailed, QueueRead, Reading
-from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.specs.trigger import TriggerSettings
+from jobtide.pipeline.events.queues import Level, Partitions, QueueFailed, QueueRead, Reading
+from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.trigger import Evidence, TriggerSettings
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+Cause = Literal["timer", "bell", "asked"]  # of a reading. One that was asked for mustn't come from a cache
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    ready: int = 0  # messages that wait, without those that workers hold
+    consumers: int = 0
+    arrivals: int | None = None  # a total since any fixed moment, which never falls
+    unacked: int | None = None
+    partitions: Partitions | None = None
+    level: Level | None = None
+    age_s: float = 0.0  # how old the counts may be
+    warning: Problem | None = None  # scaling works, but worse than was asked for
+    again_in_s: float | None = field(default=None, compare=False)  # where a change is due before the pace
+
+
+@dataclass(slots=True)
+class Context:
+    """What a queue or a mailbox is opened with."""
+
+    parameters: Mapping[str, str] = field(repr=False)
+    allowed: AllowedHosts  # check every address with it, also those that a server names
+    _pool: Pool
+    clock: Clock = time.time
+    ring: Callable[[], None] = lambda: None  # has the queue read at once
+    dispatched: bool = False
+    created_at: float = 0.0  # for a mailbox: when its ScaledJob was made
+    _leases: ExitStack = field(default_factory=ExitStack)
+
+    def share(self, make: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """One `make(*arguments)` for all who ask with equal arguments. Its `aclose()` follows the last."""
+        return cast(T, self._pool.lease(self._leases, make, *arguments))
+
+    def release(self) -> None:
+        self._leases.close()
+
+
+class Queue:
+    """One trigger's queue. The poller decides when it is read, and never reads it twice at a time."""
+
+    pace = Pace()
+    pace_with_bell = Pace(idle_s=5.0, idle_per_s=25)
+    follows_polling_interval = True  # where the spec sets one, and no bell listens
+    has_bell = False  # now. The poller sets it while `listen` runs
+    budget: Budget | None = None  # `context.share(Budget, address)` puts a server's queues under one
+    timeout_s: float | None = 10.0  # for `read`; None if it keeps time itself
+    failures_forgiven = 0  # in a row, before one is reported
+
+    async def read(self, cause: Cause) -> Measurement | None:
+        """None if it can't tell yet, and should be asked again soon. It takes nothing from the queue."""
+        raise NotImplementedError
+
+    def listen(self) -> AsyncIterator[None] | None:
+        """The bell: an async generator that yields once it listens, and then at each change."""
+        return None
+
+    def close(self) -> None:
+        """Stop what it has started. What it shares is closed for it."""
+
+
+class TriggerType(TriggerSettings):
+    """Declares a type. It is imported without the client library, which `open` and `mailbox` import."""
+
+    LIBRARIES: ClassVar[tuple[str, ...]] = ()  # top-level modules that may be missing,
+    EXTRA: ClassVar[str] = ""  # and what to install for them, such as jobtide[redis]
+    IGNORED_KEYS: ClassVar[tuple[str, ...]] = ()  # KEDA's, which jobtide has no need of
+    SAMPLES: ClassVar[dict[str, tuple[str, ...]]] = {}  # for `check`, where only the cluster has the value
+
+    def open(self, context: Context) -> Queue:
+        """Connects to nothing yet."""
+        raise NotImplementedError
+
+    def mailbox(self, context: Context) -> Mailbox:
+        """For a type that `DISPATCHES`. Connects to nothing yet."""
+        raise NotImplementedError
+
+    def check(self, parameters: Mapping[str, str]) -> None:
+        """Raises `ProblemError`, with a message that starts with the wrong parameter's name."""
+
+    def evidence(self, parameters: Mapping[str, str]) -> Evidence:
+        """The part of `EVIDENCE` that this trigger's readings carry while all is well."""
+        return self.EVIDENCE
+
+    def queue_in(self, parameters: Mapping[str, str]) -> str:
+        """The queue's name, for a type that may take it from a parameter."""
+        return self.queue
+
+    def cautions(self) -> Iterable[Fault]:
+        """For `validate`: keys that work, but seldom do what their author wants."""
+        return ()
+
+    def changes_from_keda(self) -> Iterable[Fault]:
+        """For `migrate`: keys that work otherwise than under KEDA."""
+        return ()
+
+    @classmethod
+    def check_installed(cls) -> None:
+        if missing := [name for name in cls.LIBRARIES if not find_spec(name)]:
+            fix = f"pip install '{cls.EXTRA or ' '.join(missing)}'"
+            raise ProblemError("LibraryMissing", f"this type needs the library {missing[0]}: {fix}")
+
+
+def declaration(settings: TriggerSettings) -> TriggerType:
+    """The core holds a trigger's settings by the half that it knows."""
+    assert isinstance(settings, TriggerType)
+    return settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,25 +162,3 @@ def unexpected(error: Exception, before: Problem | None, activity: str) -> Probl
     if problem != before:
         log.error("Can't %s", activity, exc_info=error)
     return problem
-
-
-class Monitor(Protocol):
-    """Reports one queue: at the start, whenever it changes or fails, and when asked.
-
-    Both methods may be called from inside a report, so neither reports before it returns.
-    """
-
-    def measure(self, *, closely: bool) -> None:
-        """Report a reading that is asked for no earlier than now, unless the queue is failing."""
-
-    def close(self) -> None:
-        """Report nothing more, and let go of the connection."""
-
-
-class QueueConnector(Protocol):
-    def monitor(
-        self, settings: TriggerSettings, parameters: Mapping[str, str], reporter: Reporter
-    ) -> Monitor:
-        """Start watching a queue. Raises `ProblemError` if the parameters can't work or aren't allowed."""
-
-    async def aclose(self) -> None: ...

@@ -1,10 +1,20 @@
-"""How often things may happen: a leaky bucket, and the delays between retries."""
+"""How often things may happen: the pace of readings, a server's budget, and the delays between retries."""
 
-from collections.abc import Iterator
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 RETRY_FIRST_S = 0.1
 RETRY_MAX_S = 4.0  # leaves a second of the promised five for the attempt itself
+# For each server. A reading costs RabbitMQ about 0.2 ms, so this is under a tenth of one of its cores.
+REQUESTS_PER_S = 400
+REQUESTS_BURST = 2500  # what it takes to start the bells of 500 queues
+ACTIVE_SHARE = 0.75  # of that rate, so that busy queues never starve an idle one
+BATCH_S = 2.0
+SHORT_BATCH_S = 0.05
 
 
 @dataclass(slots=True)
@@ -27,3 +37,45 @@ def doubling(first_s: float = RETRY_FIRST_S, max_s: float = RETRY_MAX_S) -> Iter
     while True:
         yield delay_s
         delay_s = min(2 * delay_s, max_s)
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """The seconds from one reading of a queue to the next, while its server's budget allows."""
+
+    closely_s: float = 0.25  # while Jobs are about to take messages
+    active_s: float = 1.0  # soon after a change
+    idle_s: float = 1.0
+    least_s: float = 0.002  # however often it rings or is asked for
+    idle_per_s: float = REQUESTS_PER_S  # requests for all of a server's idle queues at this pace,
+    idle_max_s: float = math.inf  # unless they would then wait longer than this
+    cost: int = 1  # of a reading, in requests. Above 1, a slow server also rests as long as it took
+
+
+class Budget:
+    """What is asked of one server, over all connections to it. Past its rate, intervals stretch."""
+
+    def __init__(self, server: Hashable = None) -> None:
+        self.queues_count = 0
+        self.resting: Counter[tuple[Pace, bool]] = Counter()  # queues, by their pace and whether active
+        self._requests = Bucket(REQUESTS_PER_S, REQUESTS_BURST)
+
+    async def spend(self, requests: int) -> None:
+        if wait_s := self._requests.add(requests, time.monotonic()):
+            await asyncio.sleep(wait_s)
+
+    def shortest_interval_s(self, pace: Pace, is_active: bool) -> float:
+        """Each queue waits for those that rest already, which also spreads their readings evenly."""
+        requests = self.resting[pace, is_active] * pace.cost
+        if is_active:
+            return requests / (REQUESTS_PER_S * ACTIVE_SHARE)
+        # As the burst is used up idle queues give way, so that a bell needn't wait behind them.
+        used = min(self._requests.level(time.monotonic()) / REQUESTS_BURST, 1.0)
+        return min(requests / min(pace.idle_per_s, REQUESTS_PER_S / (1 + 4 * used)), pace.idle_max_s)
+
+
+def due_at(began_at: float, interval_s: float) -> float:
+    """Long intervals end together, a little early: a reading costs twice as much if it wakes the process."""
+    exactly_at = began_at + interval_s
+    batch_s = BATCH_S if interval_s >= 2 * BATCH_S else SHORT_BATCH_S
+    return exactly_at - exactly_at % batch_s if interval_s > 5 * SHORT_BATCH_S else exactly_at

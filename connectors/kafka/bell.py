@@ -4,7 +4,8 @@ import asyncio
 import time
 from typing import Protocol
 
-from jobtide.connectors.kafka.client import Partition
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.kafka.client import Client, Isolation, Partition
 from jobtide.connectors.kafka.fetching import Fetched, Fetcher, FetchSession
 from jobtide.pipeline.records.problem import ProblemError
 
@@ -21,9 +22,11 @@ class Listener(Protocol):
 
 
 class Bell:
-    def __init__(self, fetcher: Fetcher) -> None:
+    def __init__(self, client: Client, broker: Address, isolation: Isolation) -> None:
         self.task: asyncio.Task[None] | None = None  # runs while there are listeners
-        self._session = FetchSession(fetcher)
+        self._session = FetchSession(
+            Fetcher(client, client.connection(broker, f"bell {isolation.name}"), isolation)
+        )
         self._listeners: dict[Partition, list[Listener]] = {}
 
     def join(self, listener: Listener, partition: Partition, end: int) -> None:
@@ -39,6 +42,11 @@ class Bell:
             del self._listeners[partition]
             self._session.move(partition, None)
 
+    async def aclose(self) -> None:
+        if self.task:
+            self.task.cancel()
+            await asyncio.wait([self.task])
+
     async def _listen(self) -> None:
         has_failed = False
         while self._listeners:
@@ -46,7 +54,7 @@ class Bell:
             try:
                 replies = await self._session.fetch(POLL_S)
             except ProblemError as error:
-                # Brokers close healthy connections, as when a login expires. That concerns no listener.
+                # Brokers and proxies close healthy connections. That concerns no listener.
                 if has_failed:
                     for partition in list(self._listeners):
                         self._fail(partition, error)

@@ -7,14 +7,17 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
+from aiokafka.protocol.admin import ApiVersionRequest
+from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
+from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema
 
-from jobtide.connectors.hosts import Address
-from jobtide.connectors.kafka.dialer import Dialer
-from jobtide.connectors.kafka.line import Line
+from jobtide.connectors.hosts import Address, AllowedHosts
+from jobtide.connectors.kafka.connection import Connection, Dialer
+from jobtide.connectors.kafka.endpoint import Endpoint
 from jobtide.connectors.kafka.problems import RefusedError
 from jobtide.pipeline.records.problem import ProblemError
 
@@ -42,27 +45,27 @@ Leaders = Mapping[Partition, Address]
 
 
 class Client:
-    def __init__(self, dialer: Dialer) -> None:
-        self.endpoint = dialer.endpoint
-        self._dialer = dialer
-        self._lines: dict[tuple[Address, str], Line] = {}
+    def __init__(self, endpoint: Endpoint, allowed: AllowedHosts) -> None:
+        self.endpoint = endpoint
+        self._dialer = Dialer(endpoint, allowed)
+        self._connections: dict[tuple[Address, str], Connection] = {}
 
-    @property
-    def connections_count(self) -> int:
-        return sum(line.is_open for line in self._lines.values())
-
-    def line(self, address: Address, purpose: str = _QUESTIONS) -> Line:
+    def connection(self, address: Address, purpose: str = _QUESTIONS) -> Connection:
         """Each purpose has its own connection, so that nothing waits behind a long poll or a large reply."""
-        if (address, purpose) not in self._lines:
-            self._lines[address, purpose] = Line(self._dialer, address)
-        return self._lines[address, purpose]
+        if (address, purpose) not in self._connections:
+            self._connections[address, purpose] = Connection(self._dialer, address)
+        return self._connections[address, purpose]
 
-    def close(self) -> None:
-        for line in self._lines.values():
-            line.close()
+    async def aclose(self) -> None:
+        for connection in self._connections.values():
+            connection.close()
 
     async def ask_any(self, request: object) -> Any:
-        asked = (line for (_, purpose), line in self._lines.items() if purpose == _QUESTIONS and line.is_open)
+        asked = (
+            connection
+            for (_, purpose), connection in self._connections.items()
+            if purpose == _QUESTIONS and connection.is_open
+        )
         return await (next(asked, None) or await self._bootstrap()).ask(request)
 
     async def leaders(self, topics: Iterable[str], *, create: bool = False) -> dict[Partition, Address]:
@@ -100,7 +103,7 @@ class Client:
     ) -> dict[Partition, int]:
         """Of these partitions, or with None of all. One without a commit is left out."""
         topics = None if partitions is None else by_topic((each, each.number) for each in partitions)
-        reply = await self.line(coordinator).ask(OffsetFetchRequest(group, topics))
+        reply = await self.connection(coordinator).ask(OffsetFetchRequest(group, topics))
         self._check_group(reply.error_code, group)
         commits = {}
         for topic, answers in reply.topics:
@@ -111,11 +114,18 @@ class Client:
                     commits[Partition(topic, number)] = offset
         return commits
 
+    async def refuse_share_group(self, coordinator: Address, group: str) -> None:
+        """Asked for such a group's commits, a broker gives none and no error."""
+        reply = await self.connection(coordinator).ask(_ListGroups([], ["share"]))
+        if any(name == group for name, *_ in getattr(reply, "groups", ())):
+            cause = f"{group!r} is a share group, whose progress can't be read: name a consumer group"
+            raise ProblemError("GroupNotSupported", f"Kafka at {self.endpoint}: {cause}")
+
     async def commit(self, coordinator: Address, group: str, offsets: Mapping[Partition, int]) -> None:
         """From outside the group, which a broker allows only while it has no members."""
         topics = by_topic((each, (each.number, offset, "")) for each, offset in offsets.items())
         request = OffsetCommitRequest(group, _NO_GENERATION, "", _BROKERS_RETENTION, topics)
-        for topic, answers in (await self.line(coordinator).ask(request)).topics:
+        for topic, answers in (await self.connection(coordinator).ask(request)).topics:
             for _number, code in answers:
                 if code in (errors.UnknownMemberIdError.errno, errors.RebalanceInProgressError.errno):
                     cause = f"group {group!r} has members: dispatch needs a group of its own"
@@ -136,7 +146,7 @@ class Client:
     async def _offsets(self, leaders: Leaders, which: int, isolation: Isolation) -> dict[Partition, int]:
         async def ask(led: tuple[Address, list[Partition]]) -> Any:
             topics = by_topic((each, (each.number, which)) for each in led[1])
-            return await self.line(led[0]).ask(OffsetRequest(_CONSUMER_REPLICA_ID, isolation, topics))
+            return await self.connection(led[0]).ask(OffsetRequest(_CONSUMER_REPLICA_ID, isolation, topics))
 
         offsets = {}
         for reply in await for_each(ask, by_leader(leaders).items()):
@@ -147,22 +157,22 @@ class Client:
                     offsets[Partition(topic, number)] = offset
         return offsets
 
-    async def _bootstrap(self) -> Line:
+    async def _bootstrap(self) -> Connection:
         """All servers are tried at once, so that a dead one costs no time."""
-        lines = [self.line(server) for server in self.endpoint.servers]
+        connections = [self.connection(server) for server in self.endpoint.servers]
 
-        async def attempt(line: Line) -> Line | ProblemError:
+        async def attempt(connection: Connection) -> Connection | ProblemError:
             try:
-                await line.open()
+                await connection.open()
             except ProblemError as error:
                 return error
-            return line
+            return connection
 
-        attempts = [asyncio.create_task(attempt(line)) for line in lines]
+        attempts = [asyncio.create_task(attempt(connection)) for connection in connections]
         try:
             for ended in asyncio.as_completed(attempts):
-                if isinstance(line := await ended, Line):
-                    return line
+                if isinstance(connection := await ended, Connection):
+                    return connection
         finally:
             for each in attempts:
                 each.cancel()
@@ -197,3 +207,27 @@ async def for_each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> lis
             raise result
         results.append(result)
     return results
+
+
+class _Groups(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 16, 5
+    _GROUP = ((each, CompactString("utf-8")) for each in ("id", "protocol", "state", "type"))
+    SCHEMA = Schema(
+        ("throttle_time_ms", Int32),
+        ("error_code", Int16),
+        ("groups", CompactArray(*_GROUP, tagged_fields=())),
+        tagged_fields=(),
+    )
+
+
+class _ListGroups(RequestStruct):  # type: ignore[misc]
+    """The version of Kafka 3.8, which knows groups by type. aiokafka has only older ones."""
+
+    API_KEY, API_VERSION, RESPONSE_TYPE = 16, 5, _Groups
+    _FILTER = CompactArray(CompactString("utf-8"))
+    SCHEMA = Schema(("states", _FILTER), ("types", _FILTER), tagged_fields=())
+
+    def prepare(self, versions: Mapping[int, tuple[int, int]]) -> object:
+        """Of an older broker, which has no share groups, it asks something harmless."""
+        oldest, newest = versions.get(self.API_KEY, (0, 0))
+        return self if oldest <= self.API_VERSION <= newest else ApiVersionRequest().prepare(versions)

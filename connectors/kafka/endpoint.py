@@ -1,6 +1,7 @@
-"""Where a cluster is, how to log in and what to read, from a trigger's parameters.
+"""Where a cluster is and how to log in, from a trigger's parameters or a URL on the command line.
 
-No error repeats a value, since any of them may be a misplaced password.
+Only the URL, which is the administrator's, may name files. No error repeats a value, since any of them may be
+a misplaced password.
 """
 
 import re
@@ -9,13 +10,11 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from jobtide.connectors.hosts import Address
-from jobtide.connectors.keys import Grant, enables_tls, invalid, trimmed
-from jobtide.connectors.tls import Tls
+from jobtide.connectors.keys import Grant, Tls, enables_tls, invalid, trimmed
+from jobtide.connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.kafka import KafkaSettings, check_topic
 
 SERVERS_MAX = 32
-GROUP_BYTES_MAX = 1024
 _DEFAULT_PORT = 9092
 _MECHANISMS = {
     "plaintext": "PLAIN",
@@ -54,18 +53,10 @@ def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -
     return Endpoint(servers, tls, _login(given))
 
 
-def group_of(parameters: Mapping[str, str]) -> str:
-    group = parameters.get("consumerGroup", "").strip()
-    if not 0 < len(group.encode()) <= GROUP_BYTES_MAX:
-        raise invalid(f"consumerGroup must be a name of up to {GROUP_BYTES_MAX} bytes")
-    return group
-
-
-def topic_of(settings: KafkaSettings, parameters: Mapping[str, str]) -> str | None:
-    try:
-        return check_topic(parameters.get("topic", "").strip()) if settings.names_topic else None
-    except ValueError as error:
-        raise invalid(f"topic {error}") from None
+def check_topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+        raise ValueError("must be one name of up to 249 letters, digits, dots, dashes and underscores")
+    return name
 
 
 def _items(text: str) -> list[str]:
@@ -121,3 +112,45 @@ def _extensions(given: Mapping[str, str]) -> tuple[str, ...]:
     if not all(map(_EXTENSION.fullmatch, extensions)):
         raise invalid("oauthExtensions must be NAME=VALUE pairs with commas between, and names of letters")
     return tuple(extensions)
+
+
+_URL = re.compile(
+    r"kafka://(?:(?P<login>[^/?#]*)@)?(?P<servers>[^/?#@]+)/(?P<topic>[^/?#@]+)(?:\?(?P<query>[^#]*))?"
+)
+_SASL_KEYS = (
+    "username",
+    "password",
+    "saslTokenProvider",
+    "oauthTokenEndpointUri",
+    "scopes",
+    "oauthExtensions",
+)
+_KEYS = ("tls", *TLS_KEYS, "sasl", *_SASL_KEYS, *FILE_KEYS)
+
+
+def url_parameters(url: str) -> dict[str, str]:
+    """The URL as a trigger's parameters. A `ValueError` says what is wrong, and repeats no value."""
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        raise ValueError(
+            "must be kafka://[USER:PASSWORD@]HOST:PORT[,HOST:PORT]/TOPIC[?KEY=VALUE&...], "
+            "with any / ? # % in the user or password percent-escaped"
+        )
+    given = read_keys(parts["login"] or "", parts["query"] or "", _KEYS)
+    # Going on without them would send in the clear what was meant to be protected.
+    for keys, switch, off in ((TLS_KEYS, "tls", "disable"), (_SASL_KEYS, "sasl", "none")):
+        if given.get(switch, off) == off and (unused := [key for key in keys if key in given]):
+            raise ValueError(f"{unused[0]} has no effect without {switch}= in the query")
+    try:
+        return given | {"bootstrapServers": parts["servers"], "topic": check_topic(parts["topic"])}
+    except ValueError as error:
+        raise ValueError(f"the topic {error}") from None
+
+
+def parse_url(url: str) -> tuple[Endpoint, str]:
+    """The cluster and the topic."""
+    given = url_parameters(url)
+    try:
+        return parse_endpoint(given, unsafe_ssl=given.get("unsafeSsl") == "true"), given["topic"]
+    except ProblemError as error:
+        raise ValueError(str(error).replace("bootstrapServers", "the servers")) from None

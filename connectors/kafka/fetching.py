@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import errors
-from aiokafka.protocol.fetch import FetchRequest_v11
+from aiokafka.protocol import fetch
 
-from jobtide.connectors.kafka.batches import Batch, split_batches
+from jobtide.connectors.kafka.batches import BATCH_BYTES_MAX, Batch, Room, split_batches
 from jobtide.connectors.kafka.client import Client, Isolation, Partition, by_topic
-from jobtide.connectors.kafka.line import Line
+from jobtide.connectors.kafka.connection import Connection
 from jobtide.connectors.kafka.problems import RefusedError
 
 # A broker passes either limit only to give one whole batch.
 REPLY_BYTES_MAX = 2**20
 PARTITION_BYTES_MAX = 2**17
+VERSIONS = range(4, 12)  # 4 brought transactions, and 7 sessions
 _NONE = -1  # for a replica id, a leader epoch or a follower's log start
 _NO_SESSION = (0, -1)
 _EPOCH_MAX = 2**31 - 1
@@ -30,15 +31,16 @@ class Fetched:
     end: int
     data: bytes
     aborted: list[tuple[int, int]]
+    room: Room
 
     def batches(self) -> Iterator[Batch]:
-        return split_batches(self.data, self.aborted)
+        return split_batches(self.data, self.aborted, self.room)
 
 
 @dataclass(frozen=True, slots=True)
 class Fetcher:
     client: Client
-    line: Line
+    connection: Connection
     isolation: Isolation
 
     async def fetch(self, offsets: Mapping[Partition, int], wait_s: float = 0.0) -> list[Fetched]:
@@ -52,37 +54,26 @@ class Fetcher:
         session: tuple[int, int] = _NO_SESSION,
         dropped: Iterable[Partition] = (),
     ) -> Any:
-        request = FetchRequest_v11(
-            replica_id=_NONE,
-            max_wait_time=round(wait_s * 1000),
-            min_bytes=1,
-            max_bytes=REPLY_BYTES_MAX,
-            isolation_level=self.isolation,
-            session_id=session[0],
-            session_epoch=session[1],
-            topics=by_topic(
-                (each, (each.number, _NONE, offset, _NONE, PARTITION_BYTES_MAX))
-                for each, offset in offsets.items()
-            ),
-            forgotten_topics_data=by_topic((each, each.number) for each in dropped),
-            rack_id="",
+        return await self.connection.ask(
+            _Fetch(offsets, wait_s, self.isolation, session, dropped), wait_s=wait_s
         )
-        return await self.line.ask(_Exactly(request), wait_s=wait_s)
 
     def read(self, reply: Any) -> list[Fetched]:
-        if reply.error_code:
-            raise RefusedError(self.client.endpoint, reply.error_code, "fetching", "Read")
+        if code := getattr(reply, "error_code", 0):
+            raise RefusedError(self.client.endpoint, code, "fetching", "Read")
+        room = Room()
         return [
             Fetched(
                 Partition(topic, number),
                 self.client.refusal(code, topic, "Read") if code else None,
-                log_start,
+                rest[0] if reply.API_VERSION >= 5 else 0,
                 last_stable if self.isolation is Isolation.READ_COMMITTED else high_watermark,
-                data or b"",
-                aborted or [],
+                rest[-1] or b"",
+                rest[reply.API_VERSION >= 5] or [],
+                room,
             )
             for topic, answers in reply.topics
-            for number, code, high_watermark, last_stable, log_start, aborted, _replica, data in answers
+            for number, code, high_watermark, last_stable, *rest in answers
         ]
 
 
@@ -117,20 +108,33 @@ class FetchSession:
         reply = await self._fetcher.send(offsets, wait_s, (self._id, epoch), dropped)
         if epoch and reply.error_code:  # The broker has evicted the session.
             return []
-        self._id = reply.session_id
-        if self._id:  # It gives none when its cache is full.
+        self._id = getattr(reply, "session_id", 0)
+        if self._id:  # It gives none when its cache is full, or it is too old.
             self._epoch = epoch % _EPOCH_MAX + 1
         return self._fetcher.read(reply)
 
 
 @dataclass(frozen=True, slots=True)
-class _Exactly:
-    """A request in one version. aiokafka's builder, which picks a version, has no sessions."""
+class _Fetch:
+    """In the newest version that the broker has. aiokafka's own builder has no sessions."""
 
-    request: Any
+    offsets: Mapping[Partition, int]
+    wait_s: float
+    isolation: Isolation
+    session: tuple[int, int]
+    dropped: Iterable[Partition]
+    reply_bytes_max = BATCH_BYTES_MAX + REPLY_BYTES_MAX
 
     def prepare(self, versions: Mapping[int, tuple[int, int]]) -> Any:
-        oldest, newest = versions.get(self.request.API_KEY, (0, 0))
-        if not oldest <= self.request.API_VERSION <= newest:
+        oldest, newest = versions.get(fetch.FetchRequest.API_KEY, (0, 0))
+        if (version := min(newest, VERSIONS[-1])) < max(oldest, VERSIONS[0]):
             raise errors.IncompatibleBrokerVersion
-        return self.request
+        epoch, log_start = (_NONE,) * (version >= 9), (_NONE,) * (version >= 5)
+        topics = by_topic(
+            (each, (each.number, *epoch, offset, *log_start, PARTITION_BYTES_MAX))
+            for each, offset in self.offsets.items()
+        )
+        fields: list[object] = [_NONE, round(self.wait_s * 1000), 1, REPLY_BYTES_MAX, self.isolation]
+        dropped = by_topic((each, each.number) for each in self.dropped)
+        fields += [*self.session, topics, dropped] if version >= 7 else [topics]
+        return getattr(fetch, f"FetchRequest_v{version}")(*fields, *[""] * (version >= 11))  # a rack

@@ -2,9 +2,8 @@
 
 from aiokafka import errors
 
-from jobtide.connectors.hosts import Address
+from jobtide.connectors.hosts import Address, causes, network_failure
 from jobtide.connectors.kafka.endpoint import Endpoint
-from jobtide.connectors.network import causes, network_failure
 from jobtide.pipeline.records.problem import ProblemError
 
 # A listener that expects another protocol hangs up without a word.
@@ -36,6 +35,10 @@ class RefusedError(ProblemError):
         super().__init__(reason, f"Kafka at {endpoint}: {subject} {cause}")
 
 
+class ReplyTooLargeError(Exception):
+    """With the limit in bytes."""
+
+
 def of_connection(address: Address, error: Exception) -> ProblemError:
     reason, cause = _cause(error) or _HUNG_UP
     return ProblemError(reason, f"Kafka at {address}: {cause}")
@@ -44,6 +47,8 @@ def of_connection(address: Address, error: Exception) -> ProblemError:
 def _cause(error: Exception) -> tuple[str, str] | None:
     for cause in causes(error):
         match cause:
+            case ReplyTooLargeError(args=[int(limit)]):
+                return "MessageTooLarge", f"its reply is over {limit // 2**20} MiB, which is all that is read"
             case errors.SaslAuthenticationFailed():
                 return "AuthenticationFailed", "the credentials were refused"
             case errors.UnsupportedSaslMechanismError():
@@ -51,7 +56,7 @@ def _cause(error: Exception) -> tuple[str, str] | None:
             case errors.IllegalSaslStateError():
                 return "AuthenticationFailed", "this port takes no SASL"
             case errors.IncompatibleBrokerVersion() | NotImplementedError():
-                return "BrokerNotSupported", "it lacks the requests of Kafka 2.3 to 4"
+                return "BrokerNotSupported", "it lacks the requests of Kafka 1.0 to 4"
             case ConnectionResetError() | BrokenPipeError():
                 return None  # The same as a plain close, and which of them we see is chance.
         if failure := network_failure(cause):

@@ -16,7 +16,6 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 
 from jobtide.connectors.kafka.batches import FORMAT_VERSION, Headers
 from jobtide.connectors.kafka.client import Client, Leaders, Partition, for_each
-from jobtide.connectors.topics import Letter
 from jobtide.pipeline.records.problem import ProblemError
 
 BATCH_BYTES_MAX = 2**18  # before compression; a larger letter goes alone
@@ -38,16 +37,13 @@ class Outgoing(NamedTuple):
 
 
 class Producer:
-    def __init__(self, client: Client, topic: str) -> None:
-        self._client, self._topic = client, topic
+    def __init__(self, client: Client, topic: str, *, creates: bool) -> None:
+        self._client, self._topic, self._creates = client, topic, creates
         self._lock = asyncio.Lock()
         self._leaders: Leaders = {}
         self._leaders_at = -math.inf
         self._identity: tuple[int, int] | None = None  # producer id and epoch
         self._sequences: dict[Partition, int] = defaultdict(int)
-
-    async def publish(self, letters: Sequence[Letter]) -> None:
-        await self.send([Outgoing(letter.key.encode(), letter.body) for letter in letters])
 
     async def send(self, letters: Sequence[Outgoing]) -> None:
         async with self._lock:
@@ -73,7 +69,7 @@ class Producer:
 
     async def _find_leaders(self) -> None:
         if time.monotonic() - self._leaders_at > LEADERS_AGE_MAX_S:
-            leaders = await self._client.leaders([self._topic], create=True)
+            leaders = await self._client.leaders([self._topic], create=self._creates)
             if not leaders:
                 raise self._client.missing(self._topic)
             self._leaders, self._leaders_at = leaders, time.monotonic()
@@ -120,8 +116,8 @@ class Producer:
             raise self._client.missing(self._topic)
         topics = [(self._topic, [(partition.number, batch)])]
         request = ProduceRequest(None, _ALL_REPLICAS, round(REPLICATION_WAIT_S * 1000), topics)
-        line = self._client.line(self._leaders[partition], "publishing")
-        reply = await line.ask(request, wait_s=REPLICATION_WAIT_S)
+        connection = self._client.connection(self._leaders[partition], "publishing")
+        reply = await connection.ask(request, wait_s=REPLICATION_WAIT_S)
         [(_topic, [(_number, code, *_)])] = reply.topics
         if code and code != errors.DuplicateSequenceNumber.errno:
             raise self._client.refusal(code, self._topic, "Write")

@@ -10,9 +10,10 @@ from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, TAKEOVER_ANNOTATION, Object
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.commands import WriteStatus
 from jobtide.pipeline.records.scaled_job import KedaRole, ScaledJobRecord
-from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, Blueprint, pauses, read_scaled_job
+from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, Blueprint, pauses
 
 # KEDA's CRD drops status fields that it doesn't know, but keeps conditions of any type.
 _LEDGER = "JobtideLedger"

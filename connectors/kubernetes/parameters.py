@@ -47,10 +47,10 @@ class ParameterResolver:
         keys = trigger.trigger.keys
         secrets, config_maps = trigger.trigger.secret_target_ref, trigger.trigger.config_map_target_ref
         authentication = Authentication(blueprint.spec, references)
-        if trigger.trigger.authentication_ref and trigger.settings.PARAMETERS:
+        if trigger.trigger.authentication_ref and trigger.settings.parameter_sources:
             await authentication.load(trigger.trigger.authentication_ref, self._cluster_secrets)
         parameters = {}
-        for name, sources in trigger.settings.PARAMETERS.items():
+        for name, sources in trigger.settings.parameter_sources.items():
             value = keys.get(name) if Source.METADATA in sources else None
             if not value and Source.REFERENCE in sources:
                 value = await references.parameter(name, secrets, config_maps) or await authentication.value(

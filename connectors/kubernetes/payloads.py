@@ -28,7 +28,7 @@ from jobtide.connectors.kubernetes.resources import (
     Object,
 )
 from jobtide.connectors.kubernetes.writes import create_refusal, delete_job
-from jobtide.connectors.parcels import Parcel
+from jobtide.connectors.mailbox import Message
 from jobtide.pipeline.commands import (
     CheckPayload,
     DeleteJob,
@@ -51,12 +51,12 @@ _LEAVING = Outcome("refused", "Leaving", "the message's earlier Job is on its wa
 class Stored:
     """What a Secret holds. Only the body is mounted."""
 
-    parcel: Parcel
+    message: Message
     route: bytes = field(repr=False)  # where its dead letter goes, should the ScaledJob no longer say
 
     @property
     def is_too_large(self) -> bool:
-        body, envelope = len(self.parcel.body), len(self.parcel.envelope)
+        body, envelope = len(self.message.body), len(self.message.envelope)
         return body > PAYLOAD_BYTES_MAX or body + envelope + len(self.route) > _SECRET_BYTES_MAX
 
 
@@ -71,7 +71,7 @@ class Payloads:
         job = self._new_job(command.scaled_job, _PROBE, f"{_PROBE}-payload")
         if isinstance(job, Outcome):
             return job
-        secret = _secret(job, command.scaled_job, Stored(Parcel(b"", b""), b""))
+        secret = _secret(job, command.scaled_job, Stored(Message(b"", b""), b""))
         of_job, of_secret = await asyncio.gather(
             self._post(f"{JOBS.path(command.namespace)}?dryRun=All", job),
             self._post(f"{SECRETS.path(command.namespace)}?dryRun=All", secret),
@@ -238,7 +238,7 @@ def _with_payload(job: Object, scaled_job: str, secret_name: str) -> Object:
 
 def _secret(job: Object, job_uid: str, stored: Stored) -> Object:
     metadata = job["metadata"]
-    entries = {_FILE: stored.parcel.body, "envelope": stored.parcel.envelope, "route": stored.route}
+    entries = {_FILE: stored.message.body, "envelope": stored.message.envelope, "route": stored.route}
     owner = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "name": metadata["name"], "uid": job_uid}
     return {
         "metadata": {
@@ -257,4 +257,4 @@ def _stored(secret: Object) -> Stored:
     body, envelope, route = (
         b64decode(secret.get("data", {}).get(key) or "") for key in (_FILE, "envelope", "route")
     )
-    return Stored(Parcel(body, envelope), route)
+    return Stored(Message(body, envelope), route)

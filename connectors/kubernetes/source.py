@@ -27,6 +27,7 @@ from jobtide.connectors.kubernetes.resources import (
     Resource,
 )
 from jobtide.connectors.kubernetes.watch import Observer, Watch
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.events import Clock, Emit, Event
 from jobtide.pipeline.events.cluster import (
     JobChanged,
@@ -44,7 +45,7 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import KedaRole, ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.specs.keda import is_kedas
-from jobtide.pipeline.specs.reading import Blueprint, read_scaled_job
+from jobtide.pipeline.specs.reading import Blueprint
 
 log = logging.getLogger(__name__)
 

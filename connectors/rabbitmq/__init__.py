@@ -1,1 +1,1 @@
-"""Watches RabbitMQ queues over AMQP 0-9-1. The way in is `connector.RabbitConnector`."""
+"""RabbitMQ, over AMQP 0-9-1 and the management API. The way in is settings.py."""

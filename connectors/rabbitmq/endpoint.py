@@ -1,18 +1,18 @@
-"""Where a broker is and how to log in, from a trigger's parameters.
+"""Where a broker is and how to log in, from a trigger's parameters or a URL on the command line.
 
-A tenant writes these. Only the parts named here are kept: aio-pika would take file names from a URL's query.
-No error repeats a value, since any of them may be a misplaced password.
+A tenant writes the parameters. Only the parts named here are kept: aio-pika would take file names
+from a URL's query. No error repeats a value, since any of them may be a misplaced password.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from jobtide.connectors.hosts import Address
-from jobtide.connectors.keys import HTTP_PORTS, Grant, enables_tls, invalid, trimmed
-from jobtide.connectors.tls import Tls
+from jobtide.connectors.keys import HTTP_PORTS, Grant, Tls, enables_tls, invalid, trimmed
+from jobtide.connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 
 _DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671, **HTTP_PORTS}
 _SCHEMES = {"amqp": ("amqp", "amqps"), "http": ("http", "https"), "auto": tuple(_DEFAULT_PORTS)}
@@ -48,21 +48,6 @@ class Endpoint:
         return f"{self.address}, vhost {self.vhost!r}"
 
 
-def parse_trigger(
-    settings: RabbitSettings, parameters: Mapping[str, str]
-) -> tuple[Endpoint, Endpoint | None]:
-    """Where the queue is read, and the `managementHost` if there is one. Connects to neither."""
-    endpoint = parse_endpoint(parameters, unsafe_ssl=settings.unsafe_ssl)
-    management_host = parameters.get("managementHost", "").strip()
-    if endpoint.api:
-        if settings.exchange or management_host:
-            key = "exchange" if settings.exchange else "managementHost"
-            raise invalid(f"{key} is for hearing messages arrive, which needs an amqp:// or amqps:// host")
-    elif settings.needs_http:
-        raise invalid(f"{settings.needs_http} needs the management API: give its http(s):// URL as host")
-    return endpoint, _management(management_host, endpoint, settings) if management_host else None
-
-
 def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -> Endpoint:
     given = trimmed(parameters)
     try:
@@ -91,14 +76,14 @@ def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -
         ) from None
 
 
-def _management(text: str, broker: Endpoint, settings: RabbitSettings) -> Endpoint:
+def parse_management(text: str, broker: Endpoint, unsafe_ssl: bool) -> Endpoint:
     """The vhost is the broker's, and so are the login and certificates unless the URL has a login."""
     try:
         url = _split(text)
         if url.scheme not in _SCHEMES["http"]:
             raise ValueError
         login = _login({}, url, has_certificate=False) if url.username else broker.login
-        tls = (broker.tls or Tls(verify=not settings.unsafe_ssl)) if url.scheme == "https" else None
+        tls = (broker.tls or Tls(verify=not unsafe_ssl)) if url.scheme == "https" else None
         return Endpoint(_address(url), broker.vhost, login, tls, Api(_base(url.path)))
     except ValueError:
         raise invalid("managementHost must be a URL such as http://HOST:15672") from None
@@ -172,3 +157,23 @@ def _tls(given: Mapping[str, str], scheme: str, unsafe_ssl: bool) -> Tls | None:
     if not is_secure:
         raise invalid(f"tls is enable, so host must start with {scheme}s://")
     return Tls.from_parameters(given, verify=not unsafe_ssl)
+
+
+_URL = re.compile(r"(?P<scheme>amqps?)://(?:(?P<login>[^/?#]*)@)?(?P<place>[^?#@]+)(?:\?(?P<query>[^#]*))?")
+_KEYS = ("username", "password", *TLS_KEYS, *FILE_KEYS)
+
+
+def parse_url(url: str, own_keys: tuple[str, ...]) -> dict[str, str]:
+    """Its query keys, and the rest as a trigger's parameters. A `ValueError` repeats no value."""
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        raise ValueError(
+            "must be amqp[s]://[USER:PASSWORD@]HOST[:PORT]/VHOST?KEY=VALUE, "
+            "with any / ? # % in the user or password percent-escaped"
+        )
+    given = read_keys(parts["login"] or "", parts["query"] or "", (*own_keys, *_KEYS))
+    if parts["scheme"] == "amqps":
+        given["tls"] = "enable"
+    elif unused := [key for key in TLS_KEYS if key in given]:
+        raise ValueError(f"{unused[0]} has no effect without amqps://")
+    return given | {"host": f"{parts['scheme']}://{parts['place']}"}

@@ -2,15 +2,20 @@
 
 import asyncio
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import aiormq
 
-from jobtide.connectors.network import causes, network_failure
-from jobtide.connectors.rabbitmq.alarm import BlockedError
+from jobtide.connectors.hosts import causes, network_failure
 from jobtide.connectors.rabbitmq.endpoint import Endpoint
-from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.problem import Problem, ProblemError
 
 TAP_PREFIX = "jobtide.tap."
+
+
+class BlockedError(Exception):
+    """The connection is good, and must be kept."""
 
 
 def of_connection(endpoint: Endpoint, error: BaseException) -> Problem:
@@ -74,6 +79,17 @@ def is_own_cancellation(error: BaseException) -> bool:
     """aiormq also cancels the calls that wait on a connection which it has lost."""
     task = asyncio.current_task()
     return isinstance(error, asyncio.CancelledError) and task is not None and bool(task.cancelling())
+
+
+@contextmanager
+def explained(explain: Callable[[BaseException], Problem]) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, asyncio.CancelledError) as error:
+        if is_own_cancellation(error):
+            raise
+        problem = explain(error)
+        raise ProblemError(problem.reason, problem.message) from None
 
 
 def tap_warning(reason: str, endpoint: Endpoint, exchange: str, cause: str) -> Problem:

@@ -11,16 +11,17 @@ from typing import NamedTuple
 import aiormq
 from aiormq.abc import AbstractChannel, DeliveredMessage
 
-from jobtide.connectors.rabbitmq.channels import Lane, RequestFailed
-from jobtide.connectors.rabbitmq.link import Link
-from jobtide.connectors.rabbitmq.pace import due_at
+from jobtide.connectors.rabbitmq.broker import Link, RequestFailed
 from jobtide.connectors.rabbitmq.problems import TAP_PREFIX
-from jobtide.connectors.rates import doubling
+from jobtide.connectors.rates import doubling, due_at
 
 # What the broker holds for us if we stall. Either is more than a flood's burst, so a backlog that has lost
 # copies ends the tap when it arrives.
 BACKLOG_COPIES_MAX = 10_000
 BACKLOG_BYTES_MAX = 128 * 2**20
+# Even a binding that exists is a write to the broker's replicated metadata.
+REBINDS_PER_S = 5
+REBIND_INTERVAL_MIN_S = 5.0
 
 
 class Route(NamedTuple):
@@ -71,8 +72,7 @@ class Tap:
         while not self.has_ended:
             self._wake.clear()
             try:
-                async with self._link.tap_lane() as lane:
-                    await self._bind(lane)
+                await self._bind()
             except RequestFailed as failure:
                 self._settle(failure.cause)
                 rest_s = next(retry_delays)
@@ -81,7 +81,10 @@ class Tap:
                 retry_delays = doubling()
                 # A binding vanishes silently with its exchange, and AMQP can't ask whether it is there.
                 now = time.monotonic()
-                rest_s = due_at(now, self._link.budget.rebind_interval_s) - now
+                rest_s = (
+                    due_at(now, max(self._link.budget.queues_count / REBINDS_PER_S, REBIND_INTERVAL_MIN_S))
+                    - now
+                )
             with suppress(TimeoutError):
                 async with asyncio.timeout(rest_s):
                     await self._wake.wait()
@@ -92,13 +95,13 @@ class Tap:
             self.is_bound, self.error = error is None, error
             self._on_change()
 
-    async def _bind(self, lane: Lane) -> None:
+    async def _bind(self) -> None:
         if not self.has_ended and self._channel_closing is None:
-            await lane.ask(self._declare)
-            await self._link.consuming_lane.ask(self._consume)
+            await self._link.ask("binding", self._declare)
+            await self._link.ask("consuming", self._consume)
         for route in self._routes:
             if not self.has_ended:
-                await lane.ask(partial(self._bind_to, route))
+                await self._link.ask("binding", partial(self._bind_to, route))
 
     async def _bind_to(self, route: Route, channel: AbstractChannel) -> None:
         await channel.queue_bind(self._name, route.exchange, route.key)
@@ -140,20 +143,19 @@ class Tap:
             return
         if self._channel_closing is not None:
             self._channel_closing.cancel()
-        async with self._link.tap_lane() as lane:
-            for route in self._routes:
-                with suppress(RequestFailed):
-                    await lane.ask(partial(self._unbind_from, route))
-            try:
-                await lane.ask(lambda channel: channel.queue_delete(self._name))
-            except RequestFailed:
-                # Permissions may have been taken away. This needs none, and the queue goes with its consumer.
-                with suppress(RequestFailed):
-                    await self._link.consuming_lane.ask(lambda channel: channel.basic_cancel(self._name))
+        for route in self._routes:
+            with suppress(RequestFailed):
+                await self._link.ask("binding", partial(self._unbind_from, route))
+        try:
+            await self._link.ask("binding", lambda channel: channel.queue_delete(self._name))
+        except RequestFailed:
+            # Permissions may have been taken away. This needs none, and the queue goes with its consumer.
+            with suppress(RequestFailed):
+                await self._link.ask("consuming", lambda channel: channel.basic_cancel(self._name))
 
 
 async def _unreached(message: DeliveredMessage) -> None:
-    raise AssertionError("the sieve takes every delivery")
+    raise AssertionError("the frame filter takes every delivery")
 
 
 def _pass_on_cancel(link: Link, frame: aiormq.spec.Basic.Cancel) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Self
 
 import aio_pika
@@ -11,10 +12,8 @@ from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
 from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from jobtide.connectors.rabbitmq import problems
-from jobtide.connectors.rabbitmq.alarm import raise_if_blocked, until_answered
-from jobtide.connectors.rabbitmq.connection import connect
-from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint
-from jobtide.connectors.rabbitmq.url import parse_url
+from jobtide.connectors.rabbitmq.connection import connect, raise_if_blocked, until_answered
+from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint, parse_url
 from jobtide.connectors.topics import Letter, LettersRefusedError
 from jobtide.pipeline.records.problem import ProblemError
 
@@ -53,7 +52,7 @@ class RabbitTopic:
 
     async def publish(self, letters: Sequence[Letter]) -> None:
         try:
-            async with self._explained():
+            with self._explained():
                 refused = await self._publish(letters)
         except ProblemError as error:
             if error.problem.reason != "BrokerBlocked":
@@ -85,7 +84,7 @@ class RabbitTopic:
     async def subscription(self) -> AsyncIterator[AsyncIterator[bytes]]:
         deliveries: asyncio.Queue[DeliveredMessage | None] = asyncio.Queue()  # bounded by the prefetch
         async with AsyncExitStack() as stack:
-            async with self._explained():
+            with self._explained():
                 channel, exchange = await self._open(stack)
                 channel.close_callbacks.add(lambda *_: deliveries.put_nowait(None))
                 async with asyncio.timeout(TIMEOUT_S):
@@ -112,7 +111,7 @@ class RabbitTopic:
     async def _bodies(self, deliveries: asyncio.Queue[DeliveredMessage | None]) -> AsyncIterator[bytes]:
         while message := await deliveries.get():
             assert message.delivery_tag is not None
-            async with self._explained():
+            with self._explained():
                 await message.channel.basic_ack(message.delivery_tag)
             yield message.body
         raise ProblemError("BrokerUnreachable", f"RabbitMQ at {self._endpoint}: the subscription was cut")
@@ -129,15 +128,8 @@ class RabbitTopic:
                 channel = await connection.channel()
                 return channel, await channel.declare_exchange(self._exchange, "topic", durable=True)
 
-    @asynccontextmanager
-    async def _explained(self) -> AsyncIterator[None]:
-        try:
-            yield
-        except (Exception, asyncio.CancelledError) as error:
-            if problems.is_own_cancellation(error):
-                raise
-            problem = problems.of_topic(self._endpoint, self._exchange, error)
-            raise ProblemError(problem.reason, problem.message) from None
+    def _explained(self) -> AbstractContextManager[None]:
+        return problems.explained(partial(problems.of_topic, self._endpoint, self._exchange))
 
 
 async def _stay_bound(queue: AbstractQueue, exchange: AbstractExchange) -> None:

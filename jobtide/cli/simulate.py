@@ -145,7 +145,7 @@ def _set_up(
     jobs_max: int | None,
     tap: bool,
 ) -> tuple[str, "Experiment"]:
-    from jobtide.pipeline.specs.reading import read_scaled_job
+    from jobtide.connectors.trigger_types import read_scaled_job
     from jobtide.plugins import installed_stages
     from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
     from jobtide.tools.replay.sources import log_name

@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import count
 from typing import assert_never
 from weakref import WeakValueDictionary
 
+from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.kubernetes.payloads import Payloads, Stored
-from jobtide.connectors.parcels import JOB_HEADER, REASON_HEADER, Courier, Delivery, Intake
+from jobtide.connectors.mailbox import JOB_HEADER, REASON_HEADER, Delivery, Mailbox
+from jobtide.connectors.pool import Pool
+from jobtide.connectors.queues import Context, declaration
 from jobtide.controller.routes import Route, Routes
 from jobtide.pipeline.commands import (
     CheckPayload,
@@ -24,20 +27,21 @@ from jobtide.pipeline.commands import (
 from jobtide.pipeline.events import Clock, Emit
 from jobtide.pipeline.events.queues import MessagesTaken, TakenMessage
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.dispatch import takes_from
 from jobtide.pipeline.specs.reading import Blueprint
 
+CONNECTIONS_LINGER_S = 30.0  # so that a run of dead letters shares one
 _GONE = Outcome("refused", "Gone", "the ScaledJob was deleted, or no longer dispatches")
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Line:
+class _Intake:
     """One ScaledJob's way to its queue."""
 
     route: Route | None = None
-    intake: Intake | None = None
+    mailbox: Mailbox | None = None
+    closing: AsyncExitStack = field(default_factory=AsyncExitStack)
     held: dict[int, tuple[Delivery, Stored]] = field(default_factory=dict)  # by ticket
     users: set[asyncio.Task[object]] = field(default_factory=set)
 
@@ -45,33 +49,33 @@ class _Line:
 class Dispatcher:
     def __init__(
         self,
-        couriers: Mapping[str, Courier],
+        allowed: AllowedHosts,
         routes: Routes,
         payloads: Payloads,
         catalog: Catalog,
         emit: Emit,
         clock: Clock,
     ) -> None:
-        self._couriers, self._routes, self._payloads, self._catalog = couriers, routes, payloads, catalog
+        self._allowed, self._routes, self._payloads, self._catalog = allowed, routes, payloads, catalog
         self._emit, self._clock = emit, clock
-        self._lines: dict[str, _Line] = {}
+        self._intakes: dict[str, _Intake] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._tickets = count(1)
         self._releases: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()  # by ScaledJob
         self._complaint = ""
+        self._connections = Pool(CONNECTIONS_LINGER_S)
 
     def update(self, uid: str, blueprint: Blueprint | None) -> None:
-        if not (blueprint and blueprint.spec.dispatch) and (line := self._lines.pop(uid, None)):
-            task = asyncio.create_task(_close(line))
+        if not (blueprint and blueprint.spec.dispatch) and (intake := self._intakes.pop(uid, None)):
+            task = asyncio.create_task(_close(intake))
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
 
     async def aclose(self) -> None:
-        for uid in list(self._lines):
+        for uid in list(self._intakes):
             self.update(uid, None)
         await asyncio.gather(*self._closing)
-        for courier in self._couriers.values():
-            await courier.aclose()
+        await self._connections.aclose()
 
     async def carry_out(self, command: DispatchCommand) -> Outcome:
         """Leaves an `ApiError` of no special meaning to its caller."""
@@ -92,6 +96,17 @@ class Dispatcher:
         except ProblemError as error:
             return Outcome("unknown", error.problem.reason, error.problem.message)
 
+    def _open(self, route: Route, closing: AsyncExitStack, created_at: float = 0.0) -> Mailbox:
+        settings = declaration(route.trigger.settings)
+        settings.check_installed()
+        context = Context(
+            route.parameters, self._allowed, self._connections, dispatched=True, created_at=created_at
+        )
+        closing.callback(context.release)
+        mailbox = settings.mailbox(context)
+        closing.push_async_callback(mailbox.aclose)
+        return mailbox
+
     async def _take(self, command: TakeMessages) -> Outcome:
         uid = command.scaled_job
         if command.probe and (verdict := await self._payloads.probe(command)) != DONE:
@@ -99,22 +114,17 @@ class Dispatcher:
         blueprint = self._catalog.get(uid)
         if blueprint is None or blueprint.spec.dispatch is None:
             return _GONE
-        line = _use(self._lines.setdefault(uid, _Line()))
+        intake = _use(self._intakes.setdefault(uid, _Intake()))
         route = await self._routes.of_blueprint(blueprint)
-        if line.intake is None or route != line.route:
-            trigger, since = route.trigger, takes_from(route.trigger.trigger, blueprint.created_at)
-            earlier, line.route = line.intake, None
-            line.intake = self._couriers[trigger.trigger.type].intake(
-                trigger.settings, route.parameters, since
-            )
-            line.route = route
-            if earlier:
-                await earlier.aclose()
+        if intake.mailbox is None or route != intake.route:
+            earlier, intake.closing, intake.mailbox = intake.closing, AsyncExitStack(), None
+            async with earlier:
+                intake.mailbox, intake.route = self._open(route, intake.closing, blueprint.created_at), route
         messages = []
-        for delivery in await line.intake.take(command.count, command.expected):
-            ticket, stored = next(self._tickets), Stored(delivery.parcel, route.packed)
-            line.held[ticket] = delivery, stored
-            size_bytes = len(delivery.parcel.body)
+        for delivery in await intake.mailbox.take(command.count, command.expected):
+            ticket, stored = next(self._tickets), Stored(delivery.message, route.packed)
+            intake.held[ticket] = delivery, stored
+            size_bytes = len(delivery.message.body)
             messages.append(
                 TakenMessage(ticket, delivery.key, size_bytes, stored.is_too_large, delivery.again)
             )
@@ -122,10 +132,10 @@ class Dispatcher:
         return DONE
 
     async def _see_through(self, command: DispatchMessage | SettleMessage) -> Outcome:
-        line = self._lines.get(command.scaled_job)
-        if line is None or command.ticket not in line.held:
+        intake = self._intakes.get(command.scaled_job)
+        if intake is None or command.ticket not in intake.held:
             return _GONE
-        delivery, stored = _use(line).held[command.ticket]
+        delivery, stored = _use(intake).held[command.ticket]
         last_step = delivery.ack
         if isinstance(command, DispatchMessage):
             if (outcome := await self._payloads.fill(command, stored)) != DONE:
@@ -134,7 +144,7 @@ class Dispatcher:
             await self._dead_letter(command, stored, {REASON_HEADER: command.reason})
         elif command.how == "requeue":
             last_step = delivery.requeue
-        del line.held[command.ticket]
+        del intake.held[command.ticket]
         try:
             await last_step()
         except ProblemError as error:
@@ -153,10 +163,8 @@ class Dispatcher:
         uid, namespace = command.scaled_job, command.namespace
         try:
             route = await self._routes.of_payload(stored.route, namespace, uid, self._catalog.get(uid))
-            trigger = route.trigger
-            await self._couriers[trigger.trigger.type].dead_letter(
-                trigger.settings, route.parameters, route.dead_letter, stored.parcel, headers
-            )
+            async with AsyncExitStack() as closing:
+                await self._open(route, closing).dead_letter(route.dead_letter, stored.message, headers)
         except ProblemError as error:
             message = f"a payload is kept until it can be dead-lettered: {error}"
             # A deleted ScaledJob has no status to say so.
@@ -166,17 +174,16 @@ class Dispatcher:
             raise ProblemError("DeadLetterFailing", message) from None
 
 
-def _use(line: _Line) -> _Line:
-    """The line stays open until this command has ended, so that a Job that is being made gets its ack."""
+def _use(intake: _Intake) -> _Intake:
+    """The intake stays open until this command has ended, so that a Job that is being made gets its ack."""
     task = asyncio.current_task()
     assert task
-    line.users.add(task)
-    task.add_done_callback(line.users.discard)
-    return line
+    intake.users.add(task)
+    task.add_done_callback(intake.users.discard)
+    return intake
 
 
-async def _close(line: _Line) -> None:
-    if line.users:
-        await asyncio.wait(line.users)
-    if line.intake:
-        await line.intake.aclose()
+async def _close(intake: _Intake) -> None:
+    if intake.users:
+        await asyncio.wait(intake.users)
+    await intake.closing.aclose()

@@ -14,10 +14,11 @@ from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
 from jobtide.connectors.kubernetes.source import ClusterSource
-from jobtide.connectors.queues import Monitor, Reporter
+from jobtide.connectors.poller import Monitor, Poller
+from jobtide.connectors.queues import Reporter
 from jobtide.connectors.topics import Letter, Topic
 from jobtide.controller.driver import SteadyClock
-from jobtide.controller.process import queue_connectors, stop_on_signals
+from jobtide.controller.process import stop_on_signals
 from jobtide.controller.streams.outbox import Outbox
 from jobtide.controller.streams.queue_urls import RelayedQueue
 from jobtide.controller.triggers import Triggers
@@ -63,7 +64,7 @@ class _Relay:
         self._outboxes = [Outbox(topic) for topic in topics]
         self._source_name, self._ids = f"/jobtide/relay/{secrets.token_hex(6)}", count(1)
         self._triggers = Triggers(
-            queue_connectors(allowed), ParameterResolver(client, clock, cluster_secrets), self._take, clock
+            Poller(allowed), ParameterResolver(client, clock, cluster_secrets), self._take, clock
         )
         self._catalog = Catalog(self._follow)
         self._cluster = ClusterSource(client, namespaces, self._take, clock, self._catalog)
@@ -75,10 +76,9 @@ class _Relay:
         self._owners: dict[str, str] = {}  # by Job UID
 
     async def run(self, queues: Sequence[RelayedQueue], stop: asyncio.Event, cleanup: AsyncExitStack) -> None:
-        connectors = queue_connectors(AllowedHosts())  # these queues are the administrator's own
+        poller = Poller(AllowedHosts())  # these queues are the administrator's own
         cleanup.push_async_callback(self._triggers.aclose)
-        for connector in connectors.values():
-            cleanup.push_async_callback(connector.aclose)
+        cleanup.push_async_callback(poller.aclose)
         for outbox in self._outboxes:
             cleanup.push_async_callback(outbox.topic.aclose)
         for index, queue in enumerate(queues):
@@ -90,9 +90,7 @@ class _Relay:
                 )
             reporter = Reporter(self._take, self._clock, queue.namespace, owner, "")
             try:
-                self._monitors[owner] = connectors[queue.type].monitor(
-                    queue.settings, queue.parameters, reporter
-                )
+                self._monitors[owner] = poller.monitor(queue.settings, queue.parameters, reporter)
             except ProblemError as error:
                 raise InputError(f"--queue: {error}") from None
         log.info("Relaying to %s", ", ".join(outbox.topic.name for outbox in self._outboxes))

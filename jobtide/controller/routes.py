@@ -12,8 +12,10 @@ import orjson
 
 from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
 from jobtide.connectors.kubernetes.resources import Object
+from jobtide.connectors.queues import declaration
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.problem import Problem, ProblemError
-from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint, read_scaled_job
+from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
 
 _PARAMETERS_AGE_MAX_S = 5.0
 _REMEMBERED_MAX = 1000  # past this the least used is forgotten, and needs its Secrets again
@@ -53,7 +55,7 @@ class Routes:
         self._last_good.move_to_end(key)
         if len(self._last_good) > _REMEMBERED_MAX:
             self._last_good.popitem(last=False)
-        queue = parameters.get("topic", trigger.settings.queue).strip()
+        queue = declaration(trigger.settings).queue_in(parameters)
         if dispatch.dead_letter == queue:
             raise ProblemError("InvalidParameter", "deadLetter must not be the trigger's own queue")
         return Route(trigger, parameters, dispatch.dead_letter_of(queue), packed)

@@ -23,12 +23,13 @@ from jobtide.connectors.kubernetes.payloads import Payloads
 from jobtide.connectors.kubernetes.recorder import EventRecorder
 from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.connectors.kubernetes.writer import ClusterWriter
+from jobtide.connectors.poller import Poller
 from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.controller.dry_run import DryRunNodes, DryRunWriter
 from jobtide.controller.heap import keep_heap_trimmed
 from jobtide.controller.options import RunOptions
-from jobtide.controller.process import couriers, queue_connectors, stop_on_signals
+from jobtide.controller.process import stop_on_signals
 from jobtide.controller.routes import Routes
 from jobtide.controller.streams.wiring import Streams
 from jobtide.controller.triggers import Triggers
@@ -96,10 +97,10 @@ class _Controller:
         driver = self._driver = Driver(engine, clock)
         allowed = AllowedHosts(options.allowed_hosts)
         resolver = ParameterResolver(client, clock, options.cluster_secrets)
-        self._triggers = Triggers(queue_connectors(allowed), resolver, driver.emit, clock)
+        self._triggers = Triggers(Poller(allowed), resolver, driver.emit, clock)
         catalog = Catalog(self._follow)
         self._dispatcher = Dispatcher(
-            couriers(allowed), Routes(resolver), Payloads(client, catalog), catalog, driver.emit, clock
+            allowed, Routes(resolver), Payloads(client, catalog), catalog, driver.emit, clock
         )
         self._source = ClusterSource(
             client,

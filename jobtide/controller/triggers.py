@@ -3,17 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
-from jobtide.connectors.queues import Monitor, QueueConnector, Reporter
+from jobtide.connectors.poller import Monitor, Poller
+from jobtide.connectors.queues import Reporter, declaration
 from jobtide.pipeline.events import Clock, Emit, Event
 from jobtide.pipeline.events.queues import QueueFailed, QueueRead
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
-from jobtide.pipeline.specs.trigger import TriggerSettings
 
 RETRY_S = 2.0  # between reads of a failing trigger's Secrets
 REFRESH_S = 10.0  # and of a healthy one's, unless there are so many that
@@ -24,10 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Triggers:
-    def __init__(
-        self, connectors: Mapping[str, QueueConnector], resolver: ParameterResolver, emit: Emit, clock: Clock
-    ) -> None:
-        self._connectors, self._resolver, self._emit, self._clock = connectors, resolver, emit, clock
+    def __init__(self, poller: Poller, resolver: ParameterResolver, emit: Emit, clock: Clock) -> None:
+        self._poller, self._resolver, self._emit, self._clock = poller, resolver, emit, clock
         self._keepers: dict[str, dict[str, _Keeper]] = {}  # by ScaledJob and trigger
 
     def update(self, uid: str, blueprint: Blueprint | None) -> None:
@@ -38,7 +35,7 @@ class Triggers:
                 if trigger.settings.REPORTED:
                     continue
                 keeper = before.pop(trigger.key, None) or _Keeper(
-                    self._connectors[trigger.trigger.type],
+                    self._poller,
                     self._resolver,
                     Reporter(self._emit, self._clock, blueprint.record.namespace, uid, trigger.key),
                 )
@@ -54,8 +51,7 @@ class Triggers:
     async def aclose(self) -> None:
         for uid in list(self._keepers):
             self.update(uid, None)
-        for connector in self._connectors.values():
-            await connector.aclose()
+        await self._poller.aclose()
 
 
 def _mentioning(missing: Problem, event: Event) -> Event:
@@ -74,14 +70,15 @@ def _has_references(blueprint: TriggerBlueprint) -> bool:
 
 
 class _Keeper:
-    def __init__(self, connector: QueueConnector, resolver: ParameterResolver, outlet: Reporter) -> None:
-        self._connector, self._resolver, self._emit = connector, resolver, outlet.emit
+    def __init__(self, poller: Poller, resolver: ParameterResolver, outlet: Reporter) -> None:
+        self._poller, self._resolver, self._emit = poller, resolver, outlet.emit
         self._reporter = Reporter(
             self._report, outlet.clock, outlet.namespace, outlet.scaled_job, outlet.trigger
         )
         self._task: asyncio.Task[None] | None = None
         self._monitor: Monitor | None = None
-        self._opened_with: tuple[TriggerSettings, dict[str, str], list[Problem]] | None = None
+        self._opened_with: object = None
+        self._missing: list[Problem] = []
         self._closely = False
         self._problem: Problem | None = None
         self._failed = asyncio.Event()
@@ -105,8 +102,8 @@ class _Keeper:
         self._problem = event.problem if isinstance(event, QueueFailed) else None
         if self._problem:
             self._failed.set()
-        if self._opened_with and self._opened_with[2]:
-            event = _mentioning(self._opened_with[2][0], event)
+        if self._opened_with and self._missing:
+            event = _mentioning(self._missing[0], event)
         self._emit(event)
 
     async def _keep(self, blueprint: Blueprint, trigger: TriggerBlueprint) -> None:
@@ -130,10 +127,21 @@ class _Keeper:
             parameters = await self._resolver.resolve(
                 blueprint, trigger, max_age_s=max_age_s, on_missing=missing.append
             )
-            if self._opened_with != (trigger.settings, parameters, missing):
+            spec = blueprint.spec
+            dispatched = spec.dispatch is not None
+            interval_s = spec.polling_interval if "polling_interval" in spec.model_fields_set else None
+            wanted = (trigger.settings, parameters, missing, dispatched, interval_s)
+            if self._opened_with != wanted:
                 # The new one first, so that a shared connection stays open.
-                self._replace(self._connector.monitor(trigger.settings, parameters, self._reporter))
-                self._opened_with = (trigger.settings, parameters, missing)
+                monitor = self._poller.monitor(
+                    declaration(trigger.settings),
+                    parameters,
+                    self._reporter,
+                    dispatched=dispatched,
+                    polling_interval_s=interval_s,
+                )
+                self._replace(monitor)
+                self._opened_with, self._missing = wanted, missing
         except ClusterUnavailableError as error:
             if self._monitor is None:  # otherwise the last good values serve
                 self._fail(Problem("ClusterUnavailable", str(error)))

@@ -6,8 +6,6 @@ from pydantic import Field
 
 from jobtide.pipeline.specs.base import Spec
 from jobtide.pipeline.specs.faults import Fault
-from jobtide.pipeline.specs.kafka import KafkaSettings, check_topic
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings
 
 PAYLOAD_PATH = "/jobtide/payload"
@@ -32,45 +30,15 @@ class Dispatch(Spec):
 def trigger_conflicts(dispatch: Dispatch, trigger: Trigger, settings: TriggerSettings) -> Iterator[Fault]:
     """Why dispatch can't take messages from this, the only trigger."""
     dead_letter = dispatch.dead_letter_of(settings.queue)
-    if isinstance(settings, RabbitSettings):
-        keys = trigger.keys
-        if keys.get("protocol") == "http" or keys.get("host", "").startswith(("http://", "https://")):
-            yield Fault(
-                (*_TRIGGER, "metadata", "host"), "dispatch takes messages over AMQP: give an amqp:// host"
-            )
-        if settings.use_regex:
-            yield Fault(
-                (*_TRIGGER, "metadata", "useRegex"), "dispatch takes from one queue: name it in queueName"
-            )
-        if keys.get("mode", "QueueLength") != "QueueLength":
-            yield Fault((*_TRIGGER, "metadata", "mode"), "dispatch makes one Job a message: use QueueLength")
-        if len(dead_letter.encode()) > 255 or dead_letter.startswith("amq."):
-            yield Fault(_DEAD_LETTER, "must name a queue in at most 255 bytes, not starting with amq.")
-    elif isinstance(settings, KafkaSettings):
-        if not settings.names_topic:
-            yield Fault((*_TRIGGER, "metadata", "topic"), "required with dispatch")
-        elif settings.topic or dispatch.dead_letter:
-            try:
-                check_topic(dead_letter)
-            except ValueError as error:
-                yield Fault(_DEAD_LETTER, str(error))
-    else:
+    if not settings.DISPATCHES:
         yield Fault(
-            (*_TRIGGER, "type"),
-            f"dispatch takes messages from a rabbitmq or kafka trigger, not {trigger.type}",
+            (*_TRIGGER, "type"), f"dispatch can't take messages from a trigger of type {trigger.type}"
         )
+    for path, message in settings.dispatch_faults(trigger.keys):
+        yield Fault((*_TRIGGER, "metadata", *path), message)
+    try:
+        settings.check_dead_letter(dead_letter)
+    except ValueError as error:
+        yield Fault(_DEAD_LETTER, str(error))
     if dead_letter == settings.queue:
         yield Fault(_DEAD_LETTER, "must not be the trigger's own queue, or a failure would loop")
-
-
-def as_dispatched(settings: TriggerSettings) -> TriggerSettings:
-    """No record is set aside, however long it waits for room: there is no worker that might skip it."""
-    if not isinstance(settings, KafkaSettings):
-        return settings
-    off = dict.fromkeys(("exclude_persistent_lag", "scale_to_zero_on_invalid_offset"), False)
-    return settings.model_copy(update=off | {"offset_reset_policy": "earliest"})
-
-
-def takes_from(trigger: Trigger, created_at: float) -> float:
-    """The time of the first record to take, where the group has no commit. 0 means the oldest there is."""
-    return 0.0 if trigger.keys.get("offsetResetPolicy") == "earliest" else created_at

@@ -7,22 +7,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.base import INT32_MAX
-from jobtide.pipeline.specs.cron import CronSettings
 from jobtide.pipeline.specs.dispatch import trigger_conflicts
-from jobtide.pipeline.specs.event import EventSettings
 from jobtide.pipeline.specs.faults import Fault, Path, faults_of
-from jobtide.pipeline.specs.kafka import KafkaSettings
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
 from jobtide.pipeline.specs.scaled_job import TRIGGERS_MAX, ScaledJobSpec
-from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings
+from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings, TriggerTypes
 
-TRIGGER_TYPES: dict[str, type[TriggerSettings]] = {
-    "cron": CronSettings,
-    "event": EventSettings,
-    "kafka": KafkaSettings,
-    "rabbitmq": RabbitSettings,
-}
 _STAND_INS: dict[str, Any] = {"jobTargetRef": {}, "triggers": [{"type": "unknown", "metadata": {}}]}
 
 
@@ -36,7 +27,7 @@ class Examined:
     settings: dict[int, TriggerSettings]
 
 
-def examine(raw: dict[str, Any]) -> Examined:
+def examine(raw: dict[str, Any], types: TriggerTypes) -> Examined:
     faults = []
     try:
         spec = ScaledJobSpec.model_validate(raw)
@@ -51,7 +42,7 @@ def examine(raw: dict[str, Any]) -> Examined:
         path = ("spec", "jobTargetRef", "template", "spec", "containers")
         faults.append(Fault(path, "must list at least one container"))
     for index in triggers:
-        _examine_trigger(index, examined)
+        _examine_trigger(index, examined, types)
     faults += (*_dispatch_faults(examined), *_fit_faults(spec))
     return examined
 
@@ -71,17 +62,19 @@ def _readable_triggers(raw: object) -> dict[int, Trigger]:
     return triggers
 
 
-def _examine_trigger(index: int, examined: Examined) -> None:
+def _examine_trigger(index: int, examined: Examined, types: TriggerTypes) -> None:
     path, trigger, faults = ("spec", "triggers", index), examined.triggers[index], examined.faults
     if trigger.name and any(
         each.name == trigger.name for at, each in examined.triggers.items() if at < index
     ):
         faults.append(Fault((*path, "name"), f"the name {trigger.name!r:.80} is used twice; change one"))
-    model = TRIGGER_TYPES.get(trigger.type)
-    if model is None:
-        faults.append(
-            Fault((*path, "type"), f"{trigger.type!r:.80} is not one of: {', '.join(TRIGGER_TYPES)}")
-        )
+    try:
+        model = types[trigger.type]
+    except KeyError:
+        faults.append(Fault((*path, "type"), f"{trigger.type!r:.80} is not one of: {', '.join(types)}"))
+        return
+    except ProblemError as error:
+        faults.append(Fault((*path, "type"), str(error)))
         return
     try:
         examined.settings[index] = model.model_validate(trigger.keys)

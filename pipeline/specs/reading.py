@@ -12,13 +12,12 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import FIT_PODS_MAX
 from jobtide.pipeline.specs.base import INT32_MAX
-from jobtide.pipeline.specs.dispatch import as_dispatched
 from jobtide.pipeline.specs.examining import examine
 from jobtide.pipeline.specs.faults import one_line
 from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
 from jobtide.pipeline.specs.ranges import parse_ranges
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
-from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings
+from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings, TriggerTypes
 
 KEDA_PAUSE_ANNOTATION = "autoscaling.keda.sh/paused"
 PAUSE_ANNOTATIONS = ("jobtide.dev/paused", KEDA_PAUSE_ANNOTATION)
@@ -46,7 +45,9 @@ class Blueprint:
     created_at: float = 0.0
 
 
-def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprint | None]:
+def split_scaled_job(
+    manifest: dict[str, Any], types: TriggerTypes
+) -> tuple[ScaledJobRecord, Blueprint | None]:
     """An invalid spec gives a record with a problem, and no blueprint."""
     metadata = manifest["metadata"]
     annotations = metadata.get("annotations") or {}
@@ -59,17 +60,13 @@ def read_scaled_job(manifest: dict[str, Any]) -> tuple[ScaledJobRecord, Blueprin
         "saved": _read_status(manifest.get("status") or {}),
     }
     raw = manifest.get("spec") or {}
-    examined = examine(with_keda_defaults(raw) if is_kedas(manifest) else raw)
+    examined = examine(with_keda_defaults(raw) if is_kedas(manifest) else raw, types)
     if examined.faults:
         problem = Problem("InvalidSpec", one_line(examined.faults[:_FAULTS_TOLD_MAX]))
         return ScaledJobRecord(**identity, problem=problem), None
     spec = examined.spec
     triggers = tuple(
-        TriggerBlueprint(
-            f"{index}:{trigger.type}:{settings.queue}",
-            trigger,
-            as_dispatched(settings) if spec.dispatch else settings,
-        )
+        TriggerBlueprint(f"{index}:{trigger.type}:{settings.queue}", trigger, settings)
         for (index, settings), trigger in zip(examined.settings.items(), spec.triggers, strict=True)
     )
     record = ScaledJobRecord(**identity, rules=_rules(spec, triggers))

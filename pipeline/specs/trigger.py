@@ -1,11 +1,13 @@
 """A trigger, as far as all types are alike."""
 
+from collections.abc import Iterable, Mapping
 from enum import Flag, auto
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from jobtide.pipeline.specs.base import Spec
+from jobtide.pipeline.specs.faults import Fault
 
 
 def _as_text(value: object) -> object:
@@ -28,6 +30,17 @@ class Source(Flag):
     METADATA = auto()
     REFERENCE = auto()  # secretTargetRef, configMapTargetRef, authenticationRef
     ENVIRONMENT = auto()  # the Job template's variable that metadata's `<key>FromEnv` names
+
+
+class Evidence(Flag):
+    """What a reading carries besides the depth. The core picks its counter by that."""
+
+    DEPTH = 0
+    ARRIVALS = auto()  # a running total
+    IN_FLIGHT = auto()  # `unacked`
+    PARTITIONS = auto()
+    STALE = auto()
+    LEVEL = auto()  # in place of a depth
 
 
 class TargetRef(Spec):
@@ -64,24 +77,33 @@ class Trigger(Spec):
 
 
 class TriggerSettings(Spec):
-    """One trigger type's metadata, less the connection parameters, which only connectors see."""
+    """What the core asks of a trigger type. Its fields are the metadata, less the connection parameters."""
 
-    PARAMETERS: ClassVar[dict[str, Source]] = {}
+    PARAMETERS: ClassVar[dict[str, Source]] = {}  # may be credentials, so only connectors see their values
     REQUIRED: ClassVar[tuple[str, ...]] = ()
-    REPORTED: ClassVar[bool] = False  # no connector reads it
+    EVIDENCE: ClassVar[Evidence] = Evidence.DEPTH  # all that its readings can carry
+    REPORTED: ClassVar[bool] = False  # its depth comes in events, and nothing reads it
+    DISPATCHES: ClassVar[bool] = False  # it has a mailbox
+    COMMITS_EXPIRE: ClassVar[bool] = False  # under dispatch, a quiet queue's place must be renewed
 
     @classmethod
     def parameters_from(cls, source: Source) -> list[str]:
         return [name for name, sources in cls.PARAMETERS.items() if source in sources]
 
     @property
+    def parameter_sources(self) -> Mapping[str, Source]:
+        """For a type whose parameters depend on its metadata."""
+        return self.PARAMETERS
+
+    @property
     def queue(self) -> str:
+        """Its name in statuses and events."""
         raise NotImplementedError
 
     @property
     def target(self) -> float:
         """Messages for each Job."""
-        raise NotImplementedError
+        return 1.0
 
     @property
     def activation(self) -> float:
@@ -91,9 +113,19 @@ class TriggerSettings(Spec):
     @property
     def gives_level(self) -> bool:
         """It asks for a number of Jobs to be kept unfinished, and counts no messages."""
-        return False
+        return self.EVIDENCE is Evidence.LEVEL
 
     @property
     def counts_unacked(self) -> bool:
         """KEDA's formulas add the messages that workers hold, where those are known."""
         return False
+
+    def dispatch_faults(self, keys: Mapping[str, str]) -> Iterable[Fault]:
+        """The keys of the metadata that rule out dispatch."""
+        return ()
+
+    def check_dead_letter(self, name: str) -> None:
+        """Raises `ValueError` if the broker can have no queue of this name."""
+
+
+TriggerTypes = Mapping[str, type[TriggerSettings]]  # a type that can't be loaded raises `ProblemError`

@@ -1,9 +1,35 @@
 import time
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from itertools import pairwise
 
-from jobtide.connectors.queues import Reporter
+from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.pool import Pool
+from jobtide.connectors.queues import Context, Reporter
 from jobtide.pipeline.events.queues import QueueFailed, QueueRead
 from tests.servers.waiting import eventually
+
+REPORTER = Reporter(print, time.time, "default", "uid", "trigger")  # for what never gets as far as a report
+
+
+def connections_count(poller):
+    """Those that are open now."""
+    shared = [entry.value for entry in poller._pool._entries.values()]
+    to_kafka = [each for client in shared for each in getattr(client, "_connections", {}).values()]
+    return sum(each.is_open for each in to_kafka) + sum(bool(getattr(each, "link", 0)) for each in shared)
+
+
+def repace(monkeypatch, queue, **intervals):
+    """For queues of this class whose bell works."""
+    monkeypatch.setattr(queue, "pace_with_bell", replace(queue.pace_with_bell, **intervals))
+
+
+@asynccontextmanager
+async def mailboxes():
+    """Gives `open(settings, parameters)`."""
+    pool = Pool()
+    yield lambda settings, parameters: settings.mailbox(Context(parameters, AllowedHosts(), pool))
+    await pool.aclose()
 
 
 class Watch:

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jobtide.cli.brokers import parse_event_source
 from jobtide.connectors.hosts import is_plain_host
-from jobtide.connectors.kafka.url import parse_url as parse_kafka_url
+from jobtide.connectors.kafka.endpoint import parse_url as parse_kafka_url
 from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
-from jobtide.connectors.rabbitmq.url import parse_url as parse_amqp_url
+from jobtide.connectors.rabbitmq.endpoint import parse_url as parse_amqp_url
 from jobtide.controller.streams.queue_urls import parse_queue_url
 from jobtide.controller.streams.topics import open_topic
 from jobtide.pipeline.records.problem import ProblemError

@@ -4,10 +4,10 @@ import re
 import pytest
 
 from jobtide import InputError
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.events.cluster import ScaledJobChanged
 from jobtide.pipeline.events.reports import DepthReported
-from jobtide.pipeline.specs.reading import read_scaled_job
 from jobtide.pipeline.store.store import Store
 from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
 from jobtide.tools.simulator.assertions import Assertion

@@ -3,8 +3,8 @@ from datetime import datetime
 import pytest
 from pydantic import ValidationError
 
+from jobtide.connectors.cron.settings import CronSettings
 from jobtide.pipeline.specs.base import describe
-from jobtide.pipeline.specs.cron import CronSettings
 
 OFFICE = {
     "timezone": "Europe/Paris",

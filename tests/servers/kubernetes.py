@@ -68,7 +68,8 @@ class Cluster(Server):
         self._tls = ssl.create_default_context(cafile=self.ca_file)
         self.kubeconfig = self._write_kubeconfig()
 
-        self._node = self._launch_apiserver(self._start_etcd(), authority)
+        self.etcd_url = self._start_etcd()
+        self._node = self._launch_apiserver(self.etcd_url, authority)
         self._node.wait_until(self._is_ready)
         scheduler = self._launch_control_loop("kube-scheduler")
         controllers = self._launch_control_loop(

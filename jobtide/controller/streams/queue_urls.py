@@ -4,21 +4,20 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
+from jobtide.connectors.kafka.settings import KafkaSettings
+from jobtide.connectors.queues import TriggerType
+from jobtide.connectors.rabbitmq.settings import RabbitSettings
 from jobtide.connectors.urls import take_keys
 from jobtide.pipeline.specs.base import describe
-from jobtide.pipeline.specs.kafka import KafkaSettings
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
-from jobtide.pipeline.specs.trigger import TriggerSettings
 
 _KAFKA_KEYS = ("consumerGroup", "offsetResetPolicy", "isolationLevel", "partitionLimitation")
 
 
 @dataclass(frozen=True, slots=True)
 class RelayedQueue:
-    type: str
     namespace: str
     name: str  # in its events
-    settings: TriggerSettings
+    settings: TriggerType
     parameters: dict[str, str] = field(repr=False)
 
 
@@ -28,17 +27,17 @@ def parse_queue_url(url: str) -> RelayedQueue:
     keys = {key: values[-1] for key, values in taken.items()}
     if "namespace" not in keys:
         raise ValueError("must say whose event triggers it is for, as in ?namespace=default")
-    model: type[TriggerSettings]
+    model: type[TriggerType]
     if url.startswith("kafka:"):
-        from jobtide.connectors.kafka.url import url_parameters
+        from jobtide.connectors.kafka.endpoint import url_parameters
 
-        kind, model, parameters = "kafka", KafkaSettings, url_parameters(url) | keys
+        model, parameters = KafkaSettings, url_parameters(url) | keys
         if "consumerGroup" not in keys:
             raise ValueError("must name the workers' group, as in ?consumerGroup=NAME")
     else:
-        from jobtide.connectors.rabbitmq.url import parse_url
+        from jobtide.connectors.rabbitmq.endpoint import parse_url
 
-        kind, model = "rabbitmq", RabbitSettings
+        model = RabbitSettings
         parameters = {"queueName": keys.get("queue", "")} | parse_url(
             url, ("queueName", "exchange", "routingKey")
         )
@@ -48,4 +47,4 @@ def parse_queue_url(url: str) -> RelayedQueue:
         settings = model.model_validate(parameters)
     except ValidationError as error:
         raise ValueError(describe(error, "query")) from None
-    return RelayedQueue(kind, keys["namespace"], keys.get("queue") or settings.queue, settings, parameters)
+    return RelayedQueue(keys["namespace"], keys.get("queue") or settings.queue, settings, parameters)

@@ -1,7 +1,8 @@
 """What a ScaledJob's status says, as the JSON that `-o json` prints."""
 
 from jobtide.connectors.kubernetes.resources import Object
-from jobtide.pipeline.specs.reading import PAUSE_ANNOTATIONS, pauses, read_scaled_job
+from jobtide.connectors.trigger_types import read_scaled_job
+from jobtide.pipeline.specs.reading import PAUSE_ANNOTATIONS, pauses
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.store.job import Phase
 from jobtide.tools.inspection.arithmetic import arithmetic

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
+from jobtide.connectors.queues import declaration
 from jobtide.pipeline.specs.examining import Examined
-from jobtide.pipeline.specs.faults import Fault, Path
-from jobtide.pipeline.specs.kafka import KafkaSettings
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
+from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.reading import running_share
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 
@@ -20,13 +19,8 @@ def changes(examined: Examined) -> Iterator[Fault]:
             " gradual lets them finish",
         )
     for index, settings in examined.settings.items():
-        path = ("spec", "triggers", index, "metadata")
-        if isinstance(settings, KafkaSettings):
-            yield from _kafka(settings, path)
-        elif isinstance(settings, RabbitSettings) and settings.use_regex:
-            yield Fault(
-                (*path, "useRegex"), "every page of matching queues counts; KEDA fails past the first"
-            )
+        for path, message in declaration(settings).changes_from_keda():
+            yield Fault(("spec", "triggers", index, "metadata", *path), message)
 
 
 def _limits(spec: ScaledJobSpec) -> Iterator[Fault]:
@@ -42,24 +36,3 @@ def _limits(spec: ScaledJobSpec) -> Iterator[Fault]:
         yield Fault(
             path, f"there are never more than {most} Jobs; under KEDA this custom formula could pass it"
         )
-
-
-def _kafka(settings: KafkaSettings, path: Path) -> Iterator[Fault]:
-    if "isolation_level" not in settings.model_fields_set:
-        yield Fault(
-            path,
-            "lag leaves out transaction markers and expired, aborted and uncommitted records; add"
-            " isolationLevel: read_uncommitted if the workers read the last two",
-        )
-    if settings.scale_to_zero_on_invalid_offset:
-        message = "a new record on a partition without a commit starts a Job; under KEDA it never did"
-        yield Fault((*path, "scaleToZeroOnInvalidOffset"), message)
-    elif settings.offset_reset_policy == "latest":
-        yield Fault(
-            (*path, "offsetResetPolicy"),
-            "under latest, a partition without a commit counts its records for 5 minutes; KEDA counts 1 for"
-            " ever, even if it is empty",
-        )
-    if settings.exclude_persistent_lag:
-        message = "a record stops counting after 5 minutes without a commit; under KEDA, after one poll"
-        yield Fault((*path, "excludePersistentLag"), message)

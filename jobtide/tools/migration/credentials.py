@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.specs.authentication import AuthenticationSpec, EnvRef
-from jobtide.pipeline.specs.examining import TRIGGER_TYPES
 from jobtide.pipeline.specs.trigger import Source, TargetRef, Trigger
 from jobtide.tools.validation.review import Review, Subject, mapping, mappings
 

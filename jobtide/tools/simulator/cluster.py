@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.controller.pretend import PretendJobs
 from jobtide.pipeline.commands import (
     Command,
@@ -17,7 +18,6 @@ from jobtide.pipeline.events.cluster import Kind
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
-from jobtide.pipeline.specs.reading import read_scaled_job
 from jobtide.tools.simulator.agenda import Agenda
 
 Record = ScaledJobRecord | JobRecord | PodRecord

@@ -9,9 +9,9 @@ from functools import partial
 from multiprocessing import Pool, RawArray
 from typing import Any
 
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.scaled_job import Rules
 from jobtide.pipeline.specs.base import INT32_MAX
-from jobtide.pipeline.specs.reading import read_scaled_job
 from jobtide.pipeline.stage import Stage
 from jobtide.strategies.jobs import job_stages
 from jobtide.tools.simulator.run import Arrival, Summary, run_arrivals

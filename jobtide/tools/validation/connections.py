@@ -2,53 +2,40 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from itertools import product
 
-from jobtide.connectors.kafka.endpoint import group_of, parse_endpoint, topic_of
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
-from jobtide.connectors.rabbitmq.endpoint import parse_trigger
+from jobtide.connectors.queues import TriggerType, declaration
+from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.specs.examining import TRIGGER_TYPES, Examined, has_container
+from jobtide.pipeline.specs.examining import Examined, has_container
 from jobtide.pipeline.specs.faults import Fault, Path
-from jobtide.pipeline.specs.kafka import KafkaSettings
 from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
-from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings
+from jobtide.pipeline.specs.trigger import Source, Trigger
 from jobtide.tools.validation.review import Review, Subject
 from jobtide.tools.validation.standins import ELSEWHERE, UNKNOWN, FileCluster
 
-
-def _parse_kafka(settings: KafkaSettings, parameters: Mapping[str, str]) -> object:
-    return parse_endpoint(parameters), group_of(parameters), topic_of(settings, parameters)
-
-
-_PARSERS: dict[str, Callable[[Any, Mapping[str, str]], object]] = {
-    "kafka": _parse_kafka,
-    "rabbitmq": parse_trigger,
-}
-# For the parameters that only the cluster has, where others may depend on them. Nothing connects to these.
-_GUESSES = {
-    **dict.fromkeys(("bootstrapServers", "consumerGroup", "topic"), "unknown.invalid"),
-    **dict.fromkeys(("username", "password", "cert", "key", "clientID"), "unknown"),
-    "oauthTokenEndpointUri": "https://unknown.invalid",
-}
-_SCHEMES = ("amqp", "amqps", "http", "https")
 _ANY_CONTAINER = {"template": {"spec": {"containers": [{"envFrom": [{"secretRef": {"name": ELSEWHERE}}]}]}}}
 
 
 def check_connection(subject: Subject, review: Review, examined: Examined, index: int) -> None:
     trigger, path = examined.triggers[index], ("spec", "triggers", index)
-    if trigger.type not in _PARSERS:
-        return
     # Where other keys are wrong, these are still worth checking.
-    settings = examined.settings.get(index) or TRIGGER_TYPES[trigger.type].model_construct()
+    settings = declaration(examined.settings.get(index) or TRIGGER_TYPES[trigger.type].model_construct())
+    try:
+        settings.check_installed()
+    except ProblemError as error:
+        subject.findings.error((*path, "type"), str(error))
+    if not settings.parameter_sources:
+        return
     try:
         parameters = asyncio.run(_resolve(subject, review, examined, TriggerBlueprint("", trigger, settings)))
     except ProblemError as error:
         subject.findings.errors(_locate_unresolved(error.problem, trigger, path))
         return
-    while problem := _problem(trigger.type, settings, parameters):
+    while problem := _problem(settings, parameters):
         name = problem.message.partition(" ")[0]
         subject.findings.errors([_locate(name, problem.message, trigger, path)])
         if UNKNOWN in parameters.get(name, UNKNOWN):
@@ -68,12 +55,14 @@ async def _resolve(
     return await resolver.resolve(Blueprint(record, spec, (trigger,), {}, {}), trigger, max_age_s=1.0)
 
 
-def _problem(type: str, settings: TriggerSettings, parameters: dict[str, str]) -> Problem | None:
+def _problem(settings: TriggerType, parameters: dict[str, str]) -> Problem | None:
     """What is wrong whatever the unknown parameters turn out to be."""
+    if any(UNKNOWN in parameters[name] and name not in settings.SAMPLES for name in settings.REQUIRED):
+        return None
     problems = []
     for guess in _guesses(settings, parameters):
         try:
-            _PARSERS[type](settings, guess)
+            settings.check(guess)
         except ProblemError as error:
             problems.append(error.problem)
         else:
@@ -82,19 +71,23 @@ def _problem(type: str, settings: TriggerSettings, parameters: dict[str, str]) -
     return min(problems, key=lambda each: UNKNOWN in parameters.get(each.message.partition(" ")[0], ""))
 
 
-def _guesses(settings: TriggerSettings, parameters: dict[str, str]) -> Iterator[dict[str, str]]:
+def _guesses(settings: TriggerType, parameters: dict[str, str]) -> Iterator[dict[str, str]]:
     known = {name: value for name, value in parameters.items() if UNKNOWN not in value}
-    for scheme in _SCHEMES:
-        guesses = _GUESSES | {"host": f"{scheme}://unknown.invalid"}
-        yield {name: guesses[name] for name in parameters if name in guesses} | known
-        yield {name: guesses[name] for name in settings.REQUIRED} | known
+    unknown = [name for name in parameters if name in settings.SAMPLES and name not in known]
+    for values in product(*(settings.SAMPLES[name] for name in unknown)):
+        samples = dict(zip(unknown, values, strict=True))
+        yield samples | known
+        yield {name: samples[name] for name in settings.REQUIRED if name in samples} | known
 
 
 def _locate(name: str, message: str, trigger: Trigger, path: Path) -> Fault:
     """The parsers' messages start with the parameter that they are about."""
     if name in trigger.keys:
-        if name == "host" and re.fullmatch(r"\w+", trigger.keys[name]):
-            message += "; it is a URL, and hostFromEnv is what names a variable"
+        declared = TRIGGER_TYPES[trigger.type]
+        is_url = "://" in "".join(declared.SAMPLES.get(name, ()))
+        may_be_variable = name in declared.parameters_from(Source.ENVIRONMENT)
+        if is_url and may_be_variable and re.fullmatch(r"\w+", trigger.keys[name]):
+            message += f"; it is a URL, and {name}FromEnv is what names a variable"
         return Fault(
             (*path, "metadata", name), message.removeprefix(f"{name} ") if " must " in message else message
         )

@@ -3,8 +3,10 @@
 from functools import cache
 from typing import Any
 
+from jobtide.connectors.queues import declaration
+from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.specs.crd import Schema, schema_of
-from jobtide.pipeline.specs.examining import TRIGGER_TYPES, Examined, examine
+from jobtide.pipeline.specs.examining import Examined, examine
 from jobtide.pipeline.specs.faults import Path
 from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
@@ -25,7 +27,6 @@ _OURS_ALONE = (
     *("claimTimeout", "claimedWhen", "dispatch", "minReplicaMode", "parallelismMode", "workDeadline"),
     *("secretTargetRef", "configMapTargetRef"),
 )
-_NEEDLESS_KEYS = {"kafka": ("version", "awsRegion")}  # KEDA's
 
 
 @cache
@@ -36,7 +37,9 @@ def spec_schema() -> Schema:
 
 
 def examine_subject(subject: Subject) -> Examined:
-    return examine(with_keda_defaults(subject.spec) if is_kedas(subject.value) else subject.spec)
+    return examine(
+        with_keda_defaults(subject.spec) if is_kedas(subject.value) else subject.spec, TRIGGER_TYPES
+    )
 
 
 def check(subject: Subject, review: Review) -> None:
@@ -56,6 +59,9 @@ def check(subject: Subject, review: Review) -> None:
             if ref := trigger.authentication_ref:
                 warn_of_missing_authentication(subject, review, ref, (*path, "authenticationRef"))
             check_connection(subject, review, examined, index)
+    for index, settings in examined.settings.items():
+        for path, message in declaration(settings).cautions():
+            findings.warn(("spec", "triggers", index, "metadata", *path), message)
     for path, message in cautions(examined.spec):
         findings.warn(path, message)
 
@@ -79,11 +85,11 @@ def _warn_of_our_fields(subject: Subject, holder: dict[str, Any], path: Path) ->
 def _warn_of_ignored_keys(findings: Findings, trigger: Trigger, path: Path) -> None:
     model = TRIGGER_TYPES[trigger.type]
     known = [str(each.alias) for each in model.model_fields.values()]
-    known += _NEEDLESS_KEYS.get(trigger.type, ())
+    known += model.IGNORED_KEYS
     known += model.parameters_from(Source.METADATA)
     known += (f"{name}FromEnv" for name in model.parameters_from(Source.ENVIRONMENT))
     for key in trigger.keys:
-        if key in known:
+        if key in known or model.model_config.get("extra") == "allow":
             continue
         if key.removesuffix("FromEnv") in model.parameters_from(Source.REFERENCE):
             fix = "put the value in a Secret, and name that in secretTargetRef"

@@ -4,11 +4,13 @@ import logging
 
 import pytest
 
+from jobtide.connectors import poller
 from jobtide.connectors.hosts import AllowedHosts
-from jobtide.connectors.kafka import dialer, hearing, line, monitor, pace, producer, survey
-from jobtide.connectors.kafka.connector import KafkaConnector
-from jobtide.pipeline.specs.kafka import KafkaSettings
-from tests.connectors.watch import Watch
+from jobtide.connectors.kafka import connection, producer, queue
+from jobtide.connectors.kafka.settings import KafkaSettings
+from jobtide.connectors.poller import Poller
+from jobtide.connectors.rates import doubling
+from tests.connectors.watch import Watch, connections_count, repace
 from tests.servers.waiting import eventually
 
 
@@ -23,23 +25,24 @@ async def quiet(caplog):
 
 
 def _is_the_connectors(task):
-    return "/connectors/kafka/" in (path := task.get_coro().cr_code.co_filename) and "/tests/" not in path
+    return "/connectors/" in (path := task.get_coro().cr_code.co_filename) and "/tests/" not in path
 
 
 @pytest.fixture
 async def connector(quiet):
-    connector = KafkaConnector(AllowedHosts())
+    connector = Poller(AllowedHosts())
     yield connector
     await connector.aclose()
-    assert connector.connections_count == 0
+    assert connections_count(connector) == 0
 
 
 @pytest.fixture
 def watch(kafka, topics, connector, monkeypatch):
     """`watch(topic, metadata, **parameters)`. The group is named like the topic, and resets to earliest."""
-    monkeypatch.setattr(monitor, "RETRY_DELAYS_S", (0.05, 0.1))
-    monkeypatch.setattr(hearing, "REJOIN_AFTER_S", 0.2)
-    monkeypatch.setattr(pace, "IDLE_S", 3600.0)  # So whatever is noticed on an idle topic, a bell has heard.
+    monkeypatch.setattr(poller, "doubling", lambda: doubling(0.05, 0.1))
+    monkeypatch.setattr(queue, "REJOIN_AFTER_S", 0.2)
+    # So whatever is noticed on an idle topic, a bell has heard.
+    repace(monkeypatch, queue.KafkaQueue, active_s=3600.0, idle_s=3600.0)
     watches = []
 
     def start(topic, metadata=None, *, through=connector, **parameters):
@@ -57,14 +60,14 @@ def watch(kafka, topics, connector, monkeypatch):
 @pytest.fixture
 def hurried(watch, monkeypatch):
     """Routine checks come many times a second."""
-    monkeypatch.setattr(pace, "IDLE_S", 0.1)
-    monkeypatch.setattr(pace, "LAGGING_S", 0.1)
-    monkeypatch.setattr(survey, "ROUTINE_AFTER_S", 0.05)
+    repace(monkeypatch, queue.KafkaQueue, active_s=0.1, idle_s=0.1)
+    monkeypatch.setattr(queue, "LAGGING_S", 0.1)
+    monkeypatch.setattr(queue, "ROUTINE_AFTER_S", 0.05)
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     """Shortens the time-outs that a test would otherwise sit through."""
-    monkeypatch.setattr(line, "TIMEOUT_S", 1.0)
-    monkeypatch.setattr(dialer, "CONNECT_TIMEOUT_S", 1.0)
+    monkeypatch.setattr(connection, "TIMEOUT_S", 1.0)
+    monkeypatch.setattr(connection, "CONNECT_TIMEOUT_S", 1.0)
     monkeypatch.setattr(producer, "RETRY_FOR_S", 1.0)

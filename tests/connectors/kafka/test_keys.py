@@ -1,11 +1,11 @@
 import pytest
 
 from jobtide.connectors.hosts import Address, AllowedHosts
-from jobtide.connectors.kafka.connector import KafkaConnector
 from jobtide.connectors.kafka.endpoint import parse_endpoint
+from jobtide.connectors.kafka.settings import KafkaSettings
+from jobtide.connectors.poller import Poller
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.kafka import KafkaSettings
-from jobtide.pipeline.specs.reading import read_scaled_job
 from tests.connectors.watch import Watch
 
 KEYS = {"bootstrapServers": "broker.invalid:9092", "consumerGroup": "workers", "topic": "videos"}
@@ -87,7 +87,7 @@ def test_a_kerberos_parameter_is_refused_by_name():
 )
 def test_bad_parameters_are_refused_by_name_and_not_repeated(parameters, words):
     with pytest.raises(ProblemError, match=words) as refusal:
-        Watch(KafkaConnector(AllowedHosts()), KafkaSettings(topic="videos"), KEYS | parameters)
+        Watch(Poller(AllowedHosts()), KafkaSettings(topic="videos"), KEYS | parameters)
     assert "hunter2" not in str(refusal.value)
 
 

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from jobtide.connectors.kafka import backlog, fetching, pace, survey
+from jobtide.connectors.kafka import fetching, lag, queue
 from jobtide.pipeline.events.queues import Partitions
+from tests.connectors.watch import connections_count
 from tests.servers.waiting import eventually
 
 
@@ -78,7 +79,7 @@ async def test_a_commit_inside_an_open_transaction_is_not_out_of_range(topics, w
 
 async def test_a_long_aborted_transaction_is_scanned_to_its_end(topics, watch):
     topic = await topics.create()
-    await topics.produce(topic, [bytes(200)] * 3 * backlog.EXACT_MAX, transaction="abort")
+    await topics.produce(topic, [bytes(200)] * 3 * lag.EXACT_MAX, transaction="abort")
     watched = watch(topic)
     await watched.reads(ready=0)
     assert len(watched.readings) == 1
@@ -106,7 +107,7 @@ async def test_expired_records_are_no_work(topics, watch):
 
 
 async def test_what_compaction_removes_is_no_work(topics, watch, hurried, monkeypatch):
-    monkeypatch.setattr(survey, "SCAN_AGE_MAX_S", 0.1)
+    monkeypatch.setattr(queue, "SCAN_AGE_MAX_S", 0.1)
     config = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
     topic = await topics.create(config=config)
     async with topics.transaction(topic, "commit", "gzip") as producer:
@@ -124,7 +125,7 @@ async def test_what_compaction_removes_is_no_work(topics, watch, hurried, monkey
 
 async def test_a_long_backlog_is_an_upper_bound_until_it_is_short(topics, watch):
     topic = await topics.create()
-    count = 2 * backlog.EXACT_MAX
+    count = 2 * lag.EXACT_MAX
     await topics.produce(topic, [bytes(500)] * count, transaction="commit")
     watched = watch(topic)
     await watched.reads(ready=count + 1)
@@ -134,8 +135,8 @@ async def test_a_long_backlog_is_an_upper_bound_until_it_is_short(topics, watch)
 
 
 async def test_a_flood_is_counted_but_not_downloaded(topics, watch, monkeypatch):
-    monkeypatch.setattr(pace, "FETCH_BURST_BYTES", 2**19)
-    monkeypatch.setattr(pace, "FETCH_BYTES_PER_S", 1)
+    monkeypatch.setattr(queue, "FETCH_BURST_BYTES", 2**19)
+    monkeypatch.setattr(queue, "FETCH_BYTES_PER_S", 1)
     sizes, read = [], fetching.Fetcher.read
 
     def measure(self, reply):
@@ -245,4 +246,4 @@ async def test_triggers_share_their_connections_and_come_and_go_alone(topics, wa
         for watched in watches[:15]:
             watched.monitor.close()
         del watches[:15]
-        assert connector.connections_count <= (3 if watches else 0)
+        assert connections_count(connector) <= (3 if watches else 0)

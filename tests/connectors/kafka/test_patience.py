@@ -2,9 +2,9 @@
 
 import pytest
 
-from jobtide.connectors.kafka import position
-from jobtide.connectors.kafka.position import Position
-from jobtide.pipeline.specs.kafka import KafkaSettings
+from jobtide.connectors.kafka import lag
+from jobtide.connectors.kafka.lag import Position
+from jobtide.connectors.kafka.settings import KafkaSettings
 
 LATEST = {"offsetResetPolicy": "latest"}
 TO_ZERO = {"scaleToZeroOnInvalidOffset": "true"}
@@ -12,7 +12,7 @@ TO_ZERO = {"scaleToZeroOnInvalidOffset": "true"}
 
 @pytest.fixture
 def soon(hurried, monkeypatch):
-    monkeypatch.setattr(position, "PATIENCE_S", 0.5)
+    monkeypatch.setattr(lag, "PATIENCE_S", 0.5)
 
 
 def readies(watched):
@@ -74,7 +74,7 @@ def test_in_a_steady_stream_each_record_counts_for_its_time_and_little_longer():
     for second in range(2000):
         stream.wait(end=second + 1, now=second)
         counted = second + 1 - stream.floor
-        assert min(second + 1, position.PATIENCE_S) <= counted <= position.PATIENCE_S * 1.1 + 1
+        assert min(second + 1, lag.PATIENCE_S) <= counted <= lag.PATIENCE_S * 1.1 + 1
 
 
 @pytest.mark.parametrize(("metadata", "floor"), [({"offsetResetPolicy": "earliest"}, 0), (LATEST, 7)])

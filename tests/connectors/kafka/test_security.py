@@ -4,7 +4,7 @@ import pytest
 import trustme
 
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
-from jobtide.connectors.kafka.connector import KafkaConnector
+from jobtide.connectors.poller import Poller
 from jobtide.pipeline.records.problem import ProblemError
 from tests.servers.kafka_oauth import TokenEndpoint
 from tests.servers.ports import LOOPBACK, reserved_port
@@ -39,7 +39,7 @@ def login(kafka):
 
 
 def allowing(*addresses):
-    return KafkaConnector(AllowedHosts(tuple(map(HostPattern.parse, addresses))))
+    return Poller(AllowedHosts(tuple(map(HostPattern.parse, addresses))))
 
 
 async def test_tls_checks_the_brokers_certificate(kafka, topics, watch):

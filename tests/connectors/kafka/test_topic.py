@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from jobtide.connectors.kafka import line
+from jobtide.connectors.kafka import connection
 from jobtide.connectors.kafka.topic import KafkaTopic
 from jobtide.connectors.topics import Letter
 from jobtide.pipeline.records.problem import ProblemError
@@ -77,7 +77,7 @@ async def test_a_letter_is_as_large_as_it_compresses(topics, open_topic):
 
 async def test_a_batch_that_is_sent_again_is_stored_once(topics, open_topic, monkeypatch):
     name = await topics.create()
-    ask, lost = line.Line.ask, []
+    ask, lost = connection.Connection.ask, []
 
     async def lose_first_confirmation(self, request, **options):
         reply = await ask(self, request, **options)
@@ -86,7 +86,7 @@ async def test_a_batch_that_is_sent_again_is_stored_once(topics, open_topic, mon
             raise ProblemError("BrokerUnreachable", "the reply was lost")
         return reply
 
-    monkeypatch.setattr(line.Line, "ask", lose_first_confirmation)
+    monkeypatch.setattr(connection.Connection, "ask", lose_first_confirmation)
     await open_topic(name).publish(letters(b"once"))
 
     assert lost and [each.value for each in await topics.read(name)] == [b"once"]

@@ -1,7 +1,7 @@
 """Manifests for the connector's tests. Nothing here is ever run or connected to."""
 
 from jobtide.connectors.kubernetes.resources import SCALED_JOB_LABEL
-from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.connectors.trigger_types import read_scaled_job
 
 HOST = "amqp://broker.invalid"
 

@@ -9,9 +9,9 @@ import aio_pika
 import pytest
 
 from jobtide.connectors.hosts import AllowedHosts
-from jobtide.connectors.rabbitmq.connector import RabbitConnector
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
-from tests.connectors.watch import Watch
+from jobtide.connectors.poller import Poller
+from jobtide.connectors.rabbitmq.settings import RabbitSettings
+from tests.connectors.watch import Watch, connections_count
 from tests.servers.proxy import Proxy
 from tests.servers.waiting import eventually
 
@@ -19,10 +19,10 @@ from tests.servers.waiting import eventually
 @pytest.fixture
 async def connector(caplog):
     """Every test that uses it also shows that nothing is left running, and that no traceback is logged."""
-    connector = RabbitConnector(AllowedHosts())
+    connector = Poller(AllowedHosts())
     yield connector
     await connector.aclose()
-    assert connector.connections_count == 0
+    assert connections_count(connector) == 0
     await eventually(lambda: not [task for task in asyncio.all_tasks() if _is_the_connectors(task)])
     gc.collect(1)  # An exception that nobody retrieved is logged only now.
     records = caplog.get_records("call") + caplog.records
@@ -30,7 +30,7 @@ async def connector(caplog):
 
 
 def _is_the_connectors(task):
-    return "/connectors/rabbitmq/" in (path := task.get_coro().cr_code.co_filename) and "/tests/" not in path
+    return "/connectors/" in (path := task.get_coro().cr_code.co_filename) and "/tests/" not in path
 
 
 @pytest.fixture

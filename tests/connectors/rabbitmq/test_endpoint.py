@@ -5,10 +5,11 @@ import traceback
 import pytest
 
 from jobtide.connectors.hosts import Address, AllowedHosts, HostPattern
-from jobtide.connectors.rabbitmq.connector import RabbitConnector
+from jobtide.connectors.poller import Poller
 from jobtide.connectors.rabbitmq.endpoint import Endpoint, Login, parse_endpoint
+from jobtide.connectors.rabbitmq.settings import RabbitSettings
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
+from tests.connectors.watch import REPORTER
 
 SETTINGS = RabbitSettings.model_validate({"queueName": "work"})
 WITH_CERTIFICATE = {"tls": "enable", "cert": "CERT", "key": "hunter2"}
@@ -84,7 +85,7 @@ def test_an_endpoint_prints_no_credential():
 )
 def test_bad_parameters_are_refused_by_name_and_not_repeated(parameters, named):
     with pytest.raises(ProblemError, match=named) as refusal:
-        RabbitConnector(AllowedHosts()).monitor(SETTINGS, parameters, reporter=None)
+        Poller(AllowedHosts()).monitor(SETTINGS, parameters, REPORTER)
     assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
 
 
@@ -93,7 +94,7 @@ def test_bad_parameters_are_refused_by_name_and_not_repeated(parameters, named):
     ["amqp://127.0.0.1", "amqps://localhost", "amqp://localhost:1", "amqp://localhost:5672@127.0.0.1"],
 )
 def test_the_host_and_port_to_be_dialled_must_be_allowed(host):
-    connector = RabbitConnector(AllowedHosts((HostPattern.parse("localhost:5672"),)))
+    connector = Poller(AllowedHosts((HostPattern.parse("localhost:5672"),)))
     with pytest.raises(ProblemError) as refusal:
-        connector.monitor(SETTINGS, {"host": host}, reporter=None)
+        connector.monitor(SETTINGS, {"host": host}, REPORTER)
     assert refusal.value.problem.reason == "HostNotAllowed"

@@ -6,17 +6,18 @@ import aiormq
 import pytest
 from yarl import URL
 
-from jobtide.connectors.rabbitmq import channels, connection, link, problems
+from jobtide.connectors.rabbitmq import broker, connection, problems
 from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
+from tests.connectors.watch import connections_count
 from tests.servers.waiting import eventually
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(channels, "REQUEST_TIMEOUT_S", 1.0)
+    monkeypatch.setattr(connection, "REQUEST_TIMEOUT_S", 1.0)
     monkeypatch.setattr(connection, "CONNECT_TIMEOUT_S", 1.0)
     monkeypatch.setattr(connection, "GOODBYE_TIMEOUT_S", 0.1)
-    monkeypatch.setattr(link, "TAP_REMOVAL_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(broker, "TAP_REMOVAL_TIMEOUT_S", 0.1)
 
 
 async def test_each_refusal_is_named_and_heals_and_no_credential_shows(rabbitmq, queues, watch, user, caplog):
@@ -85,13 +86,13 @@ async def test_another_connections_exclusive_queue_is_unavailable(watch, channel
 
 
 async def test_channel_numbers_outlast_any_number_of_errors(queues, watch, proxy, monkeypatch):
-    numbered = channels.Channels.__init__
+    numbered = connection.Channels.__init__
 
     def with_few_numbers(self, opened):
         opened.connection_tune.channel_max = 12
         numbered(self, opened)
 
-    monkeypatch.setattr(channels.Channels, "__init__", with_few_numbers)
+    monkeypatch.setattr(connection.Channels, "__init__", with_few_numbers)
     neighbour = watch(await queues.declare(), host=proxy.url)
     for missing in [watch(f"absent-{number}", host=proxy.url) for number in range(60)]:
         await missing.fails("QueueNotFound")
@@ -165,7 +166,7 @@ async def test_one_connection_is_shared_stays_one_and_goes_with_its_last_monitor
     for cuts in range(3):
         for watched in watches:
             await watched.reads(arrivals=0)
-        assert (connector.connections_count, proxy.connections, proxy.accepted) == (1, 1, 1 + cuts)
+        assert (connections_count(connector), proxy.connections, proxy.accepted) == (1, 1, 1 + cuts)
         await proxy.cut()
         await eventually(lambda cuts=cuts: len(watches[0].problems) > cuts)
 

@@ -11,15 +11,15 @@ import trustme
 from aiohttp import web
 
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
-from jobtide.connectors.rabbitmq import routes
-from jobtide.connectors.rabbitmq.connector import RabbitConnector
+from jobtide.connectors.poller import Poller
+from jobtide.connectors.rabbitmq import bindings
 from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
-from jobtide.connectors.rabbitmq.statistics import Totals, level_of
+from jobtide.connectors.rabbitmq.management import Totals, level_of
+from jobtide.connectors.rabbitmq.settings import RabbitSettings
 from jobtide.connectors.rabbitmq.tap import Route
 from jobtide.pipeline.events.queues import Level
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.rabbitmq import RabbitSettings
-from tests.connectors.watch import Watch
+from tests.connectors.watch import REPORTER, Watch
 from tests.servers.kafka_oauth import TokenEndpoint
 from tests.servers.ports import LOOPBACK, reserved_port
 from tests.servers.waiting import eventually
@@ -159,7 +159,7 @@ async def test_oauth_over_tls(connector):
 async def test_management_host_finds_and_follows_the_bindings(
     watch, queues, rabbitmq, put, taps, channel, monkeypatch
 ):
-    monkeypatch.setattr(routes, "RECHECK_S", 0.1)
+    monkeypatch.setattr(bindings, "RECHECK_S", 0.1)
     queue = await queues.declare(exchange=True)
     watched = watch(queue.name, managementHost=rabbitmq.management_url)
     await watched.reads(arrivals=0)
@@ -190,13 +190,16 @@ async def test_the_search_for_bindings_outlasts_an_unexpected_error_and_logs_it_
             raise error
         return found
 
-    monkeypatch.setattr(routes, "_find", find)
-    monkeypatch.setattr(routes, "RECHECK_S", 0)
-    following = asyncio.create_task(routes.follow_routes(None, settings(), lambda *news: told.append(news)))
+    monkeypatch.setattr(bindings, "_find", find)
+    monkeypatch.setattr(bindings, "has_single_consumer", lambda *_: asyncio.sleep(0, False))
+    monkeypatch.setattr(bindings, "RECHECK_S", 0)
+    following = asyncio.create_task(
+        bindings.follow_bindings(None, settings(), lambda *news: told.append(news))
+    )
     await eventually(lambda: len(told) > 2)
     following.cancel()
-    assert [(each, warning.reason) for each, warning in told[:2]] == [((), "InternalError")] * 2
-    assert (told[2], caplog.messages) == ((found, None), ["Can't find the bindings of queue 'work'"])
+    assert [(each, warning.reason) for each, warning, _ in told[:2]] == [((), "InternalError")] * 2
+    assert (told[2], caplog.messages) == ((found, None, False), ["Can't find the bindings of queue 'work'"])
 
 
 async def test_management_host_checks_what_is_named(watch, queues, rabbitmq, taps):
@@ -237,9 +240,9 @@ def test_the_last_segment_is_the_vhost(path, base, vhost):
     ],
 )
 def test_what_is_refused_before_anything_is_dialled(keys, parameters, named):
-    connector = RabbitConnector(AllowedHosts((HostPattern.parse("localhost:1"),)))
+    connector = Poller(AllowedHosts((HostPattern.parse("localhost:1"),)))
     with pytest.raises(ProblemError, match=named) as refusal:
-        connector.monitor(settings(**keys), {"host": "http://localhost:1", **parameters}, reporter=None)
+        connector.monitor(settings(**keys), {"host": "http://localhost:1", **parameters}, REPORTER)
     assert "hunter2" not in str(refusal.value)
 
 

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.connectors.watch import connections_count
 from tests.servers.waiting import eventually
 
 KINDS = pytest.mark.parametrize("kind", ["classic", "quorum"])
@@ -71,7 +72,7 @@ async def test_a_report_may_measure_and_close(queues, watch, connector):
     watched.on_event = react
     await eventually(lambda: len(watched.events) == 3)
     await asyncio.sleep(0.1)
-    assert (len(watched.events), connector.connections_count) == (3, 0)
+    assert (len(watched.events), connections_count(connector)) == (3, 0)
 
 
 async def test_a_report_that_raises_leaves_the_connection_alone(queues, watch, proxy, caplog):

@@ -6,7 +6,10 @@ import aiormq
 import orjson
 import pytest
 
-from jobtide.connectors.rabbitmq import budget, hearing, pace, pairing
+from jobtide.connectors import poller
+from jobtide.connectors.rabbitmq import arrivals, tap
+from jobtide.connectors.rabbitmq.queue import AmqpQueue
+from tests.connectors.watch import repace
 from tests.servers.queues import Queue
 from tests.servers.waiting import eventually
 
@@ -21,13 +24,13 @@ def stretches(watched):
 @pytest.fixture
 def bells_only(monkeypatch):
     """No safety reading comes in time to pass a test."""
-    monkeypatch.setattr(budget.Budget, "safety_interval_s", 600)
+    repace(monkeypatch, AmqpQueue, idle_s=600)
 
 
 @pytest.fixture
 def quick_doubt(monkeypatch):
-    monkeypatch.setattr(pairing, "BELL_LATE_MAX_S", 0.1)
-    monkeypatch.setattr(budget.Budget, "safety_interval_s", 0.1)
+    monkeypatch.setattr(arrivals, "BELL_LATE_MAX_S", 0.1)
+    repace(monkeypatch, AmqpQueue, idle_s=0.1)
 
 
 @KINDS
@@ -156,9 +159,9 @@ async def test_no_policy_makes_a_stalled_tap_dead_letter_or_nack(policy, queues,
 async def test_a_flood_is_probed_until_it_is_calm(
     limit, size, count, queues, watch, channel, taps, monkeypatch
 ):
-    monkeypatch.setattr(hearing, f"{limit}_BURST", 20 + size)
-    monkeypatch.setattr(hearing, f"{limit}_PER_S", 1)
-    monkeypatch.setattr(hearing, "FLOOD_REST_FIRST_S", 0.5)
+    monkeypatch.setattr(arrivals, f"{limit}_BURST", 20 + size)
+    monkeypatch.setattr(arrivals, f"{limit}_PER_S", 1)
+    monkeypatch.setattr(arrivals, "FLOOD_REST_FIRST_S", 0.5)
     queue = await queues.declare(exchange=True)
     watched = watch(queue)
     await watched.reads(arrivals=0)
@@ -241,9 +244,8 @@ async def test_a_deleted_tap_is_restored_after_a_break_in_the_count(queues, watc
     await queues.publish(queue)
     await watched.reads(arrivals=1)
     # An operator would use rabbitmqctl. Over AMQP and HTTP, only its own connection may delete a tap.
-    [broker], [tap] = connector._brokers.values(), taps(queue.exchange)
-    async with broker._link.tap_lane() as lane:
-        await lane.ask(lambda channel: channel.queue_delete(tap))
+    link, [name] = watched.monitor._queue._broker.link, taps(queue.exchange)
+    await link.ask("binding", lambda channel: channel.queue_delete(name))
     await eventually(lambda: stretches(watched) == [True, False, True])
     await queues.publish(queue)
     await watched.reads(ready=2, arrivals=2)
@@ -265,7 +267,7 @@ async def test_a_reconnection_breaks_the_count_but_keeps_the_total(queues, watch
 async def test_a_lost_binding_is_restored_by_a_rise_without_a_bell(
     queues, watch, channel, taps, quick_doubt, monkeypatch
 ):
-    monkeypatch.setattr(budget.Budget, "rebind_interval_s", 600)
+    monkeypatch.setattr(tap, "REBIND_INTERVAL_MIN_S", 600)
     queue = await queues.declare(exchange=True)
     watched = watch(queue)
     await watched.reads(arrivals=0)
@@ -278,7 +280,7 @@ async def test_a_lost_binding_is_restored_by_a_rise_without_a_bell(
 
 
 async def test_a_lost_binding_is_restored_on_a_quiet_queue(queues, watch, channel, taps, monkeypatch):
-    monkeypatch.setattr(budget.Budget, "rebind_interval_s", 0.3)
+    monkeypatch.setattr(tap, "REBIND_INTERVAL_MIN_S", 0.3)
     queue = await queues.declare(exchange=True)
     await watch(queue).reads(arrivals=0)
     await channel.exchange_delete(queue.exchange)
@@ -287,7 +289,7 @@ async def test_a_lost_binding_is_restored_on_a_quiet_queue(queues, watch, channe
 
 
 async def test_a_rise_without_a_bell_brings_back_probing(queues, watch, bells_only, monkeypatch):
-    monkeypatch.setattr(pace, "ACTIVE_FOR_S", 0)
+    monkeypatch.setattr(poller, "ACTIVE_FOR_S", 0)
     queue = await queues.declare(exchange=True)
     watched = watch(queue)
     await watched.reads(arrivals=0)

@@ -8,7 +8,7 @@ import yaml
 
 from jobtide.connectors.kubernetes.manifests import JobManifest
 from jobtide.connectors.kubernetes.resources import JOBS, KEDA_SCALED_JOBS, SCALED_JOBS
-from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.tools.manifests.documents import load_objects
 from tests.connectors.kubernetes.crds import install_crds
 from tests.e2e.keda import install_keda_crd

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.pipeline.specs.reading import read_scaled_job
+from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.strategies.jobs import keda
 from jobtide.strategies.jobs.keda import Demand, Metric
 from jobtide.tools.simulator.world import scaled_job

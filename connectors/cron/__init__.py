@@ -1,0 +1,1 @@
+"""The `cron` trigger, which reads the clock."""

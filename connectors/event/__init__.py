@@ -1,0 +1,1 @@
+"""The `event` trigger, which is told its depth."""

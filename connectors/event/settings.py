@@ -1,0 +1,35 @@
+"""The metadata of an `event` trigger."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from jobtide.connectors.queues import TriggerType
+from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.trigger import Evidence
+
+
+class EventSettings(TriggerType):
+    """Any queue whose depth is sent to jobtide in `queue.depth` events."""
+
+    EVIDENCE = Evidence.ARRIVALS | Evidence.IN_FLIGHT
+    REPORTED: ClassVar[bool] = True
+
+    queue_name: str = Field(alias="queue", max_length=255)
+    value: float = Field(1.0, gt=0, le=INT32_MAX)
+    activation_value: float = Field(0.0, ge=0)
+
+    @property
+    def queue(self) -> str:
+        return self.queue_name
+
+    @property
+    def target(self) -> float:
+        return self.value
+
+    @property
+    def activation(self) -> float:
+        return self.activation_value
+
+
+TYPES = {"event": EventSettings}

@@ -1,0 +1,131 @@
+"""A queue that is read over AMQP, with a tap for its bell where it has an exchange.
+
+A quorum queue answers "0 messages, 0 consumers" when it has no leader, or its leader takes 250 ms. AMQP can't
+tell that from the truth, nor a quorum queue from another. So such an answer is held back if it was slow or if
+several messages have vanished with it, until it has lasted or the queue gives another.
+"""
+
+import asyncio
+import math
+import time
+from dataclasses import replace
+
+from jobtide.connectors.queues import Cause, Context, Measurement, Queue
+from jobtide.connectors.rabbitmq.arrivals import Arrivals
+from jobtide.connectors.rabbitmq.bindings import follow_bindings
+from jobtide.connectors.rabbitmq.broker import Broker
+from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.management import ManagementApi, with_single_consumer
+from jobtide.connectors.rabbitmq.settings import RabbitSettings
+from jobtide.connectors.rabbitmq.tap import Route
+from jobtide.connectors.rates import Budget, Pace
+from jobtide.pipeline.records.problem import Problem, ProblemError
+
+FIRST_TAP_WAIT_S = 2.0  # the longest that the first reading is kept back for a tap to be bound
+# A quorum queue's count lags the bell. The interval widens by this share of the time since: 16 readings.
+CHASE_FOR_S = 0.25
+CHASE_WIDENING = 0.25
+SLOW_ZERO_S = 0.24  # above the quickest answer
+SLOW_ZEROS_MAX_S = 5.0  # then it is a failure
+# The more messages vanish at once, the less likely that is, and the more Jobs a false zero would double.
+ZERO_DOUBT_S = 1.0  # for each
+ZERO_DOUBT_MAX_S = 15.0
+
+
+class AmqpQueue(Queue):
+    pace = Pace(closely_s=0.01, active_s=0.1, idle_s=0.1)
+    # Idle tapped queues cost under 2% of a core together, up to the 500 that reach the longest interval.
+    pace_with_bell = Pace(closely_s=0.025, active_s=0.25, idle_s=1.0, idle_per_s=25, idle_max_s=20.0)
+    follows_polling_interval = False
+    timeout_s = None
+
+    def __init__(
+        self, settings: RabbitSettings, context: Context, endpoint: Endpoint, management: Endpoint | None
+    ) -> None:
+        named = (Route(settings.exchange, settings.binding_key),) if settings.exchange else ()
+        self.budget = context.share(Budget, endpoint.address)
+        self._name, self._endpoint, self._ring = settings.queue_name, endpoint, context.ring
+        self._broker = context.share(Broker, endpoint, self.budget)
+        self._arrivals = Arrivals(endpoint, None if management else named, context.ring)
+        self._finder = None
+        if management:
+            api = context.share(ManagementApi, management, context.share(Budget, management.address))
+            self._finder = asyncio.create_task(follow_bindings(api, settings, self._learn))
+        self._broker.listeners.add(self._on_connection)
+        self._is_failing = self._has_single_consumer = False
+        self._first_seen_at = self._quickest_s = math.inf
+        self._believed = Measurement()
+        self._zero_since: float | None = None
+        self._slow_since: float | None = None
+
+    def close(self) -> None:
+        self._broker.listeners.discard(self._on_connection)
+        self._arrivals.stop()
+        if self._finder:
+            self._finder.cancel()
+
+    async def read(self, cause: Cause) -> Measurement | None:
+        link, arrivals = self._broker.link, self._arrivals
+        if link is None:
+            if problem := self._broker.problem:
+                raise ProblemError(problem.reason, problem.message)
+            return None
+        was_bound = arrivals.is_bound
+        try:
+            ready, consumers, took_s = await link.count(self._name, is_retry=self._is_failing)
+        except ProblemError:
+            self._is_failing, self.has_bell, self._zero_since = True, False, None
+            arrivals.stop()
+            raise
+        now, self._is_failing = time.monotonic(), False
+        arrivals.listen(link, now)
+        if self._doubts(ready, consumers, took_s, now):
+            return None
+        total = arrivals.total(ready, now, was_bound=was_bound)
+        self.has_bell = arrivals.is_reliable(now)
+        if self._awaits_first_tap(was_bound, now):
+            return None
+        rung_s = now - arrivals.pairing.rung_at
+        chase_s = rung_s * CHASE_WIDENING if arrivals.pairing.awaits_rise and rung_s < CHASE_FOR_S else None
+        seen = Measurement(ready, consumers, total, warning=arrivals.warning, again_in_s=chase_s)
+        if self._zero_since is not None and total is None and 0 < ready < self._believed.ready:
+            # Fewer are back than vanished, so the zero was true. Without a tap, only it shows the takes.
+            seen = replace(seen, ready=0, consumers=0, again_in_s=0.0)
+        self._believed, self._zero_since = seen, None
+        return with_single_consumer(seen, self._name) if self._has_single_consumer else seen
+
+    def _doubts(self, ready: int, consumers: int, took_s: float, now: float) -> bool:
+        self._quickest_s = min(self._quickest_s, took_s)
+        slow_since, self._slow_since = self._slow_since, None
+        if ready or consumers:
+            return False
+        if took_s > self._quickest_s + SLOW_ZERO_S:
+            self._slow_since, self._zero_since = slow_since or now, None
+            if now - self._slow_since > SLOW_ZEROS_MAX_S:
+                cause = (
+                    f"queue {self._name!r} gives no counts in time: its leader may be cut off or overloaded"
+                )
+                raise ProblemError("QueueUnavailable", f"RabbitMQ at {self._endpoint}: {cause}")
+            return True
+        before = self._believed
+        if not before.ready or before.ready + before.consumers < 2:  # as whenever the last message is taken
+            return False
+        self._zero_since = self._zero_since or now
+        return now - self._zero_since < min(before.ready * ZERO_DOUBT_S, ZERO_DOUBT_MAX_S)
+
+    def _awaits_first_tap(self, was_bound: bool, now: float) -> bool:
+        """Later taps aren't waited for: a reading without arrivals has to come before them anyway."""
+        self._first_seen_at = min(self._first_seen_at, now)
+        is_pending = self._arrivals.is_binding or (self._arrivals.is_bound and not was_bound)
+        if not is_pending:
+            self._first_seen_at = -math.inf
+        return now - self._first_seen_at < FIRST_TAP_WAIT_S
+
+    def _on_connection(self) -> None:
+        self._arrivals.stop()
+        self._is_failing, self._quickest_s = False, math.inf
+        self._ring()
+
+    def _learn(self, routes: tuple[Route, ...], warning: Problem | None, has_single_consumer: bool) -> None:
+        self._has_single_consumer = has_single_consumer
+        self._arrivals.reroute(routes, warning)
