@@ -32,6 +32,7 @@ PROTOCOLS = {
     "mtls": "SSL",
     "sasl": "SASL_PLAINTEXT",
     "sasltls": "SASL_SSL",
+    "brief": "SASL_PLAINTEXT",
     "controller": "PLAINTEXT",
 }
 SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -43,6 +44,10 @@ SETTINGS = {
     "log.dirs": "data",
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "allow.everyone.if.no.acl.found": "true",
+    **{f"listener.name.brief.{each}.connections.max.reauth.ms": 1000 for each in ("plain", "scram-sha-256")},
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    "share.coordinator.state.topic.num.partitions": 1,
     # One node can't hold the default three copies.
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.replication.factor": 1,
@@ -72,6 +77,7 @@ class Kafka(Server):
     mtls_address: str  # demands a client certificate
     sasl_address: str  # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, and OAUTHBEARER with unsigned tokens
     sasl_tls_address: str
+    brief_login_address: str  # SASL, and a login lasts for a second
     proxied_address: str  # answers only inside `proxy()`
     ca_pem: str
     client_cert_pem: str
@@ -100,6 +106,7 @@ class Kafka(Server):
         self.address, self.proxied_address = addresses["plain"], f"{LOOPBACK}:{self._proxy_port}"
         self.tls_address, self.mtls_address = addresses["tls"], addresses["mtls"]
         self.sasl_address, self.sasl_tls_address = addresses["sasl"], addresses["sasltls"]
+        self.brief_login_address = addresses["brief"]
         settings = {
             **SETTINGS,
             "listeners": _listeners(addresses),
@@ -168,7 +175,7 @@ class Kafka(Server):
             f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config": (
                 f"org.apache.kafka.common.security.{module};"
             )
-            for listener in ("sasl", "sasltls")
+            for listener in ("sasl", "sasltls", "brief")
             for mechanism, module in modules.items()
         }
 

@@ -50,7 +50,10 @@ class RabbitMQ(Server):
 
     def set_memory_alarm(self, on: bool) -> None:
         """By a limit that any node is over, or RabbitMQ's default."""
-        command = [self._bin / "rabbitmqctl", "set_vm_memory_high_watermark", "0" if on else "0.6"]
+        self.control("set_vm_memory_high_watermark", "0" if on else "0.6")
+
+    def control(self, *arguments: str) -> None:
+        command = [self._bin / "rabbitmqctl", *arguments]
         env = {**self._env, "HOME": str(self.folder), "LANG": "C.UTF-8"}
         subprocess.run(command, env=env, check=True, capture_output=True, timeout=60)
 
