@@ -48,6 +48,9 @@ def simulate(*arguments, **env):
     [
         "time,duration\n10,5\n11.5,\n",
         "date,time,duration\n2024-01-01,23:59:59,5\n2024-01-02,00:00:00.5,\n",
+        "time,duration\n14 Mar 2024 10:00:00,5\n14 Mar 2024 10:00:01.5,\n",
+        'time,duration\n"Mar 14, 2024 1:00:00 PM",5\n"Thu, 14 Mar 2024 14:00:01.5 +0100",\n',
+        "time,duration\n2024/03/04 23:59:59 UTC,5\n2024/03/05 00:00:00.5 UTC,\n",
         "time_s,duration\n46095,5\n46096.5,NaN\n",
         "\ufeffDuration;Arrival Time\r\n5s;10\r\n\r\n;11.5",
         "An export of all the jobs\n\nid\tTIMESTAMP\twork_ms\n2\t2023-11-16 18:17:05.4799600\t\n"
@@ -73,6 +76,8 @@ def test_a_trace_as_people_save_it(text, trace):
         ("time\n1\nsoon\n", "line 3: time is 'soon'"),
         ("time\nnan\n", "line 2"),
         ("time\n01/02/2024 10:00\n", "line 2"),
+        ("time\n14 Mar 2024 10:00 XST\n", "line 2"),
+        ("time\nMonday\n", "line 2"),
         ("time\n1,5\n", "line 2: .* point"),
         ("time;id\n12,5;1\n", "line 2: .* point"),
         ("time;duration\n1;40\n2;1.200\n", "line 3: duration is '1.200', which may be 1200"),

@@ -5,11 +5,12 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import datetime
 from itertools import islice
 from typing import IO
 
 import click
+from dateutil import parser
 
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.envelope import seconds
@@ -30,7 +31,8 @@ _UNITS_S = {
 _MISSING = ("", "nan", "na", "n/a", "null")
 _TOTALS = ("total", "grand total")
 _SPREADSHEET_DAYS = (36526, 73050)  # its numbers for the years 2000 to 2099
-_TIME_OF_DAY = re.compile(r"\d\d:\d\d")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
+_DAY_OR_MONTH_FIRST = re.compile(r"(\D*|.* )\d\d?[-/.]\d\d?[-/.]")
 _NUMBER_FORMS = re.compile(r"(?P<small>\d{1,3})|(?P<grouped>[1-9]\d{0,2}\.\d{3})")
 _HALF_A_DAY_S = 43200
 _TITLE_ROWS_MAX = 20
@@ -152,10 +154,19 @@ def _column(
 
 def _parse_time(text: str) -> float:
     with suppress(ValueError):
-        return seconds(datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-")))
+        return seconds(datetime.fromisoformat(text))  # fifty times as quick, for the form of most long traces
     with suppress(ValueError):
-        return seconds(datetime.combine(datetime(2000, 1, 1), time.fromisoformat(text)))
-    return parse_duration(text)
+        return parse_duration(text)
+    if _DAY_OR_MONTH_FIRST.match(text) or not re.search(r"\d:\d\d|\b\d{4}\b", text):
+        raise ValueError
+    return seconds(parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_utc_offset))
+
+
+def _utc_offset(name: str | None, offset_s: int | None) -> int | None:
+    """A name such as CST stands for several zones, and the library would leave it out."""
+    if name and offset_s is None:
+        raise ValueError
+    return offset_s
 
 
 class _Cells:
@@ -174,7 +185,7 @@ class _Cells:
                 return number * (self.unit_s or 1.0)
         # ISO 8601 would read 12,5 as twelve o'clock.
         if not re.fullmatch(r"[\d.]*,[\d.,]*", text):
-            with suppress(ValueError):
+            with suppress(ValueError, OverflowError):
                 return self._parse(text)
         raise ValueError(
             f"line {line}: {self.name} is {text[:40]!r}, but must be {self._kind}, with a point for decimals"
