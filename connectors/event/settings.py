@@ -12,7 +12,7 @@ from jobtide.pipeline.specs.trigger import Evidence
 class EventSettings(TriggerType):
     """Any queue whose depth is sent to jobtide in `queue.depth` events."""
 
-    EVIDENCE = Evidence.ARRIVALS | Evidence.IN_FLIGHT
+    EVIDENCE = Evidence.ARRIVALS
     REPORTED: ClassVar[bool] = True
 
     queue_name: str = Field(alias="queue", max_length=255)

@@ -80,7 +80,8 @@ spec:
                   - metadata
                   properties:
                     type:
-                      description: The kind of queue.
+                      description: The kind of queue. Such as cron, event, kafka,
+                        rabbitmq.
                       type: string
                       minLength: 1
                     name:

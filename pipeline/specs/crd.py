@@ -1,5 +1,6 @@
 """The CustomResourceDefinitions, made from the models that validate the resources."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -92,8 +93,13 @@ _RESOURCES = (
 )
 
 
-def crds() -> list[dict[str, Any]]:
-    return [_definition(resource) for resource in _RESOURCES]
+def crds(trigger_types: Iterable[str] = ()) -> list[dict[str, Any]]:
+    """The types are named, but are no `enum`: one that is installed later must need no new CRD."""
+    definitions = [_definition(resource) for resource in _RESOURCES]
+    if names := ", ".join(trigger_types):
+        spec = definitions[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+        spec["properties"]["triggers"]["items"]["properties"]["type"]["description"] += f" Such as {names}."
+    return definitions
 
 
 def _definition(resource: _Resource) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import shlex
 import pytest
 import yaml
 
+from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.specs.crd import crds
 from tests.commands import jobtide
 
@@ -26,7 +27,7 @@ def test_the_demo_shows_decisions_a_simulated_table_and_how_to_replay(tmp_path):
 
 
 def test_crds_prints_yaml():
-    assert list(yaml.safe_load_all(jobtide("crds").stdout)) == crds()
+    assert list(yaml.safe_load_all(jobtide("crds").stdout)) == crds(TRIGGER_TYPES.built_in)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.log_reader import CutShort, Segment
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.specs.trigger import Evidence
 from jobtide.pipeline.stage import Turn
 from jobtide.tools.manifests.scaled_jobs import choose
 from jobtide.tools.replay.sources import log_items, log_name
@@ -79,7 +81,8 @@ def _manifest(record: ScaledJobRecord) -> dict[str, Any]:
         claimedWhen=rules.claimed_when,
         pollingInterval=int(rules.polling_interval_s),
     )
-    trigger = next((each for each in rules.triggers if each.type != "cron"), rules.triggers[0])
+    levels = [name for name, each in TRIGGER_TYPES.built_in.items() if each.EVIDENCE is Evidence.LEVEL]
+    trigger = next((each for each in rules.triggers if each.type not in levels), rules.triggers[0])
     manifest["spec"]["triggers"][0]["metadata"] |= {
         "value": trigger.value,
         "activationValue": trigger.activation,
