@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t jobtide:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t jobtide:0.3.0 .
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build

@@ -41,12 +41,13 @@ class DeleteJob:
 
 @dataclass(frozen=True, slots=True)
 class ExplainJob:
-    """Ask why a Job has no pod. `done` carries the Job controller's complaint, if it has one."""
+    """Ask why a Job has no pod, or its pod doesn't start. `done` carries the complaint, if there is one."""
 
     id: int
     scaled_job: str
     namespace: str
     job_uid: str
+    pod_uid: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from jobtide.pipeline.decisions import Mode
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.process import Tick
-from jobtide.pipeline.node_stage import NodeStage, NodeTurn
-from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.stage import OUTLIVES, Output, Stage, Turn
+from jobtide.pipeline.stage import NodeStage, NodeTurn, Output, Stage, StagePicker, Turn
 from jobtide.pipeline.store.reduce import REDUCERS
+from jobtide.pipeline.store.scaled_job import Touch, Touched
 from jobtide.pipeline.store.store import Store
-from jobtide.pipeline.store.touch import Touch, Touched
 
 
 class Engine:
@@ -18,23 +16,22 @@ class Engine:
 
     def __init__(
         self,
-        stages: Sequence[Stage],
+        pick_stages: StagePicker,
         store: Store | None = None,
         mode: Mode = "live",
         node_stages: Sequence[NodeStage] = (),
     ) -> None:
         self.store = store or Store()
-        self._stages = tuple(stages)
-        self._outliving = tuple(stage for stage in stages if hasattr(stage, OUTLIVES))
+        self._pick_stages = pick_stages
         self._node_stages = tuple(node_stages)
         self._mode: Mode = mode
-        # For each ScaledJob, the stages that don't rest, and the record for which that holds.
-        self._awake: dict[str, tuple[ScaledJobRecord, tuple[Stage, ...]]] = {}
+        self._picked: dict[str, Sequence[Stage]] = {}
 
     @property
     def next_wake(self) -> float | None:
         """When to send a `Tick`, if no other event comes first."""
-        jobs, nodes = self.store.timers.earliest, self.store.scale_down.wake_at
+        timers, nodes = self.store.timers, self.store.scale_down.wake_at
+        jobs = timers[0][0] if timers else None
         if nodes is None or self.store.unlisted or not self._node_stages:
             return jobs
         return nodes if jobs is None else min(jobs, nodes)
@@ -47,43 +44,36 @@ class Engine:
         output = Output([], [])
         if store.unlisted:
             return output  # half a picture would double Jobs
-        timers = store.timers.heap
-        if timers and timers[0][0] <= store.now:
+        if store.timers and store.timers[0][0] <= store.now:
             self._wake(touched)
         for uid in touched:
             self._take_turn(uid, touched[uid], output)
         if kind is Tick:  # so that no Job's command ever waits for a slice of a round
-            self._take_node_turn(output)
+            turn = NodeTurn(store, self._mode, output)
+            for stage in self._node_stages:
+                stage(turn)
         return output
 
     def _wake(self, touched: Touched) -> None:
-        for time, uid in self.store.timers.pop_due(self.store.now):
-            state = self.store.scaled_jobs.get(uid)
-            if state and state.wake_at == time:
-                state.wake_at = None
-                touched.setdefault(uid, ([], None))
-
-    def _take_node_turn(self, output: Output) -> None:
-        turn = NodeTurn(self.store, self._mode, output)
-        for stage in self._node_stages:
-            stage(turn)
+        for uid in self.store.pop_due():
+            touched.setdefault(uid, ([], None))
 
     def _take_turn(self, uid: str, touch: Touch, output: Output) -> None:
         store = self.store
         state = store.scaled_jobs.get(uid)
         if state is None or (record := state.record) is None:
-            self._awake.pop(uid, None)
+            self._picked.pop(uid, None)
             if state is None or state.dispatch is None or (record := state.dispatch.stand_in) is None:
                 return
-            stages = self._outliving
+            stages = self._pick_stages(state)
+        elif state.edited or uid not in self._picked:
+            stages = self._picked[uid] = self._pick_stages(state)
         else:
-            awake = self._awake.get(uid)
-            stages = awake[1] if awake and awake[0] is record else self._stages
+            stages = self._picked[uid]
         turn = Turn(store, state, record, touch, self._mode, output)
         for stage in stages:
             stage(turn)
-        if turn.resting and state.record:
-            self._awake[uid] = record, tuple(stage for stage in stages if stage not in turn.resting)
+        state.edited = False
         wake = turn.wake
         if wake is not None and (state.wake_at is None or wake < state.wake_at):
             store.wake(uid, wake)

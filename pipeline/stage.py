@@ -1,16 +1,20 @@
-"""What a stage is given, and what it can do."""
+"""What a stage is given, and what it can do. A stage is a function of a turn: a ScaledJob's, or scale-down's.
 
+It reads no clock, random source or environment, and keeps its state in the store.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal
 
 from jobtide.pipeline.commands import Command
 from jobtide.pipeline.decisions import Decision, Mode
+from jobtide.pipeline.node_commands import NodeCommand
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.keda import KEDA_GROUP
-from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent
+from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent, Touch
 from jobtide.pipeline.store.store import Store
-from jobtide.pipeline.store.touch import Touch
 
 
 @dataclass(slots=True)
@@ -39,13 +43,53 @@ class Plan:
             self.count, self.held = most, Problem(reason, message)
 
 
-class Turn:
-    """One ScaledJob's pass through the stages, after an event touched it or its timer came."""
+@dataclass(slots=True)
+class Result:
+    """What came of a Job's attempt, as counting has found in this turn, for the steps after it.
 
-    __slots__ = (
-        "_mode", "_output", "changes", "now", "outcome", "plan", "record", "resting", "rules", "state",
-        "store", "wake",
-    )  # fmt: skip
+    started    it can take a message from now on
+    took       a take was booked on it, `seconds` after that
+    reported   its worker has said that it has its work
+    succeeded  it has done its work
+    idle       it has succeeded, `seconds` after its start, without finding any
+    fruitless  it has succeeded while messages waited, and the queue never moved
+    crashed    its container or its pod has failed after `seconds`
+    failed     it has failed for good, after `seconds`
+    unused     it has left messages waiting for `claimTimeout`
+    """
+
+    kind: Literal[
+        "started", "took", "reported", "succeeded", "idle", "fruitless", "crashed", "failed", "unused"
+    ]  # fmt: skip
+    job: str
+    seconds: float = 0.0
+
+
+class _Turn:
+    __slots__ = ("_mode", "_output", "now", "store")
+
+    store: Store
+    now: float
+    _mode: Mode
+    _output: Output
+
+    def command_id(self) -> int:
+        self.store.commands += 1
+        return self.store.commands
+
+    def _announce(self, mode: Mode, type: str, subject: str, data: dict[str, Any]) -> Decision:
+        store = self.store
+        store.decisions += 1
+        id = f"{store.run}-{store.decisions}"
+        decision = Decision(id, store.decisions, self.now, mode, type, subject, data)
+        self._output.decisions.append(decision)
+        return decision
+
+
+class Turn(_Turn):
+    """One ScaledJob's pass through its stages, after an event touched it or its timer came."""
+
+    __slots__ = ("changes", "outcome", "plan", "record", "results", "rules", "state", "wake")
 
     def __init__(
         self,
@@ -56,17 +100,14 @@ class Turn:
         mode: Mode,
         output: Output,
     ) -> None:
-        self.store = store
+        self.store, self.now, self._mode, self._output = store, store.now, mode, output
         self.state = state
         self.record = record
         self.rules = record.rules
-        self.now = store.now
         self.changes, self.outcome = touch
+        self.results: list[Result] = []
         self.plan: Plan | None = None  # None while there is nothing new to decide on
         self.wake: float | None = None
-        self.resting: tuple[Stage, ...] = ()
-        self._mode = mode
-        self._output = output
 
     @property
     def namespace(self) -> str:
@@ -116,49 +157,48 @@ class Turn:
             self.wake = time
         return False
 
-    def rest(self, stage: "Stage") -> None:
-        """The stage has nothing to do for this `record`, so it needn't be run until there is another."""
-        self.resting += (stage,)
-
-    def command_id(self) -> int:
-        self.store.commands += 1
-        return self.store.commands
-
     def send(self, command: Command, sent: Sent) -> None:
         self.state.sent[command.id] = sent
         self._output.commands.append(command)
 
     def decide(self, type: str, reason: str, message: str, **data: Any) -> str:
         """Announce a decision about this ScaledJob, and return its id."""
-        store, record = self.store, self.record
-        store.decisions += 1
+        record = self.record
         about = {"namespace": record.namespace, "scaledJob": record.name}
         if record.keda:
             about["group"] = KEDA_GROUP
-        decision = Decision(
-            id=f"{store.run}-{store.decisions}",
-            sequence=store.decisions,
-            time=self.now,
-            mode="shadow" if record.keda == "shadow" and self._mode != "replay" else self._mode,
-            type=type,
-            subject=f"{record.namespace}/{record.name}",
-            data={**about, "reason": reason, "message": message, **data},
-        )
-        self._output.decisions.append(decision)
+        mode: Mode = "shadow" if record.keda == "shadow" and self._mode != "replay" else self._mode
+        data = {**about, "reason": reason, "message": message, **data}
+        decision = self._announce(mode, type, f"{record.namespace}/{record.name}", data)
         self.state.decided[type] = decision
         return decision.id
 
 
-class Stage(Protocol):
-    """A stage reads no clock, random source or environment, and keeps its state in the store."""
+class NodeTurn(_Turn):
+    """One pass through scale-down's stages, when its timer has come."""
 
-    def __call__(self, turn: Turn, /) -> None: ...
+    def __init__(self, store: Store, mode: Mode, output: Output) -> None:
+        self.store, self.now, self._mode, self._output = store, store.now, mode, output
+        self.state = store.scale_down
+        self.cluster = store.scale_down.cluster
+
+    def reached(self, time: float) -> bool:
+        """Whether `time` has come. If not, the stages that act run again when it does."""
+        if time <= self.now:
+            return True
+        if self.state.act_at is None or time < self.state.act_at:
+            self.state.act_at = time
+        return False
+
+    def send(self, command: NodeCommand) -> None:
+        self._output.commands.append(command)
+
+    def decide(self, type: str, node: str, policy: str, reason: str, message: str, **data: Any) -> str:
+        """Announce a decision about a node, and return its id."""
+        data = {"node": node, "policy": policy, "reason": reason, "message": message, **data}
+        return self._announce(self._mode, type, node, data).id
 
 
-OUTLIVES = "outlives_scaled_job"
-
-
-def outlives_scaled_job(stage: Stage) -> Stage:
-    """Marks a stage that goes on running, on a stand-in record, for a deleted ScaledJob's dispatched Jobs."""
-    setattr(stage, OUTLIVES, True)
-    return stage
+Stage = Callable[[Turn], None]
+NodeStage = Callable[[NodeTurn], None]
+StagePicker = Callable[[ScaledJobState], Sequence[Stage]]  # asked again after each edit

@@ -1,8 +1,9 @@
 """Jobs and pods, cut down to records."""
 
 from datetime import datetime
-from typing import get_args
+from typing import Any, get_args
 
+from jobtide.connectors.kubernetes.errors import shorten
 from jobtide.connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
     DISPATCHER_ANNOTATION,
@@ -18,6 +19,8 @@ from jobtide.connectors.kubernetes.resources import (
 )
 from jobtide.pipeline.records.workload import FIT_PODS_MAX, JobRecord, PodPhase, PodRecord
 
+_JOB_CONTROLLER = "kubernetes.io/job-controller"
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _PHASES: dict[str, PodPhase] = {phase: phase for phase in get_args(PodPhase)}
 _CANNOT_START = frozenset(
     {
@@ -34,7 +37,6 @@ _CANNOT_START = frozenset(
         "PreCreateHookError",
         "PreStartHookError",
         "PostStartHookError",
-        "CrashLoopBackOff",  # in a Pending pod, this is an init container
     }
 )
 # A pod's `status.reason` when its node ended it, or turned it away. So is any that starts with OutOf.
@@ -115,6 +117,7 @@ def _job_record(manifest: Object, scaled_job: str) -> JobRecord:
         if annotations.get(DISPATCHER_ANNOTATION)
         else "",
         holds_payload=_holds_payload(metadata),
+        managed_elsewhere=manifest["spec"].get("managedBy", _JOB_CONTROLLER) != _JOB_CONTROLLER,
     )
 
 
@@ -134,11 +137,6 @@ def decode_pod(manifest: Object) -> PodRecord | None:
     spec, status = manifest["spec"], manifest.get("status") or {}
     phase = _PHASES.get(status.get("phase", "Pending"), "Unknown")
     conditions = tuple(each["type"] for each in _true_conditions(status))
-    # The kubelet sorts statuses by name, so the first needn't be the first container's.
-    worker_name = spec["containers"][0]["name"]
-    worker: Object = next(
-        (each for each in status.get("containerStatuses") or () if each["name"] == worker_name), {}
-    )
     reason = status.get("reason", "")
     return PodRecord(
         namespace=metadata["namespace"],
@@ -150,11 +148,9 @@ def decode_pod(manifest: Object) -> PodRecord | None:
         version=metadata["resourceVersion"],
         node=spec.get("nodeName", ""),
         conditions=conditions,
-        restarts=worker.get("restartCount", 0),
-        crashed=phase == "Running" and _has_crashed(worker),
-        stuck=_why_stuck(status) if phase == "Pending" else "",
         disrupted="DisruptionTarget" in conditions or reason in _DISRUPTIONS or reason.startswith("OutOf"),
         deleting="deletionTimestamp" in metadata,
+        **_from_containers(manifest, status, phase),
     )
 
 
@@ -171,18 +167,87 @@ def _true_conditions(status: Object) -> list[Object]:
     return [each for each in status.get("conditions") or () if each.get("status") == "True"]
 
 
-def _state(container: Object, name: str) -> Object:
-    return (container.get("state") or {}).get(name) or {}
+def _from_containers(pod: Object, status: Object, phase: PodPhase) -> dict[str, Any]:
+    """The fields of a record that say how far the pod has got, and what stops it."""
+    spec = pod["spec"]
+    inits, mains = status.get("initContainerStatuses") or [], status.get("containerStatuses") or []
+    # Nothing says which of several containers is the worker, but for the one that kubectl is told to show.
+    named = (pod["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER)
+    workers = [each for each in mains if each["name"] == named] or mains
+    lasting = {each["name"] for each in spec.get("initContainers") or () if each.get("restartPolicy")}
+    steps = [each for each in inits if each["name"] not in lasting]
+    fields: dict[str, Any] = {
+        # A sidecar's restart must not pass for the worker's, which gives its message back.
+        "restarts": min([each.get("restartCount", 0) for each in workers], default=0),
+        "has_run": any(map(_has_run, (*mains, *inits))),
+        "init_ran": any(map(_has_run, steps)),
+    }
+    # Until the worker runs, any container can hold it up. Afterwards a sidecar can't.
+    needed = (*inits, *mains) if phase == "Pending" else (*workers, *steps)
+    crashed = next(filter(_has_crashed, needed), None) if phase != "Succeeded" else None
+    if phase == "Failed":
+        said = shorten(status.get("message") or status.get("reason", ""))
+        fields["detail"] = _last_exit(crashed) if crashed else said
+    elif crashed:
+        fields |= {
+            "crashed": True,
+            "stuck": _why_crashed(crashed, spec, mains),
+            "others_run": any(_state(each, "running") is not None for each in workers),
+            "detail": _last_exit(crashed),
+        }
+    elif phase == "Pending":
+        fields["stuck"], fields["detail"] = _why_pending(status, needed)
+    return fields
 
 
-def _has_crashed(container: Object) -> bool:
-    return bool(
-        _state(container, "waiting").get("reason") == "CrashLoopBackOff"
-        or _state(container, "terminated").get("exitCode")
+def _state(container: Object, name: str, when: str = "state") -> Object | None:
+    return (container.get(when) or {}).get(name)
+
+
+def _has_run(container: Object) -> bool:
+    return (
+        _state(container, "running") is not None
+        or _state(container, "terminated") is not None
+        or bool(container.get("restartCount") or container.get("lastState"))
     )
 
 
-def _why_stuck(status: Object) -> str:
-    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
-    reasons = (_state(container, "waiting").get("reason", "") for container in containers)
-    return next((reason for reason in reasons if reason in _CANNOT_START), "")
+def _has_crashed(container: Object) -> bool:
+    if (waiting := _state(container, "waiting")) is not None:
+        earlier = _state(container, "terminated", "lastState") or {}
+        return waiting.get("reason") == "CrashLoopBackOff" or bool(earlier.get("exitCode"))
+    return bool((_state(container, "terminated") or {}).get("exitCode"))
+
+
+def _why_crashed(container: Object, spec: Object, mains: list[Object]) -> str:
+    """Nothing, while the container is about to be started again for the first time, or its pod to fail."""
+    reason: str = (_state(container, "waiting") or {}).get("reason", "")
+    if reason in _CANNOT_START:
+        return reason
+    if reason == "CrashLoopBackOff" or container.get("restartCount"):
+        return "CrashLoopBackOff"
+    is_outlived = spec.get("restartPolicy") == "Never" and any(_state(each, "running") for each in mains)
+    return "ContainerFailed" if is_outlived else ""
+
+
+def _last_exit(container: Object) -> str:
+    """Without the container's own termination message, which may quote its work."""
+    end = _state(container, "terminated") or _state(container, "terminated", "lastState")
+    if not end:
+        return f"container {container['name']} has crashed"
+    reason = end.get("reason") or "Error"
+    cause = f": {shorten(end.get('message', ''))}" if reason in ("StartError", "ContainerCannotRun") else ""
+    return f"container {container['name']} exited with code {end.get('exitCode')} ({reason}){cause}"
+
+
+def _why_pending(status: Object, containers: tuple[Object, ...]) -> tuple[str, str]:
+    for container in containers:
+        waiting = _state(container, "waiting") or {}
+        if (reason := waiting.get("reason")) in _CANNOT_START:
+            return reason, f"container {container['name']}: {shorten(waiting.get('message') or reason)}"
+    if reason := status.get("reason"):  # a virtual kubelet's, such as ProviderFailed
+        return reason, shorten(status.get("message") or reason)
+    for condition in status.get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition.get("status") == "False":
+            return "", shorten(condition.get("message") or condition.get("reason", ""))
+    return "", ""

@@ -23,6 +23,8 @@ from jobtide.pipeline.commands import CreateJob, DeleteJob, ExplainJob, Guard, S
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 
+_SETUP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox")
+
 
 async def delete_job(client: KubernetesClient, command: DeleteJob) -> Outcome:
     for pod in command.pods:
@@ -46,14 +48,17 @@ async def delete_job(client: KubernetesClient, command: DeleteJob) -> Outcome:
 
 
 async def explain_job(client: KubernetesClient, command: ExplainJob) -> Outcome:
-    selector = f"involvedObject.uid={command.job_uid},reason=FailedCreate"
-    events = (await client.get(EVENTS.path(command.namespace), {"fieldSelector": selector})).get("items")
+    about = command.pod_uid or f"{command.job_uid},reason=FailedCreate"
+    query = {"fieldSelector": f"involvedObject.uid={about}"}
+    events = (await client.get(EVENTS.path(command.namespace), query)).get("items")
     if not events:
         return DONE
     # Times are in whole seconds. The name ends in the nanosecond of the first occurrence.
     newest = max(events, key=lambda event: (event.get("lastTimestamp") or "", event["metadata"]["name"]))
-    message = newest.get("message", "")
-    return Outcome("done", "QuotaExceeded" if is_over_quota(message) else "PodRefused", shorten(message))
+    reason, message = newest.get("reason", ""), newest.get("message", "")
+    if not command.pod_uid:
+        return Outcome("done", "QuotaExceeded" if is_over_quota(message) else "PodRefused", shorten(message))
+    return Outcome("done", reason, shorten(message)) if reason in _SETUP_FAILURES else DONE
 
 
 async def set_deadline(client: KubernetesClient, command: SetDeadline) -> Outcome:

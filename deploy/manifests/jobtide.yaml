@@ -13,7 +13,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -30,7 +30,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: jobtide
     app.kubernetes.io/name: jobtide
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: jobtide:jobtide:jobs
 rules:
   - {apiGroups: [jobtide.dev], resources: [scaledjobs], verbs: [get, list, watch]}
@@ -55,7 +55,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: jobtide
     app.kubernetes.io/name: jobtide
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: jobtide:jobtide:jobs
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -72,7 +72,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: jobtide
     app.kubernetes.io/name: jobtide
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: jobtide:jobtide:lease
   namespace: jobtide
 rules:
@@ -85,7 +85,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: jobtide
     app.kubernetes.io/name: jobtide
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: jobtide:jobtide:lease
   namespace: jobtide
 roleRef:
@@ -105,7 +105,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: jobtide
@@ -121,7 +121,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -133,14 +133,14 @@ spec:
       labels:
         app.kubernetes.io/instance: jobtide
         app.kubernetes.io/name: jobtide
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: jobtide
       automountServiceAccountToken: true
       enableServiceLinks: false
       containers:
         - name: jobtide
-          image: "jobtide:0.2.0"
+          image: "jobtide:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

@@ -1,6 +1,6 @@
 """Writing an event log.
 
-A log is JSON Lines, in segments. Each begins with `log.start` and a snapshot of the store, so it replays
+A log is JSON Lines, in segments. Each begins with `log.start` and a snapshot, so it replays
 by itself. Then come the engine's events, each followed by the decisions that it brought.
 """
 
@@ -20,7 +20,7 @@ from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.reports import Report
 from jobtide.pipeline.store.store import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 START = "log.start"
 SNAPSHOT = "log.snapshot"
 _SNAPSHOT_PART_CHARS = 200_000  # within a Kafka record's default megabyte, however it is escaped

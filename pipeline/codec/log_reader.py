@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from jobtide.pipeline.codec.decisions import decode_decision
 from jobtide.pipeline.codec.envelope import TYPE_PREFIX, parse_time
+from jobtide.pipeline.codec.format_1 import migrate_snapshot
 from jobtide.pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START, could_begin_log
 from jobtide.pipeline.codec.reports import REPORT_DATA, decode_report
-from jobtide.pipeline.codec.snapshot import load_store
+from jobtide.pipeline.codec.snapshot import adapter, load_store, rebuild_store
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.specs.base import describe
@@ -41,9 +41,9 @@ class CutShort:
 Item = Segment | Event | Decision | CutShort
 
 
-def read_log(lines: Iterable[bytes]) -> Iterator[tuple[int, Item]]:
-    """Each item with the number of its line."""
-    reader, cut_at, number = _Reader(), 0, 0
+def read_log(lines: Iterable[bytes], release: str) -> Iterator[tuple[int, Item]]:
+    """Each item with the number of its line. `release` is this one, whose snapshots are taken whole."""
+    reader, cut_at, number = _Reader(release), 0, 0
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -66,7 +66,7 @@ def read_log(lines: Iterable[bytes]) -> Iterator[tuple[int, Item]]:
             item = reader.take(type, envelope, line)
         except ValidationError as error:
             raise LogError(f"line {number}: {type}: {describe(error, 'data')[:300]}") from None
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, AttributeError) as error:
             raise LogError(f"line {number}: {type}: a field is missing or wrong: {error}") from None
         except ValueError as error:
             raise LogError(f"line {number}: {error}") from None
@@ -79,7 +79,8 @@ def read_log(lines: Iterable[bytes]) -> Iterator[tuple[int, Item]]:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, release: str) -> None:
+        self._release = release
         self.started = False
         self.header: dict[str, Any] | None = None  # while its snapshot is still to come
         self._parts: list[str] = []
@@ -95,7 +96,7 @@ class _Reader:
                 raise ValueError(f"{SNAPSHOT} must follow {START}")
             return self._snapshot(self.header, envelope["data"])
         if type in _KINDS:
-            event: Event = _adapter(_KINDS[type]).validate_python(envelope["data"])
+            event: Event = adapter(_KINDS[type]).validate_python(envelope["data"])
             return event
         if type in REPORT_DATA:
             # The line is longer than the event that was let in.
@@ -118,11 +119,10 @@ class _Reader:
             self._parts.append(data["part"])
             if not data["last"]:
                 return None
-        store = load_store(data["store"] if "store" in data else orjson.loads("".join(self._parts)))
+        snapshot = data["store"] if "store" in data else orjson.loads("".join(self._parts))
+        if header["formatVersion"] == 1:
+            store = rebuild_store(migrate_snapshot(snapshot))
+        else:
+            store = (load_store if header["release"] == self._release else rebuild_store)(snapshot)
         self.header = None
         return Segment(store, header["release"], tuple(header["stages"]), header["afterGap"])
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

@@ -34,6 +34,9 @@ class DepthData(Spec):
     ready: Count = Field(description="Messages that wait for a worker.")
     unacked: Count | None = Field(None, description="Messages that workers hold.")
     consumers: Count | None = Field(None, description="Workers that are subscribed.")
+    published: Count | None = Field(
+        None, description="A running total of arrivals, taken at the same moment. It makes counting exact."
+    )
 
 
 class PodCondition(Spec):
@@ -122,9 +125,8 @@ def decode_report(body: bytes, now: float, bytes_max: int = EVENT_BYTES_MAX) -> 
     report: Report
     match envelope.data:
         case DepthData() as depth:
-            report = DepthReported(
-                now, as_of, depth.namespace, depth.queue, depth.ready, depth.unacked, depth.consumers
-            )
+            counts = (depth.ready, depth.unacked, depth.consumers, depth.published)
+            report = DepthReported(now, as_of, depth.namespace, depth.queue, *counts)
         case PodData() as pod:
             identity = (pod.namespace, pod.name, pod.uid, pod.job)
             state = (pod.node or "", pod.true_conditions, pod.deleted, pod.restarts)
@@ -160,6 +162,7 @@ def report_parts(report: Report) -> tuple[str, str, dict[str, Any]]:
                 "ready": report.ready,
                 "unacked": report.unacked,
                 "consumers": report.consumers,
+                "published": report.published,
             }
         case PodReported():
             type, name = "pod.changed", report.name

@@ -15,6 +15,7 @@ class DepthReported:
     ready: int
     unacked: int | None = None
     consumers: int | None = None
+    published: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

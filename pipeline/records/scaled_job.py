@@ -20,6 +20,7 @@ class TriggerRecord:
     weight: int = 1  # the part of `Rules.capacity` that one of its messages fills
     reported: bool = False  # its depth comes in events, and can't be asked for
     counts_unacked: bool = False  # for KEDA's formulas
+    commits_expire: bool = False  # so dispatch has to renew them
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,7 @@ class SavedStatus:
     boot_s: float | None = None
     template: str = ""  # the template that `boot_s` was measured on
     conditions: tuple[Condition, ...] = ()
+    failing_job: str = ""  # the one that the Ready condition names
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ class JobRecord:
     deadline_for: tuple[str, ...] = ()  # the workers whose claims have set its deadline
     dispatched_by: str = ""  # the name of the ScaledJob, if it made the Job for one message
     holds_payload: bool = False  # it has our finalizer
+    managed_elsewhere: bool = False  # by `managedBy`, so it has no pods in this cluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +42,17 @@ class PodRecord:
     version: str = ""
     node: str = ""
     conditions: tuple[str, ...] = ()  # the types that are true
-    restarts: int = 0  # of the first container
-    crashed: bool = False  # the first container has failed and waits for its restart
-    stuck: str = ""  # why the kubelet can't start a Pending pod, such as ImagePullBackOff
+    restarts: int = 0  # of its worker
+    crashed: bool = False  # a container that it can't do without has failed, and isn't running again
+    stuck: str = ""  # the kubelet's word for why it gets no further, such as ImagePullBackOff
     disrupted: bool = False  # evicted or preempted: not the worker's fault
     deleting: bool = False
     as_of: float = 0.0  # for one that was reported through a broker; those have no `version`
+    has_run: bool = False  # any of its containers
+    init_ran: bool = False  # an init container, which may have left a message in the pod
+    others_run: bool = False  # beside the one that has crashed, a container that may be the worker
+    detail: str = ""  # why it has no node, is stuck, or has crashed or failed, in words
+
+    @property
+    def has_started(self) -> bool:
+        return self.has_run or self.phase != "Pending"

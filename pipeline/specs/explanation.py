@@ -42,6 +42,7 @@ class ExplainedStatus(ScaledJobStatus):
     unscheduled: int = Field(0, description="Pending Jobs whose pod has no node.")
     starting: int = Field(0, description="Pending Jobs whose pod is on a node.")
     ending: int = Field(0, description="Of those under running, the Jobs that are about to finish or go.")
+    failing: int = Field(0, description="Of those under pending, the Jobs that crash or can't start.")
     complete: int = Field(0, description="Completed Jobs that still exist.")
     failed: int = Field(0, description="Failed Jobs that still exist.")
     activity: str = Field("", description="Creating, or a code for why no Job is being created.")

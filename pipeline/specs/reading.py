@@ -96,6 +96,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
                 weight=max(1, int(capacity / value)),
                 reported=each.settings.REPORTED,
                 counts_unacked=each.settings.counts_unacked,
+                commits_expire=each.trigger.type == "kafka",
             )
             for each, value in zip(triggers, values, strict=True)
         ),
@@ -149,4 +150,5 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         boot_s=status.ledger.boot_seconds,
         template=status.ledger.template,
         conditions=tuple(each.record for each in status.conditions),
+        failing_job=status.failing_job or "",
     )

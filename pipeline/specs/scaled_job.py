@@ -111,5 +111,6 @@ class ScaledJobStatus(Spec):
     counting: Literal["Exact", "Estimated"] | None = Field(
         None, description="Exact where every arrival or every claim is heard, Estimated by probing."
     )
+    failing_job: str | None = Field(None, description="A Job to look at, while Jobs are why Ready is false.")
     conditions: list[StatusCondition] = Field([], description="Ready, Active and Paused.")
     ledger: StatusLedger = Field(default_factory=StatusLedger, description="What a restart resumes from.")

@@ -20,10 +20,8 @@ from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodRep
 from jobtide.pipeline.store import reports, workloads
 from jobtide.pipeline.store.dispatching import Dispatching, Held
 from jobtide.pipeline.store.reduce_nodes import NODE_REDUCERS
-from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.pipeline.store.scaled_job import ScaledJobState, Touched, TriggerState
 from jobtide.pipeline.store.store import Store
-from jobtide.pipeline.store.touch import Touched
-from jobtide.pipeline.store.trigger import TriggerState
 
 
 def _everything(store: Store) -> Touched:
@@ -54,7 +52,7 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
         return {}
     if state.record is None or state.record.rules.template != record.rules.template:
         state.template_since = store.now
-    before, state.record = state.record, record
+    before, state.record, state.edited = state.record, record, True
     for job in list(state.jobs.values()) if before is None else ():
         if job.record and job.record.namespace != record.namespace:
             store.remove_job(record.uid, job.record.namespace, job)
@@ -78,7 +76,7 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
         if state.record.keda:  # it may come back in another role, in which only its Jobs still count
             blank = store.scaled_jobs[event.uid] = ScaledJobState()
             for job in state.jobs.values():
-                job.seats = ()
+                job.workers = ()
                 blank.add_job(job)
         state.record = None
         state.sum_up_readings()

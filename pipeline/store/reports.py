@@ -9,8 +9,8 @@ from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodRep
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.store.job import JobChange
+from jobtide.pipeline.store.scaled_job import Touched
 from jobtide.pipeline.store.store import Store
-from jobtide.pipeline.store.touch import Touched
 from jobtide.pipeline.store.workloads import find_job, pod_changed
 
 UNMATCHED_MAX = 10_000  # of each kind, kept for a ScaledJob or Job that may yet be seen; the oldest go
@@ -79,7 +79,10 @@ def depth_reported(store: Store, event: DepthReported) -> Touched:
     if before and event.as_of < before.asked_at:
         return {}
     gap_s = event.as_of - before.asked_at if before else None
-    reading = Reading(event.as_of, event.ready, event.consumers or 0, gap_s=gap_s, unacked=event.unacked)
+    if before and (event.published or 0) < (before.arrivals or 0):
+        gap_s = None  # its sender has begun to count anew
+    counts = (event.ready, event.consumers or 0, event.published)
+    reading = Reading(event.as_of, *counts, gap_s, unacked=event.unacked)
     _keep(store.depths, key, reading)
     return _tell_all(store, [key])
 
@@ -121,4 +124,4 @@ def claim_reported(store: Store, event: ClaimReported) -> Touched:
     if job.claim_reported or event.as_of < job.lost_attempt_at:
         return {}
     job.claim_reported = True
-    return {owner: ([JobChange(job, job.phase, claimed=True)], None)}
+    return {owner: ([JobChange(job, job.life, claimed=True)], None)}

@@ -1,17 +1,27 @@
 """Everything that is known of one ScaledJob."""
 
-from collections import OrderedDict
+from bisect import bisect_left, insort
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.store.dispatching import Dispatching
-from jobtide.pipeline.store.history import History
-from jobtide.pipeline.store.job import ENDING, FINISHED, PENDING, PODLESS, RUNNING, JobChange, JobState, Phase
+from jobtide.pipeline.store.job import (
+    ENDING,
+    FINISHED,
+    PENDING,
+    RUNNING,
+    JobChange,
+    JobState,
+    Life,
+    Phase,
+)
 from jobtide.pipeline.store.ledger import Ledger
-from jobtide.pipeline.store.trigger import TriggerState
+from jobtide.pipeline.store.parts import Parts
 
 _NEVER, _ALWAYS = -1.0, 1e300  # JSON has no infinity
 
@@ -20,27 +30,34 @@ _NEVER, _ALWAYS = -1.0, 1e300  # JSON has no infinity
 class Sent:
     """A command that awaits its outcome."""
 
-    kind: Literal[
-        "create",
-        "delete",
-        "explain",
-        "deadline",
-        "status",
-        "measure",
-        "take",
-        "dispatch",
-        "settle",
-        "check",
-        "release",
-    ]
+    kind: str
     job: str = ""
     decision: str = ""
     ticket: int = 0
 
 
+Outcome = tuple[Sent, CommandEnded]
+# What an event did to one ScaledJob, beyond what its state now shows. A pair, since those are quickly made.
+Touch = tuple[list[JobChange], Outcome | None]
+Touched = dict[str, Touch]  # by UID
+
+
+@dataclass(slots=True)
+class TriggerState:
+    reading: Reading | None = None  # None before the first, and while it fails
+    problem: Problem | None = None
+    warning: Problem | None = None
+    heard_at: float = 0.0  # when the latest reading or failure was asked for; older word is ignored
+    counted: Reading | None = None  # the last reading that its counter has taken in
+    recheck_at: float | None = None  # when its counter wants another, even if nothing changes
+    parts: Parts = field(default_factory=Parts)
+
+
 @dataclass(slots=True)
 class Creation:
     sequence: int = 0  # the last Job number given out
+    saved_sequence: int = 0  # the last that is in the status
+    to_replace: int = 0  # idle Jobs of an earlier template, which go once their successors are there
     unsettled: dict[str, int] = field(default_factory=dict)  # Jobs that may not exist, with their numbers
     resend: dict[str, float] = field(default_factory=dict)  # Jobs that the watch has yet to show
     resend_at: float | None = None  # the earliest of those times
@@ -49,162 +66,71 @@ class Creation:
     refused_until: float = 0.0
     held: str = ""  # the reason last announced
     created: int = 0  # by this process
-    # Of the latest plan, for `strategies.jobs.activity`.
+    # Of the latest plan, for the status.
     needed: int = 0
     limit: Problem | None = None
     inputs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
-class Round:
-    number: int = 0  # since a Job last claimed and succeeded
-    until: float = 0.0
-    places: int = 0  # that the Jobs of this round keep
+class History:
+    """The finished Jobs that a history limit may delete."""
 
+    order: list[tuple[float, str]] = field(default_factory=list)  # when each ended, and its name; sorted
+    ended_at: dict[str, float] = field(default_factory=dict)
 
-@dataclass(slots=True)
-class Backoff:
-    failures: Round = field(default_factory=Round)
-    idle_exits: Round = field(default_factory=Round)
-    failed_at: float = 0.0
-    retrying: int = 0  # places that were given back at `released_at`
-    released_at: float = 0.0
-    retry_s: float = 0.0  # a retry that lasts longer isn't failing as the last Job did
-    unmet_since: float | None = None
+    def file(self, job: JobState) -> None:
+        record = job.record
+        if record is None or record.deleting or record.holds_payload or job.dismissed:
+            self.remove(job.name)
+        elif self.ended_at.get(job.name) != record.ended_at:
+            self.remove(job.name)
+            self.ended_at[job.name] = record.ended_at
+            insort(self.order, (record.ended_at, job.name))
 
-
-@dataclass(slots=True)
-class Sweep:
-    """The search for Jobs to delete."""
-
-    due_at: float = 0.0
-    stirred: bool = True  # something has happened since a sweep last found nothing
-    deletes: int = 0  # in flight
-    surplus_since: float | None = None
-    idle_outdated: int = 0
-
-
-@dataclass(slots=True)
-class Reporting:
-    written: dict[str, Any] | None = None
-    writing: dict[str, Any] | None = None
-    due_at: float | None = None
-    earliest: float = 0.0
-    pod_refusal: Problem | None = None  # why Jobs get no pods
-    explain_at: float | None = None
-    explaining: bool = False  # an `ExplainJob` is under way
-
-
-@dataclass(slots=True)
-class Measuring:
-    fresh_after: float = 0.0  # readings asked for before this are too old to decide on
-    asked_after: float = 0.0
-    closely: bool = False
-    poll_at: float = 0.0  # for KEDA's formulas
-
-
-@dataclass(slots=True)
-class Polling:
-    """What KEDA's formulas need between their polls. Amounts are in Jobs."""
-
-    generation: int = 0
-    demand: int = 0  # as last read
-    owed: int = 0  # the part of it that no Job has been made for
-    made: int = 0  # creates that have been set against it
-    freed: int = 0  # Jobs that have ended since
-    conditions: tuple[str, ...] = ()
-    met: dict[str, None] = field(default_factory=dict)  # the unfinished Jobs that have them all
-
-
-@dataclass(slots=True)
-class Gathering:
-    """The wait for a burst's end, before a Job that isn't full is made for it."""
-
-    pods: int = 0
-    since: float = 0.0
-    until: float = 0.0
-
-
-@dataclass(slots=True)
-class Deadline:
-    seconds: int
-    decision: str
-    sending: bool = False
-    refused: bool = False
-
-
-@dataclass(slots=True)
-class Deadlines:
-    unset: dict[str, Deadline] = field(default_factory=dict)  # by Job
-    retry_at: float | None = None
-
-
-@dataclass(slots=True)
-class LevelPeriod:
-    """The `pollingInterval` in which a level last started Jobs."""
-
-    until: float = 0.0
-    created_before: int = 0
-
-
-@dataclass(slots=True)
-class Shadow:
-    """The Jobs that jobtide would have made, beside KEDA's."""
-
-    by_jobtide: int = 0
-    by_keda: int = 0
-    unmatched: OrderedDict[str, None] = field(default_factory=OrderedDict)  # KEDA has yet to make these
-    matched: int = 0
-    lead_s: float = 0.0  # from jobtide's decision to KEDA's Job, over all that are matched
+    def remove(self, name: str) -> None:
+        if name in self.ended_at:
+            del self.order[bisect_left(self.order, (self.ended_at.pop(name), name))]
 
 
 @dataclass(slots=True)
 class ScaledJobState:
     record: ScaledJobRecord | None = None  # None while only its Jobs are known
+    edited: bool = False  # since its last turn, the record has changed or it has begun to dispatch
     template_since: float = 0.0
     triggers: dict[str, TriggerState] = field(default_factory=dict)
     jobs: dict[str, JobState] = field(default_factory=dict)
-    by_phase: dict[Phase, dict[str, None]] = field(default_factory=lambda: {phase: {} for phase in Phase})
-    seats: dict[Phase, int] = field(default_factory=lambda: dict.fromkeys(Phase, 0))
-    unfinished: int = 0
-    unfinished_by_template: dict[str, int] = field(default_factory=dict)
     sent: dict[int, Sent] = field(default_factory=dict)
     wake_at: float | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     decided: dict[str, Decision] = field(default_factory=dict)  # the latest of each type
-
+    fresh_after: float = 0.0  # readings asked for before this are too old to decide on
     ledger: Ledger = field(default_factory=Ledger)
     creation: Creation = field(default_factory=Creation)
-    backoff: Backoff = field(default_factory=Backoff)
-    sweep: Sweep = field(default_factory=Sweep)
-    reporting: Reporting = field(default_factory=Reporting)
-    measuring: Measuring = field(default_factory=Measuring)
-    polling: Polling = field(default_factory=Polling)
-    gathering: Gathering = field(default_factory=Gathering)
-    deadlines: Deadlines = field(default_factory=Deadlines)
-    level_period: LevelPeriod = field(default_factory=LevelPeriod)
     dispatch: Dispatching | None = None  # once it dispatches, or has a Job that was dispatched
-    shadow: Shadow = field(default_factory=Shadow)
-    handover_at: float | None = None  # from KEDA
+    parts: Parts = field(default_factory=Parts)
 
     # These follow from the rest, and are kept up to date so that no turn has to work them out.
+    by_phase: dict[Phase, dict[str, None]] = field(default_factory=lambda: {phase: {} for phase in Phase})
+    faulty: dict[str, None] = field(default_factory=dict)  # the workers whose life is a fault
+    newly_faulty: dict[str, None] = field(
+        default_factory=dict
+    )  # of the present template, since it was cleared
+    initializing: int = 0
+    worker_lives: dict[Life, int] = field(default_factory=dict)  # of the Jobs' `workers`
+    unfinished: int = 0
+    unfinished_by_template: dict[str, int] = field(default_factory=dict)
     pending: int = 0
     staying: int = 0  # Jobs that are pending or running
     pending_dispatched: dict[str, None] = field(default_factory=dict)
-    history: dict[Phase, History] = field(default_factory=dict)
+    history: dict[Phase, History] = field(default_factory=lambda: {phase: History() for phase in FINISHED})
     waiting: int | None = None  # messages in the queues that can be read; None if none can
-    demand: int | None = None  # the room that they would fill; None on an unknown or reported depth
+    demand: int | None = 0  # the room that they would fill; None on an unknown or reported depth
     active_demands: list[int] = field(default_factory=list)  # the same, of each queue above its activation
-    read_at: float = 0.0  # each queue that can be asked for a live reading has one this new, or has failed
+    read_at: float = (
+        _ALWAYS  # each queue that can be asked for a live reading has one this new, or has failed
+    )
     stale: bool = False  # some reading is
-
-    def __post_init__(self) -> None:
-        """An earlier release's snapshot has none of those."""
-        self._count_staying()
-        self.history = {phase: History() for phase in FINISHED}
-        for job in self.jobs.values():
-            self._file(job)
-        self.sum_up_readings()
 
     def sum_up_readings(self) -> None:
         """To be called when the record or a trigger's reading or problem has changed."""
@@ -232,14 +158,6 @@ class ScaledJobState:
         self.waiting, self.demand, self.active_demands = waiting, demand if known else None, active
         self.read_at, self.stale = read_at, stale
 
-    @property
-    def problem(self) -> Problem | None:
-        """Why it isn't Ready."""
-        failing = next((each.problem for each in self.triggers.values() if each.problem), None)
-        invalid = self.record.problem if self.record else None
-        undelivered = self.dispatch.problem if self.dispatch else None
-        return invalid or failing or self.creation.refusal or undelivered or self.reporting.pod_refusal
-
     def settle_create(self, name: str) -> None:
         """The Job is known to exist."""
         creation = self.creation
@@ -251,72 +169,86 @@ class ScaledJobState:
         return len(self.by_phase[phase])
 
     def worker(self, name: str) -> JobState:
-        """What the ledger keeps room for under this name: a Job, or one of its seats."""
-        job, _, seat = name.partition("/")
-        return self.jobs[job].seats[int(seat)] if seat else self.jobs[job]
+        """What the ledger keeps room for under this name: a Job, or one of its `workers`."""
+        job, _, index = name.partition("/")
+        return self.jobs[job].workers[int(index)] if index else self.jobs[job]
 
-    def count_workers(self, phase: Phase) -> int:
-        return self.seats[phase] if self.ledger.by_seat else len(self.by_phase[phase])
+    def count_workers(self, *phases: Phase) -> int:
+        if self.ledger.by_pod:
+            return sum(count for life, count in self.worker_lives.items() if life.phase in phases)
+        return sum([len(self.by_phase[phase]) for phase in phases])
 
     @property
-    def staying_workers(self) -> int:
-        """Those that are pending or running."""
-        if self.ledger.by_seat:
-            return sum(self.seats[phase] for phase in (*PENDING, RUNNING))
-        return self.staying
+    def busy_workers(self) -> int:
+        """Those that have their work."""
+        ledger = self.ledger
+        if ledger.by_pod:
+            started = sum(self.worker_lives.get(life, 0) for life in (Life.RUNNING, *_INITIALIZING))
+        else:
+            started = len(self.by_phase[RUNNING]) + self.initializing
+        return started - len(ledger.open) - len(ledger.initializing)
 
-    def add_seats(self, job: JobState, count: int) -> None:
-        job.seats = tuple(JobState(f"{job.name}/{i}", job.known_since, job.template) for i in range(count))
-        self.seats[PODLESS] += len(job.seats)
+    def add_workers(self, job: JobState, count: int) -> None:
+        job.workers = tuple(JobState(f"{job.name}/{i}", job.known_since, job.template) for i in range(count))
+        self._forget_fault(job)
+        for worker in job.workers:
+            self.count_worker(worker, 1)
 
-    def remove_seats(self, job: JobState) -> None:
-        for seat in job.seats:
-            self.seats[seat.phase] -= 1
-            self.ledger.forget(seat.name)
-        job.seats = ()
+    def remove_workers(self, job: JobState) -> None:
+        for worker in job.workers:
+            self.count_worker(worker, -1)
+            self.ledger.forget(worker.name)
+        job.workers = ()
+        if job.life.is_fault and job.name in self.jobs:
+            self._note_fault(job)
+
+    def count_worker(self, worker: JobState, step: int) -> None:
+        self.worker_lives[worker.life] = self.worker_lives.get(worker.life, 0) + step
+        if worker.life.is_fault:
+            (self._note_fault if step > 0 else self._forget_fault)(worker)
+
+    def _note_fault(self, worker: JobState) -> None:
+        self.faulty[worker.name] = None
+        if self.record is None or worker.template == self.record.rules.template:
+            self.newly_faulty[worker.name] = None
+
+    def _forget_fault(self, worker: JobState) -> None:
+        self.faulty.pop(worker.name, None)
+        self.newly_faulty.pop(worker.name, None)
 
     def add_job(self, job: JobState) -> None:
         self.jobs[job.name] = job
-        self.by_phase[job.phase][job.name] = None
-        if job.phase not in FINISHED:
-            self._count_unfinished(job.template, 1)
-            self._count_staying()
+        job.phase_since = job.phase_since or job.known_since
+        self._enter(job)
         if job.record:
             self._file(job)
 
     def remove_job(self, job: JobState) -> None:
         del self.jobs[job.name]
-        del self.by_phase[job.phase][job.name]
+        self._leave(job)
         if job.phase in FINISHED:
             self.history[job.phase].remove(job.name)
         else:
-            self._count_unfinished(job.template, -1)
-            self._count_staying()
             self.pending_dispatched.pop(job.name, None)
         self.ledger.forget(job.name)
-        if job.seats:
-            self.remove_seats(job)
+        if job.workers:
+            self.remove_workers(job)
         self.creation.unsettled.pop(job.name, None)
         self.creation.resend.pop(job.name, None)
-        self.shadow.unmatched.pop(job.name, None)
 
     def refresh_job(self, job: JobState, now: float, restarted: bool = False) -> JobChange:
-        """Bring the counters in line with the Job's record and pods."""
-        before, phase = job.phase, job.observed_phase()
+        """Bring the counts in line with the Job's record and pods."""
+        before, life = job.life, job.observed_life()
         template = job.record.template if job.record else job.template
-        if phase is not before or template != job.template:
-            del self.by_phase[before][job.name]
-            self.by_phase[phase][job.name] = None
-            if before not in FINISHED and (phase in FINISHED or template != job.template):
-                self._count_unfinished(job.template, -1)
-                if phase not in FINISHED:
-                    self._count_unfinished(template, 1)
-            job.phase, job.template = phase, template
-            self._count_staying()
-        if self.dispatch or phase in FINISHED:
+        if life is not before or template != job.template:
+            self._leave(job)
+            job.move_to(life, now, restarted)
+            job.template = template
+            self._enter(job)
+        elif restarted:
+            job.move_to(life, now, restarted)
+        if self.dispatch or job.phase in FINISHED:
             self._file(job)
-        if phase is RUNNING and (restarted or before is not RUNNING):
-            job.started_at = now
         return JobChange(job, before, restarted)
 
     def dismiss(self, job: JobState, dismissed: bool = True) -> None:
@@ -332,11 +264,31 @@ class ScaledJobState:
             else:
                 self.pending_dispatched.pop(job.name, None)
 
-    def _count_unfinished(self, template: str, step: int) -> None:
-        self.unfinished += step
-        if count := self.unfinished_by_template.pop(template, 0) + step:
-            self.unfinished_by_template[template] = count
+    def _enter(self, job: JobState) -> None:
+        self.by_phase[job.phase][job.name] = None
+        if job.life.is_fault and not job.workers:
+            self._note_fault(job)
+        self._count(job, 1)
 
-    def _count_staying(self) -> None:
-        self.staying = self.unfinished - len(self.by_phase[ENDING])
-        self.pending = self.staying - len(self.by_phase[RUNNING])
+    def _leave(self, job: JobState) -> None:
+        del self.by_phase[job.phase][job.name]
+        if job.life.is_fault:
+            self._forget_fault(job)
+        self._count(job, -1)
+
+    def _count(self, job: JobState, step: int) -> None:
+        phase = job.phase
+        if phase in FINISHED:
+            return
+        self.unfinished += step
+        if count := self.unfinished_by_template.pop(job.template, 0) + step:
+            self.unfinished_by_template[job.template] = count
+        if phase is not ENDING:
+            self.staying += step
+            if phase is not RUNNING:
+                self.pending += step
+                if job.life in _INITIALIZING:
+                    self.initializing += step
+
+
+_INITIALIZING = (Life.INITIALIZING, Life.BLOCKED)

@@ -1,5 +1,6 @@
 """All the state that there is. It is a tree of plain data, so a copy of it is a complete snapshot."""
 
+import heapq
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
@@ -9,7 +10,6 @@ from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.scaled_job import ScaledJobState
-from jobtide.pipeline.timers import Timers
 
 _SPARE_TIMERS = 100
 
@@ -27,7 +27,8 @@ class Store:
     # Pods that were seen before their Job, or after its deletion: by the Job's namespace/name, then UID.
     strays: OrderedDict[str, dict[str, PodRecord]] = field(default_factory=OrderedDict)
     job_names: dict[str, str] = field(default_factory=dict)  # by UID
-    timers: Timers = field(default_factory=Timers)
+    # A heap of times and UIDs. One that an earlier one has overtaken stays, and wakes nobody.
+    timers: list[tuple[float, str]] = field(default_factory=list)
     scale_down: ScaleDown = field(default_factory=ScaleDown)
 
     pod_watch: bool = True  # or pods are known from reports alone
@@ -43,11 +44,22 @@ class Store:
     def wake(self, uid: str, time: float) -> None:
         """Give the ScaledJob a turn at that time, instead of a later one."""
         self.scaled_jobs[uid].wake_at = time
-        self.timers.add(time, uid)
+        heapq.heappush(self.timers, (time, uid))
         # A long `claimTimeout` would leave an overtaken timer behind every second, for all that time.
-        if len(self.timers.heap) > 2 * len(self.scaled_jobs) + _SPARE_TIMERS:
+        if len(self.timers) > 2 * len(self.scaled_jobs) + _SPARE_TIMERS:
             states = self.scaled_jobs.items()
-            self.timers.reset((each.wake_at, uid) for uid, each in states if each.wake_at is not None)
+            self.timers = sorted((each.wake_at, uid) for uid, each in states if each.wake_at is not None)
+
+    def pop_due(self) -> list[str]:
+        """The ScaledJobs whose time has come."""
+        due = []
+        while self.timers and self.timers[0][0] <= self.now:
+            time, uid = heapq.heappop(self.timers)
+            state = self.scaled_jobs.get(uid)
+            if state and state.wake_at == time:
+                state.wake_at = None
+                due.append(uid)
+        return due
 
     def add_job(self, owner: str, namespace: str, job: JobState) -> None:
         self.owners[f"{namespace}/{job.name}"] = owner

@@ -5,8 +5,8 @@ from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.job import FINISHED, JobState
+from jobtide.pipeline.store.scaled_job import Touched
 from jobtide.pipeline.store.store import Store
-from jobtide.pipeline.store.touch import Touched
 
 _ENDED = ("Succeeded", "Failed")
 
@@ -26,9 +26,9 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if job is None:
         job = JobState(record.name, store.now, record.template)
         store.add_job(record.scaled_job, record.namespace, job)
-        state.ledger.set_room(job.name, state.ledger.capacity)
     if record.dispatched_by:
         matters = True
+        state.edited |= state.dispatch is None
         books = state.dispatch = state.dispatch or Dispatching()
         if books.stand_in is None:
             books.stand_in = ScaledJobRecord(record.namespace, record.dispatched_by, record.scaled_job)
@@ -45,7 +45,7 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     change.new = new
     if store.early_claims and store.early_claims.pop(f"{record.namespace}/{record.uid}", False):
         change.claimed = job.claim_reported = True
-    if matters or change.claimed or job.phase is not change.before or record.failure or strays:
+    if matters or change.claimed or job.life is not change.before or record.failure or strays:
         return {record.scaled_job: ([change], None)}
     return {}
 
@@ -97,6 +97,7 @@ def _attach(job: JobState, pod: PodRecord) -> bool:
         job.succeeded = True
     elif known is None or known.phase != "Failed":
         job.disrupted = pod.disrupted or (pod.deleting and _was_healthy(pod))
+        job.failures += pod.phase == "Failed" and not job.disrupted
     return known is not None and pod.restarts > known.restarts
 
 

@@ -1,59 +1,76 @@
-"""How many Jobs a ScaledJob gets, and which of them go."""
+"""How many Jobs a ScaledJob gets, and which of them go: measure, count, allocate, act."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from jobtide.pipeline.stage import Stage
+from jobtide.pipeline.stage import Stage, StagePicker
+from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.strategies.jobs import beside_keda
+from jobtide.strategies.jobs.act.create import create_jobs, settle_creates
+from jobtide.strategies.jobs.act.deadline import set_deadlines
+from jobtide.strategies.jobs.act.delete import settle_deletes, sweep
+from jobtide.strategies.jobs.allocate.backoff import back_off, follow_failures
+from jobtide.strategies.jobs.allocate.limits import apply_limits, keep_level, pack_pods
 from jobtide.strategies.jobs.allocate.partitions import fit_partitions
-from jobtide.strategies.jobs.backoff import back_off
-from jobtide.strategies.jobs.beside_keda import await_handover, bound_shadow, follow_keda
-from jobtide.strategies.jobs.between_polls import propose_between_polls
-from jobtide.strategies.jobs.claims import keep_ledger
-from jobtide.strategies.jobs.create import create_jobs
-from jobtide.strategies.jobs.deadline import set_deadlines
+from jobtide.strategies.jobs.count import formula
+from jobtide.strategies.jobs.count.exact import count_claims, propose_exact
+from jobtide.strategies.jobs.count.ledger import follow_jobs
 from jobtide.strategies.jobs.dispatch import dispatch
-from jobtide.strategies.jobs.exact import propose_exact
-from jobtide.strategies.jobs.levels import keep_level
-from jobtide.strategies.jobs.limits import apply_limits
-from jobtide.strategies.jobs.measure import ask_for_readings
-from jobtide.strategies.jobs.packing import pack_pods
-from jobtide.strategies.jobs.pending import follow_pending
-from jobtide.strategies.jobs.podless import explain_podless
-from jobtide.strategies.jobs.polling import propose_by_formula
-from jobtide.strategies.jobs.restore import open_books
-from jobtide.strategies.jobs.retire import sweep
-from jobtide.strategies.jobs.settle import settle_commands
-from jobtide.strategies.jobs.stalled import bench_outdated
-from jobtide.strategies.jobs.status import report_status
+from jobtide.strategies.jobs.dispatch.intake import take_messages
+from jobtide.strategies.jobs.measure import ask_for_readings, expire_reports
+from jobtide.strategies.jobs.report.health import judge_health
+from jobtide.strategies.jobs.report.status import report_status
 
 
-def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> tuple[Stage, ...]:
-    """The stages in their order. Custom ones come before the limits, so none can break the maximum.
+def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> StagePicker:
+    """Custom stages come before the limits, so none can break the maximum.
 
     With `polls_only`, KEDA's formulas run as they do in KEDA, and never between their polls.
     """
-    return (
-        open_books,
-        settle_commands,
-        follow_keda,
-        keep_ledger,
-        set_deadlines,
-        bench_outdated,
-        sweep,
-        propose_exact,
-        follow_pending,
-        propose_by_formula,
-        *(() if polls_only else (propose_between_polls,)),
-        fit_partitions,
-        keep_level,
-        back_off,
-        pack_pods,
-        dispatch,
-        *custom,
-        bound_shadow,
-        await_handover,
-        apply_limits,
-        create_jobs,
-        ask_for_readings,
-        explain_podless,
-        report_status,
-    )
+    return lambda state: tuple(_stages(state, custom, polls_only))
+
+
+def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) -> Iterator[Stage]:
+    record = state.record
+    if record is None:
+        yield dispatch  # the payloads of a deleted ScaledJob's Jobs still have to be seen to
+        return
+    rules = record.rules
+    strategy = None if record.problem else rules.strategy
+    yield from (settle_creates, settle_deletes)
+
+    # Measure
+    if any(trigger.reported for trigger in rules.triggers):
+        yield expire_reports
+
+    # Count
+    if record.keda == "shadow":
+        yield beside_keda.follow_keda
+    yield from (follow_jobs, count_claims, follow_failures, sweep)
+    if strategy == "exact":
+        yield propose_exact
+    elif strategy and strategy != "dispatch":
+        yield from (formula.follow_pending, formula.propose_at_polls)
+        if not polls_only:
+            yield formula.propose_between_polls
+    if state.dispatch:  # also after an edit, for the Jobs that were dispatched before it
+        yield dispatch
+
+    # Allocate
+    if strategy == "exact":
+        yield fit_partitions
+    if rules.has_levels:
+        yield keep_level
+    if strategy == "exact":
+        yield back_off
+    if rules.fit_pods_max:
+        yield pack_pods
+    yield from custom
+    if record.keda:
+        yield beside_keda.bound_shadow if record.keda == "shadow" else beside_keda.await_handover
+    yield apply_limits
+
+    # Act
+    yield take_messages if strategy == "dispatch" else create_jobs
+    if rules.work_deadline_s is not None:
+        yield set_deadlines
+    yield from (ask_for_readings, judge_health, report_status)

@@ -4,21 +4,40 @@ In shadow only KEDA's Jobs run. A Job that jobtide would have made stays pending
 takes its place, and claims and ends for it. If the work goes first, it is forgotten.
 """
 
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import JobState
+from jobtide.pipeline.store.parts import part
+from jobtide.strategies.jobs.count.formula import metrics_of
 from jobtide.strategies.jobs.naming import job_number, name_prefix
-from jobtide.strategies.jobs.polling import metrics_of
 
 HANDOVER_S = 2.0  # for KEDA to see its pause, and for the Jobs of its last poll to show
 IMAGINED_MAX = 10_000  # for one ScaledJob; no quota or API server holds these back
 
 
+@part
+@dataclass(slots=True)
+class Shadow:
+    """The Jobs that jobtide would have made, beside KEDA's."""
+
+    by_jobtide: int = 0
+    by_keda: int = 0
+    unmatched: OrderedDict[str, None] = field(default_factory=OrderedDict)  # KEDA has yet to make these
+    matched: int = 0
+    lead_s: float = 0.0  # from jobtide's decision to KEDA's Job, over all that are matched
+
+
+@part
+@dataclass(slots=True)
+class Handover:
+    ends_at: float = 0.0
+
+
 def follow_keda(turn: Turn) -> None:
-    if turn.record.keda != "shadow":
-        turn.rest(follow_keda)
-        return
     state = turn.state
-    shadow = state.shadow
+    shadow = state.parts[Shadow]
     state.creation.resend.clear()  # no watch will ever show them
     for change in turn.changes:
         if change.new and job_number(name_prefix(turn.record), change.job.name) is None:
@@ -32,27 +51,20 @@ def follow_keda(turn: Turn) -> None:
 
 
 def _forget_oldest(turn: Turn) -> JobState:
-    job = turn.state.jobs[turn.state.shadow.unmatched.popitem(last=False)[0]]
+    job = turn.state.jobs[turn.state.parts[Shadow].unmatched.popitem(last=False)[0]]
     turn.state.settle_create(job.name)
     turn.store.remove_job(turn.record.uid, turn.namespace, job)
     return job
 
 
 def bound_shadow(turn: Turn) -> None:
-    if turn.record.keda != "shadow":
-        turn.rest(bound_shadow)
-        return
     if turn.plan:
-        most = IMAGINED_MAX - len(turn.state.shadow.unmatched)
+        most = IMAGINED_MAX - len(turn.state.parts[Shadow].unmatched)
         turn.plan.limit(most, "AheadOfKeda", f"a shadow stays within {IMAGINED_MAX} Jobs of KEDA")
 
 
 def await_handover(turn: Turn) -> None:
-    if turn.record.keda != "takeover":
-        turn.rest(await_handover)
-        return
-    state = turn.state
-    if state.handover_at is None:
-        state.handover_at = turn.now + HANDOVER_S
-    if not turn.reached(state.handover_at) and turn.plan:
+    handover = turn.state.parts[Handover]
+    handover.ends_at = handover.ends_at or turn.now + HANDOVER_S
+    if not turn.reached(handover.ends_at) and turn.plan:
         turn.plan.limit(0, "HandingOver", "KEDA may still be creating the Jobs of its last poll")

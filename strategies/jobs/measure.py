@@ -1,28 +1,49 @@
-"""Keeping readings fresh enough to decide on."""
+"""Measure: keeping readings fresh enough to decide on. The readings themselves come from the connectors."""
+
+from dataclasses import dataclass
 
 from jobtide.pipeline.commands import MeasureQueues
+from jobtide.pipeline.events.queues import Reading
+from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Turn
-from jobtide.pipeline.store.job import STARTING
+from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import Sent
-from jobtide.strategies.jobs.evidence import next_verdict_at
+from jobtide.strategies.conditions import timestamp
+
+_SAMPLED_S = 0.5
+# A reported depth is believed for three of its sender's periods, within these bounds.
+_REPORT_LIFE_MIN_S = 30.0
+_REPORT_LIFE_MAX_S = 300.0
+
+
+@part
+@dataclass(slots=True)
+class Asking:
+    asked_at: float = 0.0
+    closely: bool = False
+
+
+def is_sampled(reading: Reading) -> bool:
+    """Whether so long lies between it and the one before that arrivals and takes often hide each other."""
+    return reading.stale or (reading.arrivals is None and (reading.gap_s or 0.0) >= _SAMPLED_S)
 
 
 def readings_are_fresh(turn: Turn) -> bool:
     """Whether every queue has been read, or has failed, since the last change among the Jobs."""
     state = turn.state
-    return state.measuring.fresh_after <= state.read_at and (not state.stale or _stale_are_counted(turn))
+    return state.fresh_after <= state.read_at and (not state.stale or _stale_are_counted(turn))
 
 
-def queues_read_since(turn: Turn, time: float) -> bool:
-    """A reported queue can't be asked, so it isn't waited for. Nor is a stale one: see `sampled`."""
-    return time <= turn.state.read_at and _stale_are_counted(turn)
+def queues_were_read(turn: Turn) -> bool:
+    """A reported queue can't be asked, so it isn't waited for."""
+    return turn.state.read_at >= 0 and _stale_are_counted(turn)
 
 
 def _stale_are_counted(turn: Turn) -> bool:
     return all(each.counted for each in turn.state.triggers.values() if each.reading and each.reading.stale)
 
 
-def reports_reach(turn: Turn, time: float) -> bool:
+def readings_reach(turn: Turn, time: float) -> bool:
     """Whether every reported or stale depth is from `time` or later. Till then its silence proves nothing."""
     for record in turn.rules.triggers:
         reading = turn.state.triggers[record.key].reading
@@ -31,21 +52,34 @@ def reports_reach(turn: Turn, time: float) -> bool:
     return True
 
 
+def expire_reports(turn: Turn) -> None:
+    """A depth whose sender has fallen silent is unknown."""
+    for record in turn.rules.triggers:
+        trigger = turn.state.triggers[record.key]
+        if (reading := trigger.reading) and record.reported:
+            life_s = min(max(3 * (reading.gap_s or 0.0), _REPORT_LIFE_MIN_S), _REPORT_LIFE_MAX_S)
+            if turn.reached(reading.asked_at + life_s):
+                message = (
+                    f"the last queue.depth event for {record.queue} is from {timestamp(reading.asked_at)}"
+                )
+                stale = Problem("DepthStale", f"{message}; its sender must repeat it every few seconds")
+                trigger.reading, trigger.problem = None, trigger.problem or stale
+                turn.state.sum_up_readings()
+
+
 def ask_for_readings(turn: Turn) -> None:
     state = turn.state
     if not state.triggers or turn.store.stopping:
         return
-    measuring, ledger = state.measuring, state.ledger
-    needed_after = measuring.fresh_after
-    closely = False
+    needed_after, closely = state.fresh_after, False
     if turn.rules.strategy == "exact":
         for trigger in state.triggers.values():
-            if trigger.unpaired or trigger.subscribed:
-                verdict_at = next_verdict_at(trigger)
-                if verdict_at is not None and turn.reached(verdict_at):
-                    needed_after = max(needed_after, verdict_at)
-        if ledger.waiting_since is not None and (ledger.open or state.count_workers(STARTING)):
+            if trigger.recheck_at is not None and turn.reached(trigger.recheck_at):
+                needed_after = max(needed_after, trigger.recheck_at)
+        ledger = state.ledger
+        if ledger.waiting_since is not None and (ledger.open or ledger.starting or ledger.initializing):
             closely = True
-    if needed_after > measuring.asked_after or closely != measuring.closely:
-        measuring.asked_after, measuring.closely = turn.now, closely
+    asking = state.parts[Asking]
+    if needed_after > asking.asked_at or closely != asking.closely:
+        asking.asked_at, asking.closely = turn.now, closely
         turn.send(MeasureQueues(turn.command_id(), turn.record.uid, closely), Sent("measure"))

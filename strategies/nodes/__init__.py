@@ -1,6 +1,6 @@
 """Which nodes can go, and their drains."""
 
-from jobtide.pipeline.node_stage import NodeStage, NodeTurn
+from jobtide.pipeline.stage import NodeStage, NodeTurn
 from jobtide.strategies.nodes.cordons import mark_bookings, start_drains
 from jobtide.strategies.nodes.drain import advance_drains
 from jobtide.strategies.nodes.rounds import Rounds

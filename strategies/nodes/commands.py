@@ -7,9 +7,9 @@ it gives the node away: that is judged afresh each time.
 
 from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.node_commands import MarkNode, NodeCommand
-from jobtide.pipeline.node_stage import NodeTurn
 from jobtide.pipeline.records.nodes.node import Marks, Node
 from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import Errand, ErrandKind, Progress, Tending
 
 RETRY_S = 2.0

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from jobtide.pipeline.node_stage import NodeTurn
 from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Load, Marks
 from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.strategies.nodes.bookings import BOOKING_S
 from jobtide.strategies.nodes.commands import is_free, mark

@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from jobtide.pipeline.node_commands import DeleteNode, EvictPods, ReadPods, RemoveMachine, SpareMachine
-from jobtide.pipeline.node_stage import NodeTurn
 from jobtide.pipeline.records.nodes.node import Drain, DrainPhase, Load, Marks, Node
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.nodes.verdict import Verdict
 from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import Progress, Tending
 from jobtide.strategies.nodes.candidates import LOADS
 from jobtide.strategies.nodes.commands import abandon, is_free, mark, send, settle

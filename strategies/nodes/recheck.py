@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from jobtide.pipeline.node_stage import NodeTurn
 from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scale_down import ScaleDown
@@ -57,9 +57,9 @@ def podless_jobs(turn: NodeTurn) -> dict[str, dict[str, int]]:
             if template := turn.cluster.facts.job_templates.get(key):
                 jobs = (scaled_job.jobs[name] for name in podless)
                 found[key] = {
-                    job.name: len(job.seats) or template.pods  # under `fit` it may have fewer
+                    job.name: len(job.workers) or template.pods  # under `fit` it may have fewer
                     for job in jobs
-                    if not (job.record and job.record.suspended)
+                    if not (job.record and (job.record.suspended or job.record.managed_elsewhere))
                 }
     return found
 

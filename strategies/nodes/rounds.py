@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from jobtide.pipeline.node_stage import NodeTurn
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.nodes.verdict import Findings
+from jobtide.pipeline.stage import NodeTurn
 from jobtide.strategies.nodes.model import Situation, Work
 from jobtide.strategies.nodes.planner import Planner
 from jobtide.strategies.nodes.recheck import podless_jobs

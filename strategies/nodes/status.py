@@ -5,11 +5,11 @@ from itertools import islice
 from typing import Any
 
 from jobtide.pipeline.node_commands import WritePolicyStatus
-from jobtide.pipeline.node_stage import NodeTurn
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.nodes.verdict import Pool
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.specs.explanation import TIMETABLE_MAX
+from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import LISTING, NOT_WATCHING
 from jobtide.strategies.conditions import condition
 from jobtide.strategies.nodes.timetable import timetable

@@ -12,7 +12,7 @@ import time
 from contextlib import asynccontextmanager
 from functools import partial
 
-from jobtide.strategies.jobs.claims import HOLD_S
+from jobtide.strategies.jobs.count.ledger import HOLD_S
 from tests.e2e.scaled_jobs import is_finished
 from tests.faults.lanes import Lane
 from tests.faults.rig import PIPE_BYTES

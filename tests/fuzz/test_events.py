@@ -70,7 +70,7 @@ def test_junk_is_never_quoted(body, value, data):
 
 
 def read(lines):
-    return [item for _, item in read_log(lines)]
+    return [item for _, item in read_log(lines, "")]
 
 
 @fuzz

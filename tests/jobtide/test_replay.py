@@ -10,6 +10,7 @@ from jobtide.pipeline.codec import log as log_format
 from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.codec.log_reader import Segment, read_log
 from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX
+from jobtide.pipeline.codec.snapshot import KnownFacts
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.reports import PodReported
 from jobtide.pipeline.store.store import Store
@@ -19,6 +20,33 @@ from tests.commands import ROOT, jobtide
 from tests.strategies.jobs.test_probing import random_arrivals, random_world
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "log-v1.jsonl"
+PRIVATE_IN_VERSION_1 = {
+    *("Backoff", "Creation", "Deadline", "Deadlines", "Dispatching", "Entry", "Errand", "Findings"),
+    *(
+        "Gathering",
+        "Held",
+        "JobState",
+        "Ledger",
+        "LevelPeriod",
+        "Measuring",
+        "Move",
+        "Opening",
+        "PolicyReport",
+    ),
+    *(
+        "Polling",
+        "Pool",
+        "Progress",
+        "Reporting",
+        "Round",
+        "ScaleDown",
+        "ScaledJobState",
+        "Sent",
+        "Shadow",
+        "Store",
+    ),
+    *("Sweep", "Tending", "Timers", "TriggerState", "Verdict"),
+}
 
 
 def record(seed, snapshot_every):
@@ -42,7 +70,7 @@ def record(seed, snapshot_every):
 
 
 def logged_classes():
-    return TypeAdapter(Event | Store).json_schema()["$defs"]
+    return TypeAdapter(Event | KnownFacts).json_schema()["$defs"]
 
 
 @pytest.fixture(scope="module")
@@ -71,12 +99,12 @@ def test_a_large_snapshot_comes_in_parts(monkeypatch):
     store = record(1, 10**9)[1].controller.engine.store
     monkeypatch.setattr(log_format, "_SNAPSHOT_PART_CHARS", 500)
     lines = LogEncoder(store, "0", []).start(START)
-    assert len(lines) > 5 and list(read_log(lines)) == [(len(lines), Segment(store, "0", (), False))]
+    assert len(lines) > 5 and list(read_log(lines, "0")) == [(len(lines), Segment(store, "0", (), False))]
 
 
 def test_the_version_1_log_opens_whole():
     lines = [orjson.loads(line) for line in VERSION_1.read_bytes().splitlines()]
-    items = [item for _, item in read_log(VERSION_1.read_bytes().splitlines())]
+    items = [item for _, item in read_log(VERSION_1.read_bytes().splitlines(), "")]
     assert len(items) == sum(each["type"] != "dev.jobtide.log.start" for each in lines)
     assert any(item.store.scaled_jobs for item in items if isinstance(item, Segment))
     assert "jobs.create" in {each.type for each in replay(VERSION_1, stages=[]).decisions}
@@ -87,7 +115,9 @@ def test_every_event_and_record_of_version_1_can_still_be_read():
     released = orjson.loads((VERSION_1.parent / "log-v1-fields.json").read_bytes())
     assert set(released["types"]) <= set(log_format.LOGGED_TYPES.values())
     current = logged_classes()
-    for name, fields in released["classes"].items():
+    assert set(released["classes"]) - set(current) <= PRIVATE_IN_VERSION_1
+    for name in set(released["classes"]) - PRIVATE_IN_VERSION_1:
+        fields = released["classes"][name]
         assert set(fields) <= set(current[name]["properties"]), name
         assert set(current[name].get("required", ())) <= set(fields), name
 
@@ -142,13 +172,13 @@ def test_an_event_at_the_size_limit_can_be_read_back():
     report = PodReported(START, START, "ns", "pod", "u", "job", "Running", conditions=("\x01" * 255,) * 64)
     encoder = LogEncoder(Store(), "0", [])
     lines = encoder.start(START) + encoder.step(report, [])
-    assert len(lines[-1]) > EVENT_BYTES_MAX and list(read_log(lines))[-1][1].uid == "u"
+    assert len(lines[-1]) > EVENT_BYTES_MAX and list(read_log(lines, "0"))[-1][1].uid == "u"
 
 
 @pytest.mark.parametrize(
     ("alter", "cause"),
     [
-        (lambda log: log.replace(b'"formatVersion":1', b'"formatVersion":2'), "line 1: .* format version 2"),
+        (lambda log: log.replace(b'"formatVersion":2', b'"formatVersion":3'), "line 1: .* format version 3"),
         (lambda log: b"", "it is empty"),
         (lambda log: b"\x00\xff" * 100, "line 1: not a jobtide log"),
         (lambda log: log.split(b"\n", 2)[2], "line 1: not a jobtide log"),

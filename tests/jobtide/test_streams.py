@@ -3,6 +3,7 @@
 import asyncio
 from copy import deepcopy
 from dataclasses import replace
+from importlib.metadata import version
 
 import pytest
 
@@ -88,7 +89,7 @@ class Recording:
     def __init__(self, path, segment_bytes=10**9, kept=2):
         self.scenario = Scenario()
         world = self.scenario.world
-        encoder = LogEncoder(world.controller.engine.store, "0", [])
+        encoder = LogEncoder(world.controller.engine.store, version("jobtide"), [])
         sink = LogFile(path, segment_bytes, kept)
         self.recorder = world.on_step = recorder.Recorder(sink, encoder, segment_bytes, world.agenda.now)
 
@@ -127,7 +128,7 @@ async def test_a_large_snapshot_is_encoded_between_events_and_shows_its_own_mome
     writing.cancel()
     await sink.aclose()
 
-    snapshot_lines, segment = next(read_log((tmp_path / "log").read_bytes().splitlines()))
+    snapshot_lines, segment = next(read_log((tmp_path / "log").read_bytes().splitlines(), "0"))
     assert segment.store == at_the_start != store
     assert encoded_at_once < snapshot_lines / 2
 

@@ -177,9 +177,11 @@ class Story:
             yield PodDeleted(self.now, pod)
             return
         elif pod.phase == "Pending":
-            pod = replace(pod, node="node", phase=self.pick(["Running", "Pending"]))
+            troubles = [{}, {"has_run": True, "init_ran": True}, {"stuck": "ErrImagePull"}]
+            pod = replace(pod, node="node", **self.pick([{"phase": "Running", "stuck": ""}, *troubles]))
         elif pod.phase == "Running":
             ends = [{"phase": "Succeeded"}, {"phase": "Failed"}, {"restarts": pod.restarts + 1}]
+            ends += [{"crashed": not pod.crashed}, {"crashed": True, "others_run": True, "stuck": "Dead"}]
             pod = replace(pod, **self.pick(ends if pod.conditions else [{"conditions": ("Ready",)}, *ends]))
         self.pods[place] = pod
         yield PodChanged(self.now, pod)

@@ -23,6 +23,7 @@ from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerR
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.store.job import Phase
 from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.jobs.beside_keda import Shadow
 
 RULES = Rules(triggers=(TriggerRecord("queue", "rabbitmq", "work", 1.0),), template="t", jobs_max=10**6)
 SCALED_JOB = ScaledJobRecord("ns", "worker", "uid", rules=RULES)
@@ -96,7 +97,7 @@ def test_watches_join_in_any_order(events):
 def test_nothing_is_left_of_what_was_deleted(events):
     made = (ScaledJobChanged(1.0, SCALED_JOB), JobChanged(1.0, job()), PodChanged(1.0, pod("Running")))
     store = engine_after(*LISTED, *made, depth(1.0, 5), *events, Tick(1000.0)).store
-    assert (store.scaled_jobs, store.owners, store.strays, store.timers.heap) == ({}, {}, {}, [])
+    assert (store.scaled_jobs, store.owners, store.strays, store.timers) == ({}, {}, {}, [])
 
 
 def test_an_older_event_never_overrides_a_newer_one():
@@ -167,13 +168,13 @@ def test_timers_that_are_overtaken_do_not_pile_up():
         elif turn.now % 1:
             turn.reached(turn.now + 0.5)
 
-    engine = Engine([every_second_and_in_a_day])
+    engine = Engine(lambda _: [every_second_and_in_a_day])
     for event in (*LISTED, ScaledJobChanged(0.0, SCALED_JOB)):
         engine.step(event)
     for second in range(1, 1000):
         engine.step(depth(second - 0.5, 0))
         engine.step(Tick(float(second)))
-    assert len(engine.store.timers.heap) < 110
+    assert len(engine.store.timers) < 110
     engine.step(Tick(engine.next_wake))
     assert woken == [86400.0]
 
@@ -184,7 +185,7 @@ def test_a_shadow_forgets_a_job_that_was_refused():
     engine.step(CommandEnded(1.0, "uid", create.id, "refused", "Forbidden"))
     engine.step(depth(1.1, 0))
     state = engine.store.scaled_jobs["uid"]
-    assert (state.jobs, state.shadow.unmatched) == ({}, {})
+    assert (state.jobs, state.parts[Shadow].unmatched) == ({}, {})
 
 
 def test_a_status_and_a_clean_up_run_as_many_lines_with_many_jobs_as_with_few():

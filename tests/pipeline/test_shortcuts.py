@@ -1,25 +1,18 @@
 """What makes the engine quick must change nothing else."""
 
-import orjson
+from collections import Counter
+
 import pytest
 
-from jobtide.pipeline.codec.snapshot import dump_store, load_store
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.cluster import ScaledJobDeleted
 from jobtide.pipeline.specs.ranges import format_ranges
+from jobtide.pipeline.store.job import FINISHED, PENDING, Takes
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import job_number, name_prefix
-from jobtide.strategies.jobs.unclaimed import unclaimed_jobs
+from jobtide.strategies.jobs.report.status import unclaimed_jobs
+from tests.pipeline.snapshots import through_snapshot
 from tests.pipeline.stories import Story
-
-
-def never_resting(stage):
-    def run(turn):
-        stage(turn)
-        turn.resting = ()
-
-    run.__dict__.update(stage.__dict__)
-    return run
 
 
 def check_unclaimed(turn):
@@ -29,23 +22,29 @@ def check_unclaimed(turn):
     assert unclaimed_jobs(turn) == (len(names), format_ranges(numbers))
 
 
-def test_stages_that_rest_would_have_done_nothing():
-    for seed in range(30):
-        story = Story(seed)
-        quick, thorough = Engine(job_stages()), Engine([never_resting(each) for each in job_stages()])
-        for event in story:
-            output = quick.step(event)
-            assert (output, quick.store) == (thorough.step(event), thorough.store), f"seed {seed}"
-            story.hear(output)
+def check_totals(turn):
+    state = turn.state
+    lives = Counter(job.life for job in state.jobs.values())
+    unfinished = sum(count for life, count in lives.items() if life.phase not in FINISHED)
+    pending = sum(count for life, count in lives.items() if life.phase in PENDING)
+    assert (state.unfinished, state.pending) == (unfinished, pending)
+    workers = {each.name: each.life for job in state.jobs.values() for each in job.workers or (job,)}
+    assert set(state.faulty) == {name for name, life in workers.items() if life.is_fault}
+    ledger = state.ledger
+    filed = (ledger.open, ledger.initializing, ledger.starting, ledger.crashed)
+    for names, takes in zip(
+        filed, (Takes.NOW, Takes.IN_INIT, Takes.ONCE_STARTED, Takes.AFTER_A_CRASH), strict=True
+    ):
+        assert set(names) == {name for name in ledger.room if workers[name].takes is takes}
 
 
 def test_running_totals_are_what_counting_anew_gives():
-    for seed in range(15):
-        story, engine = Story(seed), Engine(job_stages([check_unclaimed]))
+    for seed in range(40):
+        story, engine = Story(seed), Engine(job_stages([check_unclaimed, check_totals]))
         for number, event in enumerate(story):
             story.hear(engine.step(event))
             if number % 10 == 0:
-                assert load_store(orjson.loads(dump_store(engine.store))) == engine.store, f"seed {seed}"
+                assert through_snapshot(engine.store) == engine.store, f"seed {seed}"
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,6 +52,6 @@ def test_the_engine_forgets_a_deleted_scaled_job(seed):
     story, engine = Story(seed, length=50), Engine(job_stages())
     for event in story:
         story.hear(engine.step(event))
-    assert list(engine._awake) == ["uid"]
+    assert list(engine._picked) == ["uid"]
     engine.step(ScaledJobDeleted(story.now, "uid"))
-    assert not engine._awake
+    assert not engine._picked

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from unittest.mock import patch
 
 from jobtide.pipeline.commands import TakeMessages
-from jobtide.pipeline.store.job import Phase
+from jobtide.pipeline.store.job import Life
 from jobtide.pipeline.store.scaled_job import Sent
 
 
@@ -25,12 +25,12 @@ def _always(value):
     return lambda sound: lambda *arguments: value
 
 
-def _ending_is_ended(observed_phase):
-    return lambda job: Phase.COMPLETE if observed_phase(job) is Phase.ENDING else observed_phase(job)
+def _ending_is_ended(observed_life):
+    return lambda job: Life.COMPLETE if observed_life(job) is Life.ENDING else observed_life(job)
 
 
 def _rolling_out(withdraw):
-    return resolve_name("jobtide.strategies.jobs.retire._roll_out")
+    return lambda turn, search: resolve_name("jobtide.strategies.jobs.act.delete._roll_out")(turn)
 
 
 def _peeking(create):
@@ -58,13 +58,13 @@ def _unless(reason):
 
 JOBS, NODES = "jobtide.strategies.jobs", "jobtide.strategies.nodes"
 BREAKS = {
-    "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.restore._open_room", _always(None)),
-    "room-is-never-written-off": Break("P2", 13, f"{JOBS}.claims.write_off", _always(None)),
-    "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.retire._withdraw", _rolling_out),
+    "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.count.ledger._open_room", _always(None)),
+    "room-is-never-written-off": Break("P2", 13, f"{JOBS}.count.exact.write_off_unused", _always(None)),
+    "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.act.delete._withdraw", _rolling_out),
     "ending-jobs-are-not-counted": Break(
-        "P4", 1, "jobtide.pipeline.store.job.JobState.observed_phase", _ending_is_ended
+        "P4", 1, "jobtide.pipeline.store.job.JobState.observed_life", _ending_is_ended
     ),
-    "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.create._create", _peeking),
+    "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.act.create._create", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
     "late-pods-are-overlooked": Break("P7", 15, f"{NODES}.drain.room_is_as_planned", _always(True)),
     "bookings-end-early": Break("P7", 0, f"{NODES}.bookings.BOOKING_S", lambda seconds: seconds / 60),

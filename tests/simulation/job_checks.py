@@ -110,7 +110,7 @@ class JobChecks:
             unfinished = sum(job.phase not in FINISHED for job in jobs)
             expect(state.unfinished == unfinished, "books", "the count of unfinished Jobs is off")
             expect(ledger.room_total == sum(ledger.room.values()), "books", "the total of room is off")
-            phases = {each.name: each.phase for job in jobs for each in job.seats or (job,)}
+            phases = {each.name: each.phase for job in jobs for each in job.workers or (job,)}
             running = {name for name in ledger.room if phases.get(name) is Phase.RUNNING}
             expect(running == set(ledger.open), "books", "the running Jobs with room are not the open ones")
             over = [name for name in ledger.room if phases.get(name) in (None, *FINISHED, Phase.ENDING)]

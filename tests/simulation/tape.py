@@ -1,5 +1,6 @@
 """The run's event log, with the gaps of a full disk."""
 
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,7 @@ class Tape:
         self.restart()
 
     def restart(self):
-        self._encoder = LogEncoder(self._setting.store, "simulated", [])
+        self._encoder = LogEncoder(self._setting.store, version("jobtide"), [])
         self._in_gap = self.is_full
         if self._recording and not self._in_gap:
             self._lines += self._encoder.start(self._setting.agenda.now)

@@ -2,6 +2,6 @@ apiVersion: v2
 name: jobtide
 description: An event-driven autoscaler for queue-fed Kubernetes Jobs
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 keywords: [autoscaling, jobs, kafka, rabbitmq]

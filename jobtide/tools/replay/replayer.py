@@ -55,7 +55,7 @@ def replay_steps(
 ) -> Iterator[Decision | Difference]:
     installed = installed_stages() if stages is None else None
     all_stages = job_stages(list(installed.values()) if installed else stages or ())
-    driver, event_line = Driver(Engine(all_stages), None), 0
+    driver, run, event_line = Driver(Engine(all_stages), None), None, 0
     replayed: list[Decision] = []
     recorded: list[Decision] = []
     warned: list[str] = []
@@ -75,14 +75,17 @@ def replay_steps(
         if isinstance(item, CutShort):
             warn(f"line {line} is cut short, as by a crash; the rest is read")
             del replayed[len(recorded) :]
-        elif isinstance(item, Segment) and item.store.run != driver.engine.store.run:
+        elif isinstance(item, Segment) and item.store.run != run:
             allow_for_a_crash()
         if recorded or replayed:  # most events bring no decision
             yield from _compare(event_line, recorded, replayed)
         event_line, recorded, replayed = line, [], []
         if isinstance(item, Segment):
-            driver = Driver(Engine(all_stages, item.store, "replay", node_stages()), None)
-            driver.listeners.append(note)
+            # Another release's snapshot has only facts. An engine that has followed the run knows more.
+            if item.release == version("jobtide") or item.after_gap or item.store.run != run:
+                driver = Driver(Engine(all_stages, item.store, "replay", node_stages()), None)
+                driver.listeners.append(note)
+            run = item.store.run
             for warning in _caveats(line, item, None if installed is None else tuple(installed)):
                 if warning not in warned:
                     warned.append(warning)

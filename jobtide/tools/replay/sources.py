@@ -5,6 +5,7 @@ import codecs
 import os
 from collections.abc import Iterator
 from functools import partial
+from importlib.metadata import version
 
 import click
 
@@ -30,7 +31,8 @@ def log_items(source: str | os.PathLike[str]) -> Iterator[tuple[int, Item]]:
     if "://" in source and not _is_url(source):
         raise InputError("a log is a file or a kafka:// URL")
     try:
-        yield from read_log(_kafka_lines(source) if _is_url(source) else _file_lines(source))
+        lines = _kafka_lines(source) if _is_url(source) else _file_lines(source)
+        yield from read_log(lines, version("jobtide"))
     except LogError as error:
         raise InputError(f"{log_name(source)}: {error}") from None
     except OSError as error:

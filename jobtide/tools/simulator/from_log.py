@@ -39,10 +39,10 @@ def read_recorded(log: str, name: str | None) -> tuple[dict[str, Any], list[Arri
                 if count > 0:
                     history.batches.append((turn.now, count))
 
-    engine = Engine([note_arrivals])
+    engine = Engine(lambda _: [note_arrivals])
     for _, item in log_items(log):
         if isinstance(item, Segment):
-            engine = Engine([note_arrivals], item.store)
+            engine = Engine(lambda _: [note_arrivals], item.store)
         elif not isinstance(item, Decision | CutShort):
             engine.step(item)
     source = log_name(log)

@@ -1,7 +1,7 @@
 """The simulation, put together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from random import Random
@@ -13,7 +13,7 @@ from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.workload import PodRecord
-from jobtide.pipeline.stage import Output, Stage
+from jobtide.pipeline.stage import Output, StagePicker
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.nodes import node_stages
@@ -75,7 +75,7 @@ class World:
         model: WorkerModel = WorkerModel(),  # noqa: B008 (frozen)
         *,
         seed: int = 0,
-        stages: Sequence[Stage] = job_stages(),
+        stages: StagePicker = job_stages(),  # noqa: B008 (a pure function)
         start: float = START,
         **options: Any,
     ) -> None:

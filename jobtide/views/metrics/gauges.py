@@ -11,7 +11,8 @@ from jobtide.pipeline.specs.keda import KEDA_GROUP
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.pipeline.store.store import Store
-from jobtide.strategies.jobs.activity import activity_of
+from jobtide.strategies.jobs.report.activity import activity_of
+from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 
 PIECE_SIZE = 50  # ScaledJobs; see `exposition.render`
 _SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
@@ -40,7 +41,7 @@ _FAMILIES = (
     _Family(
         "jobtide_scaledjob_ready",
         "1 while Ready is true.",
-        lambda state, _: [((), state.problem is None)],
+        lambda state, _: [((), verdict_of(state) is None)],
         in_shadow=True,
     ),
     _Family(
@@ -55,6 +56,17 @@ _FAMILIES = (
         _failing_triggers,
         ("type", "reason"),
         in_shadow=True,
+    ),
+    _Family(
+        "jobtide_scaledjob_problem",
+        "Always 1. The reason of the Ready condition; absent while all is well.",
+        lambda state, _: [([each.reason], 1)] if (each := verdict_of(state) or warning_of(state)) else (),
+        ("reason",),
+    ),
+    _Family(
+        "jobtide_jobs_failing",
+        "Unfinished Jobs that crash or can't start; absent at 0.",
+        lambda state, _: [((), len(state.faulty))] if state.faulty else (),
     ),
     _Family(
         "jobtide_scaledjob_activity",

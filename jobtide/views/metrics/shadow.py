@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, Metric, SummaryMetricFam
 from prometheus_client.registry import Collector
 
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.store.scaled_job import Shadow
 from jobtide.pipeline.store.store import Store
+from jobtide.strategies.jobs.beside_keda import Shadow
 
 _INTERVAL_S = 5.0
 
@@ -59,7 +59,7 @@ class ShadowReport(Collector):
     def _shadowed(self) -> Iterator[tuple[ScaledJobRecord, Shadow]]:
         for state in self._store.scaled_jobs.values():
             if state.record and state.record.keda == "shadow":
-                yield state.record, state.shadow
+                yield state.record, state.parts.get(Shadow) or Shadow()
 
 
 def _log(type: str, lead: str, record: ScaledJobRecord, shadow: Shadow) -> None:

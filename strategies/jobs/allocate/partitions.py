@@ -4,10 +4,20 @@ A partition is read by one Job at a time, so the partitions with lag bound the u
 emptied its partition may still be at work on what it took, and must not stand in the way of another.
 """
 
+from dataclasses import dataclass
+
 from jobtide.pipeline.events.queues import Partitions
 from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.store.job import PENDING, RUNNING
+from jobtide.pipeline.store.parts import part
 
-_UNPARTITIONED = ("rabbitmq", "cron")
+
+@part
+@dataclass(slots=True)
+class Emptied:
+    count: int = 0  # partitions whose lag has gone while their Job has not
+    lagging_seen: int = 0
+    jobs_seen: int = 0
 
 
 def even_share(jobs: int, partitions: Partitions) -> int:
@@ -22,10 +32,8 @@ def fit_partitions(turn: Turn) -> None:
         if trigger.reading and trigger.reading.partitions:
             break
     else:
-        if all(each.reported or each.type in _UNPARTITIONED for each in rules.triggers):
-            turn.rest(fit_partitions)
         return
-    staying = state.staying_workers
+    staying = state.count_workers(*PENDING, RUNNING)
     useful = 0
     for record in rules.triggers:
         trigger = state.triggers[record.key]
@@ -36,17 +44,18 @@ def fit_partitions(turn: Turn) -> None:
         if partitions is None:
             useful += -(-reading.ready * record.weight // rules.capacity)
             continue
-        ended = max(trigger.jobs_seen - staying, 0)
-        emptied = trigger.emptied + max(trigger.lagging_seen - partitions.lagging, 0) - ended
-        trigger.emptied = min(max(emptied, 0), staying)
-        trigger.lagging_seen, trigger.jobs_seen = partitions.lagging, staying
-        most = min(partitions.lagging + trigger.emptied, partitions.usable)
+        seen = trigger.parts[Emptied]
+        ended = max(seen.jobs_seen - staying, 0)
+        emptied = seen.count + max(seen.lagging_seen - partitions.lagging, 0) - ended
+        seen.count = min(max(emptied, 0), staying)
+        seen.lagging_seen, seen.jobs_seen = partitions.lagging, staying
+        most = min(partitions.lagging + seen.count, partitions.usable)
         more = max(min(most - staying, partitions.lagging - len(state.ledger.room)), 0)
-        if plan and plan.needed and more and partitions.even and rules.strategy == "exact":
+        if plan and plan.needed and more and partitions.even:
             more = even_share(staying + min(plan.needed, more), partitions) - staying
             plan.count = max(plan.count, more)
         useful += more
-    if plan and plan.count and rules.strategy == "exact":
+    if plan and plan.count:
         plan.inputs["usefulJobs"] = useful
         most = max(useful, plan.inputs["belowMinimum"])
         plan.limit(most, "PartitionsTaken", "each partition with lag has a Job already")

@@ -9,16 +9,13 @@ two steps repeats the first. The core knows a message only by a key, which names
     custody    from a Job that holds a payload to its release
 """
 
-from jobtide.pipeline.stage import Turn, outlives_scaled_job
+from jobtide.pipeline.stage import Turn
 from jobtide.strategies.jobs.dispatch import custody, intake, messages
 
 
-@outlives_scaled_job
 def dispatch(turn: Turn) -> None:
-    """Also runs for a ScaledJob that no longer dispatches, for the sake of the Jobs that it made."""
     books = turn.state.dispatch
-    if books is None:
-        return
+    assert books
     if not books.opened:
         books.opened = True
         intake.recover(turn, books)

@@ -31,8 +31,6 @@ def observe(turn: Turn, books: Dispatching, job: JobState) -> None:
     state, record, name = turn.state, job.record, job.name
     if record is None or not record.dispatched_by:
         return
-    for worker in (job, *job.seats):
-        state.ledger.forget(worker.name)  # No room for a message of the queue, whatever the spec says now.
     if not record.holds_payload or state.jobs.get(name) is not job:
         for names in (books.unchecked, books.vacant, books.due, books.retries, books.parked):
             names.pop(name, None)

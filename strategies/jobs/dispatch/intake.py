@@ -10,7 +10,7 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Plan, Turn
 from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.scaled_job import Sent
-from jobtide.strategies.jobs.limits import note_refusal
+from jobtide.strategies.jobs.allocate.limits import note_plan, note_refusal
 from jobtide.strategies.jobs.measure import readings_are_fresh
 from jobtide.strategies.jobs.naming import name_prefix
 
@@ -50,7 +50,7 @@ def propose(turn: Turn, books: Dispatching) -> None:
     # On Kafka the depth includes the messages in hand, so a reading says nothing until they are committed.
     if turn.rules.strategy != "dispatch" or books.taking or _is_busy(books) or turn.store.stopping:
         return
-    if turn.rules.triggers[0].type == "kafka" and turn.reached(books.renew_at):
+    if turn.rules.triggers[0].commits_expire and turn.reached(books.renew_at):
         books.renew_at = turn.now + _RENEWAL_S
         _send(turn, books, 0)
         return
@@ -69,10 +69,13 @@ def propose(turn: Turn, books: Dispatching) -> None:
     plan.inputs["vacant"] = 0 if turn.halted or state.creation.refusal else min(len(books.vacant), ready)
 
 
-def take(turn: Turn, plan: Plan) -> None:
+def take_messages(turn: Turn) -> None:
     """Carries out the plan, once it has been through the limits."""
-    books = turn.state.dispatch
+    books, plan = turn.state.dispatch, turn.plan
     assert books
+    if plan is None or turn.store.stopping:
+        return
+    note_plan(turn, plan)
     is_wary = turn.now < books.wary_until
     count = min(plan.count + plan.inputs.get("vacant", 0), 1 if is_wary else HELD_MAX - len(books.held))
     if count <= 0:
@@ -95,7 +98,7 @@ def _send(
 
 def settle(turn: Turn, books: Dispatching, outcome: CommandEnded) -> None:
     state, books.taking = turn.state, False
-    state.measuring.fresh_after = turn.now
+    state.fresh_after = turn.now
     if outcome.result == "refused":
         grow_wary(turn, books, Problem(outcome.reason, outcome.message))
     elif outcome.result == "unknown":

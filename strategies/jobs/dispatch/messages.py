@@ -120,7 +120,7 @@ def settle(turn: Turn, books: Dispatching, sent: Sent, outcome: CommandEnded) ->
         held.retry_at = turn.now + custody.RETRY_S
     if is_over:
         del books.held[sent.ticket]
-        turn.state.measuring.fresh_after = turn.now
+        turn.state.fresh_after = turn.now
         if outcome.reason == "NotAcked":
             intake.recover(turn, books)
 

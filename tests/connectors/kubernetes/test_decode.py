@@ -28,9 +28,10 @@ def job(spec=None, owner=None, **status):
     return decode_job(manifest)
 
 
-def pod(owner_kind="Job", **status):
+def pod(owner_kind="Job", named="", **status):
     spec = {"containers": [{"name": "worker"}, {"name": "agent"}], "nodeName": "n1"}
-    return decode_pod({"metadata": metadata("batch/v1", owner_kind), "spec": spec, "status": status})
+    marks = {"annotations": {"kubectl.kubernetes.io/default-container": named}}
+    return decode_pod({"metadata": metadata("batch/v1", owner_kind) | marks, "spec": spec, "status": status})
 
 
 def condition(kind, status="True"):
@@ -100,19 +101,38 @@ def test_stuck(status, stuck):
     assert pod(**{"phase": "Pending"} | status).stuck == stuck
 
 
+RUNS = {"state": {"running": {}}}
+
+
 @pytest.mark.parametrize(
-    ("phase", "worker", "crashed"),
+    ("worker", "agent", "named", "expected"),
     [
-        ("Running", waiting("CrashLoopBackOff"), True),
-        ("Running", exited(1), True),
-        ("Running", exited(0), False),
-        ("Failed", exited(1), False),
+        (waiting("CrashLoopBackOff"), RUNS, "", (True, True)),
+        (RUNS, waiting("CrashLoopBackOff"), "", (True, True)),
+        (exited(1), exited(0), "", (True, False)),
+        (exited(0), RUNS, "", (False, False)),
+        (waiting("CrashLoopBackOff"), RUNS, "worker", (True, False)),
+        (RUNS, waiting("CrashLoopBackOff"), "worker", (False, False)),
     ],
 )
-def test_crashes_are_those_of_the_specs_first_container(phase, worker, crashed):
-    statuses = [exited(1, "agent") | {"restartCount": 9}, worker | {"restartCount": 2}]
-    record = pod(phase=phase, containerStatuses=statuses)
-    assert (record.crashed, record.restarts) == (crashed, 2)
+def test_any_container_may_be_the_worker_unless_one_is_named(worker, agent, named, expected):
+    statuses = [agent | {"name": "agent", "restartCount": 1}, worker | {"name": "worker", "restartCount": 2}]
+    record = pod(named=named, phase="Running", containerStatuses=statuses)
+    assert (record.crashed, record.others_run) == expected
+    assert record.restarts == (2 if named else 1)
+
+
+def test_a_crash_is_told_without_the_containers_own_words():
+    state = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "the payload"}}
+    record = pod(phase="Failed", containerStatuses=[{"name": "worker", "state": state}])
+    assert record.detail == "container worker exited with code 137 (OOMKilled)"
+
+
+def test_a_pod_that_no_container_speaks_for():
+    unschedulable = condition("PodScheduled", "False") | {"message": "0/3 nodes are available"}
+    assert pod(conditions=[unschedulable]).detail == "0/3 nodes are available"
+    record = pod(reason="ProviderFailed", message="no capacity")
+    assert (record.stuck, record.detail, record.has_run) == ("ProviderFailed", "no capacity", False)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import orjson
-
-from jobtide.pipeline.codec.snapshot import dump_store, load_store
 from jobtide.pipeline.commands import CreateJob, DeleteJob, MeasureQueues, WriteStatus
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, Listed, PodChanged, ScaledJobChanged
@@ -14,6 +11,7 @@ from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRec
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.specs.ranges import parse_ranges
 from jobtide.strategies.jobs import job_stages
+from tests.pipeline.snapshots import through_snapshot
 
 
 class Rig:
@@ -80,7 +78,7 @@ class Rig:
             self.step(Tick)
         self.now = max(self.now, end)
         store = self.engine.store
-        assert load_store(orjson.loads(dump_store(store))) == store
+        assert through_snapshot(store) == store
 
     def publish(self, count, wait_s=2.0):
         self.ready += count

@@ -43,9 +43,7 @@ def test_a_back_off_says_when_it_ends():
         scenario.take(number)
         scenario.fail(number)
     scenario.wait(1)
-    reason, message = activity(scenario)
-    assert (reason, message) == ("BackingOff", scenario.status["conditions"][0]["message"])
-    assert "the next try is at" in message
+    assert activity(scenario) == ("BackingOff", "Jobs keep failing; the next try is at 2027-01-15T08:00:29Z")
 
 
 def test_a_depth_that_cannot_be_read_is_unknown():
@@ -90,7 +88,8 @@ def test_jobs_whose_pods_are_refused():
     scenario.world.cluster.pod_refusal = Problem("QuotaExceeded", "no more CPU")
     scenario.publish()
     scenario.wait(3)
-    assert activity(scenario) == ("QuotaExceeded", "the Jobs exist, but get no pods: no more CPU")
+    message = f"Job {scenario.job(1).name} gets no pod: no more CPU (since 2027-01-15T08:00:02Z)"
+    assert activity(scenario) == ("QuotaExceeded", message)
 
 
 @pytest.mark.parametrize("strategy", ["exact", "default", "accurate"])

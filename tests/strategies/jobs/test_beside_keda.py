@@ -32,10 +32,13 @@ def test_kedas_jobs_take_the_place_of_those_that_would_have_been_made():
     for index in range(5):
         rig.change_pods(index, [0], "Running")
     rig.take(5)
-    assert (rig.state.shadow.by_jobtide, rig.state.unfinished) == (5, 5)
-    assert rig.state.shadow.lead_s == pytest.approx(5 * 20, abs=0.1)
+    assert (rig.state.parts[beside_keda.Shadow].by_jobtide, rig.state.unfinished) == (5, 5)
+    assert rig.state.parts[beside_keda.Shadow].lead_s == pytest.approx(5 * 20, abs=0.1)
     rig.change_job(0, ended="Complete")
-    assert (rig.state.shadow.by_jobtide, rig.state.shadow.by_keda) == (6, 5)
+    assert (rig.state.parts[beside_keda.Shadow].by_jobtide, rig.state.parts[beside_keda.Shadow].by_keda) == (
+        6,
+        5,
+    )
     assert {each.mode for each in rig.decisions} == {"shadow"}
 
 
@@ -44,7 +47,7 @@ def test_a_job_that_keda_never_makes_goes_with_its_work():
     rig.publish(2, wait_s=600)
     rig.take(2)
     rig.publish(1)
-    assert (rig.state.shadow.by_jobtide, rig.state.unfinished) == (3, 1)
+    assert (rig.state.parts[beside_keda.Shadow].by_jobtide, rig.state.unfinished) == (3, 1)
 
 
 def test_warm_jobs_are_counted_once_and_history_is_left_to_keda():
@@ -52,7 +55,7 @@ def test_warm_jobs_are_counted_once_and_history_is_left_to_keda():
     rig.add_job("keda-old", ended="Complete")
     rig.restart()
     rig.wait(600)
-    assert rig.state.shadow.by_jobtide == 2
+    assert rig.state.parts[beside_keda.Shadow].by_jobtide == 2
     assert not rig.decided("jobs.delete")
 
 
@@ -62,7 +65,7 @@ def test_a_shadow_imagines_only_so_many_jobs(monkeypatch):
     rig.wait(100)
     assert rig.state.unfinished == 20
     keda_makes(rig, 5)
-    assert rig.state.shadow.by_jobtide == 25
+    assert rig.state.parts[beside_keda.Shadow].by_jobtide == 25
 
 
 def test_takeover_forgets_the_shadow_and_waits_for_kedas_last_poll():

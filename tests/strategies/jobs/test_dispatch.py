@@ -5,10 +5,8 @@ from collections import Counter, deque
 from dataclasses import dataclass, replace
 from itertools import count
 
-import orjson
 import pytest
 
-from jobtide.pipeline.codec.snapshot import dump_store, load_store
 from jobtide.pipeline.commands import (
     CheckPayload,
     DeleteJob,
@@ -25,6 +23,7 @@ from jobtide.pipeline.events.queues import MessagesTaken, QueueRead, Reading, Ta
 from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.strategies.jobs import job_stages
+from tests.pipeline.snapshots import through_snapshot
 
 DONE = ("done", "")
 
@@ -260,4 +259,4 @@ def test_a_snapshot_keeps_the_books():
     while not world.unacked:
         world.step()
     store = world.engine.store
-    assert load_store(orjson.loads(dump_store(store))) == store
+    assert through_snapshot(store) == store

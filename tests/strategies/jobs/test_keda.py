@@ -3,8 +3,8 @@
 import pytest
 
 from jobtide.connectors.trigger_types import read_scaled_job
-from jobtide.strategies.jobs import keda
-from jobtide.strategies.jobs.keda import Demand, Metric
+from jobtide.strategies.jobs.count import formula as keda
+from jobtide.strategies.jobs.count.formula import Demand, Metric
 from jobtide.tools.simulator.world import scaled_job
 
 

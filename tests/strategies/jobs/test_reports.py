@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from jobtide.pipeline.commands import CreateJob, DeleteJob
+from jobtide.pipeline.commands import CreateJob, DeleteJob, WriteStatus
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.cluster import JobChanged, Listed, ScaledJobChanged
 from jobtide.pipeline.events.process import CommandEnded, Tick
@@ -16,6 +16,7 @@ from jobtide.pipeline.store.reports import UNMATCHED_MAX
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import name_prefix
+from jobtide.strategies.jobs.report.health import verdict_of
 
 
 class Run:
@@ -38,6 +39,8 @@ class Run:
             if isinstance(command, CreateJob):
                 self.jobs.append(JobRecord("ns", command.name, f"uid-{len(self.jobs) + 1}", "uid", "t"))
                 self.send(JobChanged(self.now, self.jobs[-1]))
+            if isinstance(command, WriteStatus):
+                self.status = command.status
             self.deletes += [command] * isinstance(command, DeleteJob)
             self.send(CommandEnded(self.now, "uid", command.id, "done"))
         return len(self.jobs)
@@ -104,12 +107,44 @@ def test_a_stale_depth_is_not_set_against_a_job_that_has_ended():
     assert [run.wait(60), run.depth(0), run.wait(600), run.depth(1)] == [2, 2, 2, 3]
 
 
-def test_but_a_depth_that_is_never_sent_again_strands_nothing():
-    run = Run(claim_timeout_s=30)
+def test_a_depth_that_is_never_sent_again_is_unknown():
+    run = Run()
     run.depth(1)
     run.pod(1, "Running")
     run.pod(1, "Succeeded")
-    assert [run.wait(29), run.wait(5)] == [1, 2]
+    run.wait(29)
+    assert (run.state.waiting, verdict_of(run.state)) == (1, None)
+    run.wait(2)
+    assert (run.state.waiting, verdict_of(run.state).reason, run.wait(3600)) == (None, "DepthStale", 1)
+    assert (run.depth(1), run.state.waiting, verdict_of(run.state)) == (2, 1, None)
+
+
+def test_a_running_total_shows_the_take_that_an_arrival_hid():
+    run = Run()
+    run.depth(1, published=1)
+    run.pod(1, "Running")
+    assert [run.depth(1, published=1), run.depth(1, published=2), run.depth(1, published=2)] == [1, 2, 2]
+
+
+def test_a_running_total_that_begins_anew_is_no_take():
+    run = Run()
+    run.depth(2, published=70)
+    run.pod(1, "Running")
+    assert [run.depth(2, published=0), run.depth(3, published=1), run.wait(20)] == [2, 3, 3]
+
+
+def test_one_stray_claim_does_not_change_the_counting_for_good():
+    run = Run()
+    run.depth(2)
+    for number in (1, 2):
+        run.pod(number, "Running")
+    run.claim(1)
+    run.depth(1)
+    run.wait(2)
+    assert run.status["counting"] == "Exact"
+    run.depth(0)
+    run.wait(12)
+    assert run.status["counting"] == "Estimated"
 
 
 def test_a_claim_and_its_fall_count_once_in_either_order():

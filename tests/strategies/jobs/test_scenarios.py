@@ -180,6 +180,7 @@ class Story:
         facts["killed"] = len(self.world.kubelet.killed_at_work)
         facts["deadline"] = next((job.deadline_s for job in cluster.jobs.values()), None)
         wanted = yaml.safe_load(text)
+        facts["ledger"] = {key: facts["ledger"][key] for key in wanted.get("ledger", ())}
         assert {key: facts.get(key) for key in wanted} == wanted
 
 

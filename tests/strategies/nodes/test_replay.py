@@ -1,6 +1,7 @@
 """A recorded drain replays to the same decisions, from any part of its log."""
 
 import asyncio
+from importlib.metadata import version
 
 import orjson
 
@@ -32,7 +33,7 @@ async def test_each_part_of_a_rotated_log_replays_alike(tmp_path):
         each for each in evenly_filled(4, anti_affinity=True, replicas=2) if each["kind"] != "ScaleDownPolicy"
     ]
     rig, sink = Rig(), Parts()
-    encoder = LogEncoder(rig.world.controller.engine.store, "test", [])
+    encoder = LogEncoder(rig.world.controller.engine.store, version("jobtide"), [])
     rig.run(1)
     recorder = rig.world.on_step = Recorder(sink, encoder, 1, rig.agenda.now)
     rig.world.network.delay_max_s, rig.world.network.losses = 0.2, 0.1

@@ -311,6 +311,9 @@ spec:
                 enum:
                 - Exact
                 - Estimated
+              failingJob:
+                description: A Job to look at, while Jobs are why Ready is false.
+                type: string
               conditions:
                 description: Ready, Active and Paused.
                 type: array
@@ -364,6 +367,10 @@ spec:
               ending:
                 description: 'Of those under running, the Jobs that are about to finish
                   or go. Default: 0.'
+                type: integer
+              failing:
+                description: 'Of those under pending, the Jobs that crash or can''t
+                  start. Default: 0.'
                 type: integer
               complete:
                 description: 'Completed Jobs that still exist. Default: 0.'

@@ -9,7 +9,8 @@ from jobtide.pipeline.specs.keda import KEDA_GROUP
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.pipeline.store.store import Store
-from jobtide.strategies.jobs.activity import activity_of
+from jobtide.strategies.jobs.report.activity import activity_of
+from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 from jobtide.views.web.dashboard.history import UNKNOWN, History, Span
 from jobtide.views.web.dashboard.listing import Row, Tone, clipped, matching, page_of
 from jobtide.views.web.dashboard.query import Query
@@ -129,11 +130,14 @@ def _row(
 
 
 def _standing(state: ScaledJobState) -> tuple[Tone, str, Problem]:
-    activity, problem = activity_of(state), state.problem
+    activity, problem = activity_of(state), verdict_of(state)
     if activity.reason == "Paused":
-        return "quiet", "Paused", activity
+        return "warning" if state.waiting else "quiet", "Paused", activity
     if problem:
-        return "bad", "Failing", activity if problem.message in activity.message else problem
+        label = _LIMITS["BackingOff"] if activity.reason == "BackingOff" else "Failing"
+        return "bad", label, activity if problem.message in activity.message else problem
+    if (warning := warning_of(state)) and warning.reason == "WorkersPrefetch":
+        return "warning", "Held", warning
     if activity.reason in ("Creating", "Measuring") and state.creation.held == "AtMaximum":
         return "warning", _LIMITS["AtMaximum"], activity  # or its row would jump each time a Job is replaced
     if activity.reason == "DepthUnknown":
@@ -149,7 +153,8 @@ def _standing(state: ScaledJobState) -> tuple[Tone, str, Problem]:
 def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:
     rules = record.rules
     jobs = ", ".join(f"{count} {words}" for phase, words in _PHASES.items() if (count := state.count(phase)))
-    facts = [("Jobs", jobs or "none")]
+    failing = f"; {len(state.faulty)} of them failing" if state.faulty else ""
+    facts = [("Jobs", f"{jobs or 'none'}{failing}")]
     if record.problem:
         return {"queues": [], "facts": facts}
     facts.append(("Strategy", f"{rules.strategy}, with {rules.jobs_min} to {rules.jobs_max} Jobs"))

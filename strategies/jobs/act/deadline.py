@@ -5,25 +5,42 @@ it again, while a worker that is started anew gets the whole time once more.
 """
 
 import math
+from dataclasses import dataclass, field
 
 from jobtide.pipeline.commands import SetDeadline
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import JobChange, JobState
-from jobtide.pipeline.store.scaled_job import Deadline, Sent
+from jobtide.pipeline.store.parts import part
+from jobtide.pipeline.store.scaled_job import Sent
 
 _RETRY_S = 2.0
 _UNSEEN_POD = "job"  # stands for a worker that has reported before its pod was seen to run
 
 
+@dataclass(slots=True)
+class Deadline:
+    seconds: int
+    decision: str
+    sending: bool = False
+    refused: bool = False
+
+
+@part
+@dataclass(slots=True)
+class Deadlines:
+    unset: dict[str, Deadline] = field(default_factory=dict)  # by Job
+    retry_at: float | None = None
+
+
 def set_deadlines(turn: Turn) -> None:
-    deadlines = turn.state.deadlines
-    if turn.rules.work_deadline_s is None:
-        if deadlines.unset and not turn.record.problem:
-            deadlines.unset.clear()
-        turn.rest(set_deadlines)
-        return
+    deadlines = turn.state.parts[Deadlines]
+    if turn.state.edited and deadlines.unset:  # an outcome may have come while the spec had no deadline
+        sending = {sent.job for sent in turn.state.sent.values() if sent.kind == "deadline"}
+        for name, deadline in deadlines.unset.items():
+            deadline.sending = name in sending
+        deadlines.retry_at = turn.now
     if turn.outcome and turn.outcome[0].kind == "deadline":
         _settle(turn)
     for change in turn.changes:
@@ -67,15 +84,15 @@ def _announce(turn: Turn, job: JobState) -> None:
     message = f"{job.name} has its work, and {work_s:g} s for it"
     inputs = {"workDeadlineSeconds": work_s, "activeDeadlineSeconds": seconds}
     decision = turn.decide("jobs.deadline", "Claimed", message, jobs=[job.name], inputs=inputs)
-    unset = turn.state.deadlines.unset
+    unset = turn.state.parts[Deadlines].unset
     unset[job.name] = Deadline(seconds, decision, sending=job.name in unset and unset[job.name].sending)
 
 
 def _send(turn: Turn, name: str) -> None:
     """One write at a time for a Job, or an earlier deadline could overtake a later one."""
-    job, deadline = turn.state.jobs.get(name), turn.state.deadlines.unset[name]
+    job, deadline = turn.state.jobs.get(name), turn.state.parts[Deadlines].unset[name]
     if job is None or job.record is None or job.is_over:
-        del turn.state.deadlines.unset[name]
+        del turn.state.parts[Deadlines].unset[name]
     elif not deadline.sending:
         deadline.sending = True
         uid, seconds = job.record.uid, deadline.seconds
@@ -88,7 +105,7 @@ def _send(turn: Turn, name: str) -> None:
 def _settle(turn: Turn) -> None:
     assert turn.outcome
     sent, outcome = turn.outcome
-    deadlines = turn.state.deadlines
+    deadlines = turn.state.parts[Deadlines]
     deadline = deadlines.unset.get(sent.job)
     if deadline is None:
         return

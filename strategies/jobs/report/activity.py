@@ -7,8 +7,9 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import Rules
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scaled_job import ScaledJobState
-from jobtide.strategies.jobs.backoff import describe_failures
-from jobtide.strategies.jobs.limits import PAUSED
+from jobtide.strategies.jobs.allocate.backoff import backoff_warning
+from jobtide.strategies.jobs.allocate.limits import PAUSED
+from jobtide.strategies.jobs.report.health import job_fault_of, why_unscheduled
 
 _PENDING_WORDS = (
     (Phase.PODLESS, "without a pod"),
@@ -34,15 +35,13 @@ def activity_of(state: ScaledJobState) -> Problem:
 
 
 def _hold(state: ScaledJobState, rules: Rules) -> Problem | None:
-    held, failures = state.creation.limit, state.backoff.failures
+    held = state.creation.limit
     # Not every turn has a plan, so the limits that the store itself shows are taken from there.
     if held is None or held.reason in ("Paused", "AtMaximum"):
         return None
     if rules.strategy != "exact" and state.waiting == 0 and state.unfinished >= rules.jobs_min:
         return None
-    if held.reason == "BackingOff" and failures.places:
-        return describe_failures(failures)
-    return held
+    return (backoff_warning(state) if held.reason == "BackingOff" else None) or held
 
 
 def _no_work(state: ScaledJobState, rules: Rules) -> Problem | None:
@@ -87,12 +86,15 @@ def _with_work(state: ScaledJobState, rules: Rules) -> Problem:
 
 
 def _covered(state: ScaledJobState) -> Problem:
-    if refusal := state.reporting.pod_refusal:
-        return Problem(refusal.reason, f"the Jobs exist, but get no pods: {refusal.message}")
+    if fault := job_fault_of(state):
+        return fault
     message = f"{state.waiting} waiting; {len(state.ledger.room)} on the way for them{_pending(state)}"
     return Problem("JobsOnTheWay", message)
 
 
 def _pending(state: ScaledJobState) -> str:
     parts = [f"{count} {words}" for phase, words in _PENDING_WORDS if (count := state.count(phase))]
-    return f" ({', '.join(parts)})" if parts else ""
+    text = ", ".join(parts) + (f"; {len(state.faulty)} failing" if state.faulty else "")
+    if oldest := next(iter(state.by_phase[Phase.UNSCHEDULED]), None):
+        text += why_unscheduled(state.jobs[oldest])
+    return f" ({text})" if text else ""

@@ -1,6 +1,8 @@
 """Writing a ScaledJob's status: at most once a second, and only what has changed since."""
 
 import math
+from bisect import bisect_right
+from dataclasses import dataclass, field
 from typing import Any
 
 from jobtide.pipeline.commands import WriteStatus
@@ -8,17 +10,19 @@ from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import TriggerRecord
 from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.ranges import format_edges
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import Phase
-from jobtide.pipeline.store.scaled_job import Sent
-from jobtide.pipeline.store.trigger import TriggerState
+from jobtide.pipeline.store.parts import part
+from jobtide.pipeline.store.scaled_job import Sent, TriggerState
 from jobtide.strategies.conditions import condition, timestamp
-from jobtide.strategies.jobs.activity import activity_of
-from jobtide.strategies.jobs.backoff import describe_failures
-from jobtide.strategies.jobs.levels import level_of
-from jobtide.strategies.jobs.measure import queues_read_since
-from jobtide.strategies.jobs.naming import name_prefix
-from jobtide.strategies.jobs.unclaimed import unclaimed_jobs
+from jobtide.strategies.jobs.allocate.limits import level_of
+from jobtide.strategies.jobs.count.estimator import Estimator
+from jobtide.strategies.jobs.count.reports import claims_are_heard
+from jobtide.strategies.jobs.measure import queues_were_read
+from jobtide.strategies.jobs.naming import job_number, name_prefix
+from jobtide.strategies.jobs.report.activity import activity_of
+from jobtide.strategies.jobs.report.health import Health, verdict_of, warning_of
 
 _DELAY_S = 0.1  # lets the create that caused the change go first
 _INTERVAL_S = 1.0
@@ -26,11 +30,23 @@ _RETRY_S = 2.0
 _DECISIONS_SHOWN = ("jobs.create", "jobs.delete", "jobs.held", "message.rejected", "command.failed")
 
 
+@part
+@dataclass(slots=True)
+class Reporting:
+    written: dict[str, Any] | None = None
+    writing: dict[str, Any] | None = None
+    due_at: float | None = None
+    earliest: float = 0.0
+    jobs: dict[str, None] = field(default_factory=dict)  # that have yet to claim
+    edges: list[int] = field(default_factory=list)  # of their numbers: each range's first, and its last + 1
+
+
 def report_status(turn: Turn) -> None:
-    reporting = turn.state.reporting
+    reporting = turn.state.parts[Reporting]
     if turn.outcome and turn.outcome[0].kind == "status":
-        if turn.outcome[1].result == "done":
+        if turn.outcome[1].result == "done" and reporting.writing:
             reporting.written = reporting.writing
+            turn.state.creation.saved_sequence = reporting.written["ledger"]["sequence"]
         else:
             reporting.earliest = turn.now + _RETRY_S
         reporting.writing = None
@@ -40,7 +56,7 @@ def report_status(turn: Turn) -> None:
     if reporting.writing or not (last_chance or turn.reached(reporting.due_at)):
         return
     reporting.due_at = None
-    if not queues_read_since(turn, 0.0):
+    if not queues_were_read(turn):
         return  # or every restart would flicker through "unknown"
     status = _status(turn)
     if status != reporting.written:
@@ -54,7 +70,7 @@ def report_status(turn: Turn) -> None:
 
 def _status(turn: Turn) -> dict[str, Any]:
     state, prefix = turn.state, name_prefix(turn.record)
-    ledger, creation = state.ledger, state.creation
+    creation, estimator, health = state.creation, state.parts[Estimator], state.parts[Health]
     # Jobs that the last process made after its last status have numbers beyond ours.
     while f"{prefix}{creation.sequence + 1}" in state.jobs:
         creation.sequence += 1
@@ -66,12 +82,13 @@ def _status(turn: Turn) -> dict[str, Any]:
         "running": state.unfinished - state.pending,
         "unclaimed": unclaimed,
         "counting": _counting(turn),
+        "failingJob": health.job if health.fault and verdict_of(state) is health.fault else None,
         "conditions": _conditions(turn),
         "ledger": {
             "sequence": min(creation.unsettled.values(), default=creation.sequence + 1) - 1,
             "unclaimed": numbers,
-            "bootSeconds": ledger.boot_s,
-            "template": ledger.boot_template,
+            "bootSeconds": estimator.boot_s,
+            "template": estimator.template or "",
         },
         **_explanation(turn),
     }
@@ -83,6 +100,7 @@ def _explanation(turn: Turn) -> dict[str, Any]:
     activity = activity_of(state)
     explanation: dict[str, Any] = {
         **{phase.value: len(jobs) for phase, jobs in state.by_phase.items() if phase is not Phase.RUNNING},
+        "failing": len(state.faulty),
         "activity": activity.reason,
         "explanation": activity.message,
         "triggers": [_trigger(each, state.triggers[each.key]) for each in turn.rules.triggers],
@@ -135,18 +153,14 @@ def _counting(turn: Turn) -> str | None:
     ]
     if turn.rules.strategy != "exact" or not readings:
         return None
-    claims_heard = turn.rules.claimed_when or turn.state.ledger.reports_seen
-    heard = claims_heard or all(reading.arrivals is not None for reading in readings)
+    heard = claims_are_heard(turn) or all(reading.arrivals is not None for reading in readings)
     return "Exact" if heard else "Estimated"
 
 
 def _conditions(turn: Turn) -> list[dict[str, str]]:
     state = turn.state
-    problem = state.problem
-    note = next((each.warning for each in state.triggers.values() if each.warning), None)
-    if state.backoff.failures.places and turn.rules.strategy == "exact":
-        note = describe_failures(state.backoff.failures)
-    cause = problem or note or Problem("Ready", "")
+    problem = verdict_of(state)
+    cause = problem or warning_of(state) or Problem("Ready", "")
     waiting = state.waiting
     active = ("Unknown", "DepthUnknown")
     if waiting is not None:
@@ -163,5 +177,35 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
 
 
 def _condition(turn: Turn, type: str, status: str, reason: str, message: str = "") -> dict[str, str]:
-    written, saved = turn.state.reporting.written, turn.record.saved.conditions
+    written, saved = turn.state.parts[Reporting].written, turn.record.saved.conditions
     return condition(type, status, Problem(reason, message), turn.now, written, saved)
+
+
+def unclaimed_jobs(turn: Turn) -> tuple[int, str]:
+    """How many have yet to claim, and their numbers. Only those whose room has changed are looked at."""
+    ledger, prefix, unclaimed = turn.state.ledger, name_prefix(turn.record), turn.state.parts[Reporting]
+    for name in {worker.partition("/")[0]: None for worker in ledger.changed}:
+        job = turn.state.jobs.get(name)
+        workers = (job, *job.workers) if job else ()
+        waits = any(each.name in ledger.room and each.name not in ledger.guessed for each in workers)
+        if waits == (name in unclaimed.jobs):
+            continue
+        if waits:
+            unclaimed.jobs[name] = None
+        else:
+            del unclaimed.jobs[name]
+        if (number := job_number(prefix, name)) is not None:
+            _mark(unclaimed.edges, number, waits)
+    ledger.changed = {}
+    return len(unclaimed.jobs), format_edges(unclaimed.edges)
+
+
+def _mark(edges: list[int], number: int, inside: bool) -> None:
+    if bisect_right(edges, number) % 2 == inside:
+        return
+    for edge in (number, number + 1):
+        index = bisect_right(edges, edge)
+        if index and edges[index - 1] == edge:
+            del edges[index - 1]
+        else:
+            edges.insert(index, edge)

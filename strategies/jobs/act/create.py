@@ -10,11 +10,10 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Plan, Turn
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.scaled_job import Sent
-from jobtide.strategies.jobs.dispatch.intake import take
-from jobtide.strategies.jobs.limits import note_refusal
+from jobtide.strategies.jobs.allocate.limits import job_sizes, note_plan, note_refusal, plan_inputs
+from jobtide.strategies.jobs.beside_keda import Shadow
+from jobtide.strategies.jobs.count.fit import open_workers
 from jobtide.strategies.jobs.naming import name_prefix
-from jobtide.strategies.jobs.packing import job_sizes
-from jobtide.strategies.jobs.seats import open_seats
 
 UNSETTLED_MAX = 1000  # creates that wait in the connector, for one ScaledJob
 _RETRY_S = 1.0
@@ -26,23 +25,10 @@ def create_jobs(turn: Turn) -> None:
     plan = turn.plan
     if plan is None or turn.store.stopping:
         return
-    creation = turn.state.creation
-    creation.needed, creation.limit, creation.inputs = plan.needed, plan.held, plan.inputs
-    if turn.rules.strategy == "dispatch":
-        take(turn, plan)
-    elif plan.count and len(creation.unsettled) <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few
-        _create(turn, plan, min(plan.count, UNSETTLED_MAX - len(creation.unsettled)))
-    if plan.held and plan.needed > plan.count:
-        if plan.held.reason != creation.held:
-            creation.held = plan.held.reason
-            turn.decide("jobs.held", plan.held.reason, plan.held.message, inputs=_inputs(turn, plan))
-    elif not creation.refusal:
-        creation.held = ""
-
-
-def _inputs(turn: Turn, plan: Plan) -> dict[str, object]:
-    rules = turn.rules
-    return {**plan.inputs, "unfinished": turn.state.unfinished, "min": rules.jobs_min, "max": rules.jobs_max}
+    unsettled = len(turn.state.creation.unsettled)
+    if plan.count and unsettled <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few
+        _create(turn, plan, min(plan.count, UNSETTLED_MAX - unsettled))
+    note_plan(turn, plan)
 
 
 def _create(turn: Turn, plan: Plan, count: int) -> None:
@@ -57,8 +43,8 @@ def _create(turn: Turn, plan: Plan, count: int) -> None:
         if name not in state.jobs:
             names.append(name)
             creation.unsettled[name] = creation.sequence
-    inputs = _inputs(turn, plan)
-    sizes = job_sizes(plan.pods, count, turn.rules.fit_pods_max) if state.ledger.by_seat else None
+    inputs = plan_inputs(turn, plan)
+    sizes = job_sizes(plan.pods, count, turn.rules.fit_pods_max) if state.ledger.by_pod else None
     if sizes:
         inputs["pods"] = sizes
     decision = turn.decide("jobs.create", plan.reason, _explain(turn, plan), jobs=names, inputs=inputs)
@@ -66,13 +52,13 @@ def _create(turn: Turn, plan: Plan, count: int) -> None:
         job = JobState(name, turn.now, turn.rules.template, decision)
         turn.store.add_job(record.uid, record.namespace, job)
         if sizes:
-            open_seats(state, job, sizes[index])
+            open_workers(state, job, sizes[index])
         else:
             state.ledger.set_room(name, state.ledger.capacity)
         _send(turn, job, retry=False)
     if record.keda == "shadow":
-        state.shadow.by_jobtide += count
-        state.shadow.unmatched |= dict.fromkeys(names)
+        state.parts[Shadow].by_jobtide += count
+        state.parts[Shadow].unmatched |= dict.fromkeys(names)
 
 
 def _explain(turn: Turn, plan: Plan) -> str:
@@ -85,18 +71,20 @@ def _explain(turn: Turn, plan: Plan) -> str:
         return f"{state.unfinished} unfinished, and the triggers ask for {plan.inputs['level']}"
     if turn.rules.strategy != "exact":
         return f"{state.waiting} waiting, {state.unfinished} unfinished, by the {turn.rules.strategy} formula"
-    unclaimed = len(state.ledger.room)
-    busy = state.staying_workers - unclaimed
-    return f"{state.waiting} waiting; {unclaimed} on the way for them, {busy} busy"
+    failing = f", {len(state.faulty)} failing" if state.faulty else ""
+    others = f"{state.busy_workers} busy{failing}"
+    return f"{state.waiting} waiting; {len(state.ledger.room)} on the way for them, {others}"
 
 
 def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
-    command = CreateJob(turn.command_id(), turn.record.uid, turn.namespace, job.name, retry, len(job.seats))
+    command = CreateJob(turn.command_id(), turn.record.uid, turn.namespace, job.name, retry, len(job.workers))
     turn.send(command, Sent("create", job.name, job.decision))
 
 
-def resend_creates(turn: Turn) -> None:
+def settle_creates(turn: Turn) -> None:
     creation = turn.state.creation
+    if turn.outcome and turn.outcome[0].kind == "create":
+        _settle(turn, *turn.outcome)
     if creation.resend_at is None or turn.store.stopping:
         return
     if not creation.resend:
@@ -112,7 +100,7 @@ def resend_creates(turn: Turn) -> None:
             turn.reached(creation.resend_at)
 
 
-def settle_create(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
+def _settle(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
     creation = turn.state.creation
     job = turn.state.jobs.get(sent.job)
     if outcome.result == "done":
@@ -126,6 +114,8 @@ def settle_create(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
         creation.resend_at = min(creation.resend_at or time, time)
         return
     turn.store.remove_job(turn.record.uid, turn.record.namespace, job)
+    if turn.record.keda == "shadow":
+        turn.state.parts[Shadow].unmatched.pop(job.name, None)
     turn.decide("command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[job.name])
     if outcome.reason not in _OVERTAKEN:
         note_refusal(turn, Problem(outcome.reason, outcome.message))

@@ -1,0 +1,1 @@
+"""Act: create Jobs, and take back those that are no longer wanted."""
