@@ -23,7 +23,7 @@ from yarl import URL
 
 from jobtide.connectors.kubernetes.credentials import Access, Credentials
 from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
-from jobtide.connectors.kubernetes.limits import RequestLimit
+from jobtide.connectors.kubernetes.limits import Flow, RequestLimits
 from jobtide.connectors.kubernetes.parsing import parse_object
 from jobtide.connectors.kubernetes.resources import Object
 
@@ -35,15 +35,6 @@ PAGE_TIMEOUT_S = 60.0
 PAGE_SIZE = 500
 PAGE_BYTES_MAX = 4 * 2**20  # parsed, it can take twenty times as much
 
-# Requests in flight, by method and resource: for one namespace, and in each of `RequestLimit`'s pools.
-_LIMITS = {
-    ("POST", "jobs"): (16, 64),
-    ("POST", "secrets"): (16, 32),
-    ("GET", "events"): (1, 4),  # costly for the server, and in no hurry
-    ("POST", "events"): (3, 6),
-    ("PATCH", "events"): (3, 6),
-}
-_OTHER_LIMITS = (8, 16)
 _PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/?]+)")
 
 JSON = "application/json"
@@ -84,7 +75,7 @@ class KubernetesClient:
         self.fence: Callable[[], None] | None = None  # raises to stop a write
         self._credentials = credentials
         self._session = _session()
-        self._limits: dict[tuple[str, str], RequestLimit] = {}
+        self._limits = RequestLimits()
 
     @classmethod
     async def connect(cls, kubeconfig: str | Path | None = None) -> Self:
@@ -175,9 +166,7 @@ class KubernetesClient:
     @asynccontextmanager
     async def _turn(self, method: str, path: str) -> AsyncIterator[None]:
         namespace, resource = found.groups("") if (found := _PATH.match(path)) else ("", "")
-        if (kind := (method, resource)) not in self._limits:
-            self._limits[kind] = RequestLimit(*_LIMITS.get(kind, _OTHER_LIMITS))
-        async with self._limits[kind].turn(namespace):
+        async with self._limits.turn(Flow((method, resource), namespace)):
             try:
                 yield
             except ApiError as error:

@@ -258,12 +258,13 @@ async def test_drain_gives_up_on_what_is_stuck_or_has_not_begun(desk_for, proxie
 
 async def test_a_full_queue_turns_requests_away(monkeypatch):
     monkeypatch.setattr(limits, "WAITING_MAX", 1)
-    limit = limits.RequestLimit(1, 4)
-    async with asyncio.timeout(15), limit.turn("a"), limit.turn("b"):
-        waiting = asyncio.create_task(limit.turn("a").__aenter__())
+    limit = limits.RequestLimits()
+    a, b = (limits.Flow(("GET", "events"), name) for name in "ab")
+    async with asyncio.timeout(15), limit.turn(a), limit.turn(b):
+        waiting = asyncio.create_task(limit.turn(a).__aenter__())
         await asyncio.sleep(0)
         with pytest.raises(ApiError, match="already wait in a"):
-            async with limit.turn("a"):
+            async with limit.turn(a):
                 pytest.fail("it got a turn")
         waiting.cancel()
 
