@@ -178,13 +178,10 @@ class Monitor:
             least_s = max(least_s, STALE_INTERVAL_S)
         if not (self._has_rung or (self._is_asked and measurement)):
             wanted_s, is_active = self._wanted_interval(pace, measurement, now)
-            budget.resting[pace, is_active] += 1
             try:
-                await self._sleep(
-                    due_at(began_at, max(wanted_s, budget.shortest_interval_s(pace, is_active)))
-                )
+                await self._sleep(due_at(began_at, budget.begin_rest(pace, wanted_s, is_active=is_active)))
             finally:
-                budget.resting[pace, is_active] -= 1
+                budget.end_rest(pace, wanted_s, is_active=is_active)
         if (early_s := began_at + least_s - time.monotonic()) > 0:
             await asyncio.sleep(early_s)
 

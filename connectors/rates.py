@@ -57,21 +57,35 @@ class Budget:
 
     def __init__(self, server: Hashable = None) -> None:
         self.queues_count = 0
-        self.resting: Counter[tuple[Pace, bool]] = Counter()  # queues, by their pace and whether active
+        self._idle: Counter[Pace] = Counter()
+        self._active_per_s = 0.0
         self._requests = Bucket(REQUESTS_PER_S, REQUESTS_BURST)
 
     async def spend(self, requests: int) -> None:
         if wait_s := self._requests.add(requests, time.monotonic()):
             await asyncio.sleep(wait_s)
 
-    def shortest_interval_s(self, pace: Pace, is_active: bool) -> float:
-        """Each queue waits for those that rest already, which also spreads their readings evenly."""
-        requests = self.resting[pace, is_active] * pace.cost
-        if is_active:
-            return requests / (REQUESTS_PER_S * ACTIVE_SHARE)
-        # As the burst is used up idle queues give way, so that a bell needn't wait behind them.
+    def begin_rest(self, pace: Pace, wanted_s: float, *, is_active: bool) -> float:
+        """Returns the interval that the queue may have. Call `end_rest` alike when that is over."""
+        if is_active:  # These all stretch by the same share.
+            self._active_per_s += _rate(pace, wanted_s)
+            return wanted_s * max(self._active_per_s / (REQUESTS_PER_S * ACTIVE_SHARE), 1.0)
+        # Each waits for those that rest already, which also spreads their readings evenly. As the burst is
+        # used up they give way, so that a bell needn't wait behind them.
+        self._idle[pace] += 1
         used = min(self._requests.level(time.monotonic()) / REQUESTS_BURST, 1.0)
-        return min(requests / min(pace.idle_per_s, REQUESTS_PER_S / (1 + 4 * used)), pace.idle_max_s)
+        per_s = min(pace.idle_per_s, REQUESTS_PER_S / (1 + 4 * used))
+        return max(wanted_s, min(self._idle[pace] * pace.cost / per_s, pace.idle_max_s))
+
+    def end_rest(self, pace: Pace, wanted_s: float, *, is_active: bool) -> None:
+        if is_active:
+            self._active_per_s -= _rate(pace, wanted_s)
+        else:
+            self._idle[pace] -= 1
+
+
+def _rate(pace: Pace, interval_s: float) -> float:
+    return pace.cost / max(interval_s, pace.closely_s, pace.least_s)  # A shorter one doesn't last.
 
 
 def due_at(began_at: float, interval_s: float) -> float:

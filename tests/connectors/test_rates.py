@@ -8,19 +8,28 @@ from jobtide.connectors.rabbitmq.queue import AmqpQueue
 from jobtide.connectors.rates import REQUESTS_BURST, Bucket, Budget, doubling, due_at
 
 
-@pytest.mark.parametrize(("queues_count", "interval_s"), [(25, 1), (100, 4), (500, 20), (5000, 20)])
-def test_safety_readings_stretch_with_the_number_of_queues(queues_count, interval_s):
-    budget, pace = Budget(), AmqpQueue.pace_with_bell
-    budget.resting[pace, False] = queues_count
-    assert budget.shortest_interval_s(pace, False) == interval_s
+def last_interval_s(budget, count, wanted_s, *, is_active, pace=AmqpQueue.pace):
+    return [budget.begin_rest(pace, wanted_s, is_active=is_active) for _ in range(count)][-1]
 
 
-async def test_idle_queues_hold_up_no_busy_one_and_give_way_when_the_budget_is_short():
-    budget, pace = Budget(), AmqpQueue.pace
-    budget.resting.update({(pace, False): 400, (pace, True): 3})
-    assert [budget.shortest_interval_s(pace, each) for each in (False, True)] == [1, 0.01]
+@pytest.mark.parametrize(("count", "interval_s"), [(1, 1), (100, 4), (500, 20), (5000, 20)])
+def test_safety_readings_stretch_with_the_number_of_queues(count, interval_s):
+    assert last_interval_s(Budget(), count, 1, is_active=False, pace=AmqpQueue.pace_with_bell) == interval_s
+
+
+def test_a_queue_that_has_rung_waits_for_no_other_while_the_budget_lasts():
+    budget = Budget()
+    assert last_interval_s(budget, 400, 0.1, is_active=False) == 1
+    assert last_interval_s(budget, 40, 0.25, is_active=True) == 0.25
+    assert last_interval_s(budget, 1, 0.002, is_active=True) == 0.002
+    budget.end_rest(AmqpQueue.pace, 0.002, is_active=True)
+    assert last_interval_s(budget, 110, 0.25, is_active=True) == 0.5
+
+
+async def test_idle_queues_give_way_when_the_burst_is_used_up():
+    budget = Budget()
     await budget.spend(REQUESTS_BURST)
-    assert [budget.shortest_interval_s(pace, each) for each in (False, True)] == [pytest.approx(5, 0.1), 0.01]
+    assert last_interval_s(budget, 400, 0.1, is_active=False) == pytest.approx(5, 0.1)
 
 
 def test_only_long_intervals_end_together():
