@@ -71,6 +71,7 @@ class Cluster(PretendJobs):
         self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
         self.pod_refusal: Problem | None = None  # why Jobs get no pod
+        self.complaint: Problem | None = None  # what the kubelet's Events say of pods that don't start
         self.on_change: Callable[[Kind, Record, bool], None] = lambda kind, record, exists: None
         self.on_pod_created: Callable[[PodSlot], None] = lambda slot: None
         self.on_pod_deleted: Callable[[PodSlot], None] = lambda slot: None
@@ -96,8 +97,8 @@ class Cluster(PretendJobs):
             self.manifest["status"] = command.status
         elif isinstance(command, SetDeadline) and command.name in self.jobs:
             self.jobs[command.name].deadline_s = command.seconds
-        elif isinstance(command, ExplainJob) and self.pod_refusal:
-            return Outcome("done", self.pod_refusal.reason, self.pod_refusal.message)
+        elif isinstance(command, ExplainJob) and (problem := self.pod_refusal or self.complaint):
+            return Outcome("done", problem.reason, problem.message)
         return super().execute(command)
 
     def find(self, scaled_job: str, name: str) -> JobRecord | None:

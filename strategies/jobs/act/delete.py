@@ -31,6 +31,7 @@ from jobtide.strategies.jobs.allocate.limits import level_of
 from jobtide.strategies.jobs.count.reports import silence_means_idle
 from jobtide.strategies.jobs.measure import is_sampled, readings_are_fresh
 from jobtide.strategies.jobs.naming import job_number, name_prefix
+from jobtide.strategies.jobs.report.health import is_unstartable
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
@@ -187,7 +188,8 @@ def _withdraw(turn: Turn, search: Sweep) -> None:
     state, rules = turn.state, turn.rules
     pending = list(_pending(turn))
     # A pod that is merely starting may be running before anyone is told.
-    unstarted = [job for job in pending if job.life is not Life.STARTING and _has_no_work(turn, job)]
+    held_up = (job for job in pending if job.life is not Life.STARTING or is_unstartable(state, job))
+    unstarted = [job for job in held_up if _has_no_work(turn, job)]
     idle = _known_idle(turn)
     gone: list[JobState] = []
     if _edit_is_due(turn):

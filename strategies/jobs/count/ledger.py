@@ -189,7 +189,9 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
     if not unbooked or _draw(ledger.held, ledger.capacity):
         return True
     youngest = next(reversed(ledger.guessed), None)
-    if youngest and ledger.guessed[youngest] >= (job.started_at or job.known_since):
+    # A start is told of late. If this swap is wrong, the other Job's own report will mend it.
+    could_take_from = (job.started_at or job.known_since) - (0.0 if ended else HOLD_S)
+    if youngest and ledger.guessed[youngest] >= could_take_from:
         del ledger.guessed[youngest]
         _reopen(turn, state.worker(youngest))
         return True

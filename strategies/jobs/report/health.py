@@ -66,6 +66,7 @@ class Health:
     runner: str = ""  # the first Job to run since the last failure
 
     started_at: float = 0.0  # when a Job last began to run
+    unstartable: str | None = None  # a template whose pods the kubelet complains of, until one starts
     check_at: float | None = None
     explain_at: float | None = 0.0  # None while an `ExplainJob` is under way
 
@@ -81,6 +82,11 @@ def verdict_of(state: ScaledJobState) -> Problem | None:
 def job_fault_of(state: ScaledJobState) -> Problem | None:
     health = state.parts.get(Health)
     return health.fault if health else None
+
+
+def is_unstartable(state: ScaledJobState, job: JobState) -> bool:
+    """Whether a pod that seems to be starting has the fault that an Event has shown in one like it."""
+    return job.template == state.parts[Health].unstartable
 
 
 def warning_of(state: ScaledJobState) -> Problem | None:
@@ -156,6 +162,9 @@ def _note_result(turn: Turn, health: Health, result: Result) -> None:
         how = _how_it_failed(turn.state.jobs.get(name)) if kind == "crashed" else "it took no message"
         health.last_failure, health.runner = (name, how), ""
         health.proven &= _proof_of(health) != "success"
+    elif kind == "started":
+        if health.unstartable and turn.state.worker(result.job).template == health.unstartable:
+            health.unstartable = None
     elif kind in ("took", "reported"):
         health.proven |= _proof_of(health) == "take"
     elif kind == "unused" and _is_sure_of_takes(turn, result):
@@ -300,4 +309,6 @@ def _note_complaint(turn: Turn, health: Health) -> None:
     )
     if job and outcome.result == "done" and outcome.reason and (is_starting or job.phase is PODLESS):
         what = "can't start" if is_starting else "gets no pod"
+        if is_starting:
+            health.unstartable = job.template
         _blame(turn, health, outcome.reason, job.name, f"{what}: {outcome.message}")

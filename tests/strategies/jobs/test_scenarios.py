@@ -167,6 +167,9 @@ class Story:
     def refusepods(self, text):
         self.world.cluster.pod_refusal = self.problem(text)
 
+    def complain(self, text):
+        self.world.cluster.complaint = self.problem(text)
+
     def problem(self, reason):
         return None if reason == "over" else Problem(reason, f"because of {reason}")
 
