@@ -240,7 +240,12 @@ class ScaledJobState:
         """Bring the counts in line with the Job's record and pods."""
         before, life = job.life, job.observed_life()
         template = job.record.template if job.record else job.template
-        if life is not before or template != job.template:
+        if template == job.template and life is not before and life in _PLAIN and before in _PLAIN:
+            del self.by_phase[job.phase][job.name]
+            job.move_to(life, now, restarted)
+            self.by_phase[job.phase][job.name] = None
+            self.pending += (before is _RUNNING) - (life is _RUNNING)
+        elif life is not before or template != job.template:
             self._leave(job)
             job.move_to(life, now, restarted)
             job.template = template
@@ -291,4 +296,6 @@ class ScaledJobState:
                     self.initializing += step
 
 
+_RUNNING = Life.RUNNING
+_PLAIN = (Life.PODLESS, Life.UNSCHEDULED, Life.STARTING, _RUNNING)  # most moves are among these
 _INITIALIZING = (Life.INITIALIZING, Life.BLOCKED)

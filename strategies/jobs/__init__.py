@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from jobtide.pipeline.stage import Stage, StagePicker
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.strategies.jobs import beside_keda
-from jobtide.strategies.jobs.act.create import create_jobs, settle_creates
+from jobtide.strategies.jobs.act.create import create_jobs, settle_commands
 from jobtide.strategies.jobs.act.deadline import set_deadlines
-from jobtide.strategies.jobs.act.delete import settle_deletes, sweep
+from jobtide.strategies.jobs.act.delete import sweep
 from jobtide.strategies.jobs.allocate.backoff import back_off, follow_failures
 from jobtide.strategies.jobs.allocate.limits import apply_limits, keep_level, pack_pods
 from jobtide.strategies.jobs.allocate.partitions import fit_partitions
@@ -36,7 +36,7 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
         return
     rules = record.rules
     strategy = None if record.problem else rules.strategy
-    yield from (settle_creates, settle_deletes)
+    yield settle_commands
 
     # Measure
     if any(trigger.reported for trigger in rules.triggers):

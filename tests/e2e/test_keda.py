@@ -2,9 +2,11 @@
 
 import asyncio
 
+import orjson
 import pytest
 
 from jobtide import replay
+from tests import commands
 from tests.e2e.keda import HANDED_OVER, LABEL, PAUSED, KedaScaledJobs, install_keda_crd
 from tests.e2e.scaled_jobs import rabbit_trigger
 from tests.servers.waiting import eventually
@@ -18,6 +20,12 @@ async def kedas(cluster, api, namespace):
     install_keda_crd(cluster)
     async with KedaScaledJobs(api, namespace) as made:
         yield made
+
+
+async def ask(cluster, *arguments):
+    kubeconfig = str(cluster.kubeconfig)
+    result = await asyncio.to_thread(commands.jobtide, *arguments, "-o", "json", KUBECONFIG=kubeconfig)
+    return orjson.loads(result.stdout)
 
 
 def jobs_decided(jobtide, name, mode):
@@ -61,7 +69,7 @@ async def test_shadow_writes_nothing(jobtide, kedas, scaled_jobs, api, namespace
     assert replay(tmp_path / "run.jsonl").differences == []
 
 
-async def test_takeover_and_the_way_back(jobtide, kedas, api, namespace, rabbitmq, queues):
+async def test_takeover_and_the_way_back(jobtide, cluster, kedas, api, namespace, rabbitmq, queues):
     cases = {"fresh": await queues.declare(), "busy": await queues.declare()}
     fresh, busy = cases.values()
     for name, queue in cases.items():
@@ -92,6 +100,17 @@ async def test_takeover_and_the_way_back(jobtide, kedas, api, namespace, rabbitm
 
     conditions = await eventually(saved)
     assert (conditions["Paused"], conditions["Ready"]["status"]) == (kedas_word, "True")
+
+    async def explained():
+        listed = await ask(cluster, "status", "-n", namespace)
+        one = await ask(cluster, "explain", f"{namespace}/fresh")
+        assert {each["name"]: each["group"] for each in listed["scaledJobs"]} == dict.fromkeys(
+            cases, "keda.sh"
+        )
+        assert (one["waiting"], one["ready"], one["decisions"][0]["type"]) == (10, True, "jobs.create")
+        return True
+
+    await eventually(explained)
     job = (await kedas.jobs("fresh"))[0]
     assert job["metadata"]["annotations"]["scaledjob.keda.sh/generation"] == "1"
     assert not HANDED_OVER.keys() & job["metadata"]["annotations"]

@@ -27,20 +27,21 @@ def title_of(manifest: Object) -> str:
 
 
 async def find(client: KubernetesClient, target: Target) -> Object:
+    by_name = {"fieldSelector": f"metadata.name={target.name}"}
     if target.is_node or target.namespace:
         resource = NODES if target.is_node else SCALED_JOBS
         if found := await get_if_there(client, resource, target.namespace, target.name):
             return found
+        if not target.is_node and (kedas := (await list_scaled_jobs(client, target.namespace, by_name))[0]):
+            return kedas[0]
         raise await _unknown(client, target)
-    by_name = {"fieldSelector": f"metadata.name={target.name}"}
     matches = [] if target.is_scaled_job else await list_if_allowed(client, NODES.path(), by_name) or []
     try:
         matches += (await list_scaled_jobs(client, "", by_name))[0]
     except RunError:
         if not matches:
             raise
-    if len(matches) > 1:
-        titles = sorted(map(title_of, matches))
+    if len(titles := sorted(set(map(title_of, matches)))) > 1:  # ours comes before its namesake of KEDA's
         more = f", or one of {len(titles) - _NAMED_MAX} more" if len(titles) > _NAMED_MAX else ""
         raise InputError(f"{target.name} is ambiguous; name {' or '.join(titles[:_NAMED_MAX])}{more}")
     if not matches:
@@ -62,7 +63,7 @@ async def _unknown(client: KubernetesClient, target: Target) -> RunError:
         by_name = {"fieldSelector": f"metadata.name={target.name}"}
         if kedas := await list_if_allowed(client, KEDA_SCALED_JOBS.path(where), by_name):
             return RunError(
-                f"{title_of(kedas[0])} is KEDA's ScaledJob, whose status has no room for jobtide's reasons;"
+                f"{title_of(kedas[0])} is KEDA's ScaledJob, and not taken over; under --keda shadow,"
                 " see the controller's log, its dashboard or jobtide_scaledjob_activity"
             )
     what = "node" if target.is_node else "ScaledJob" if nodes is None else "ScaledJob or node"

@@ -4,7 +4,8 @@ from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import KubernetesClient, Query
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.resources import SCALED_JOBS, Object, Resource
+from jobtide.connectors.kubernetes.keda import as_ours, is_handed_over
+from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, SCALED_JOBS, Object, Resource
 from jobtide.errors import RunError
 
 
@@ -40,7 +41,18 @@ async def get_if_there(
 async def list_scaled_jobs(
     client: KubernetesClient, namespace: str, query: Query | None = None
 ) -> tuple[list[Object], str]:
-    """With the namespace that was read: the context's, for a user who asks for all and may not see them."""
+    """Ours, and KEDA's that are taken over, with the namespace that was read.
+
+    That is the context's, for a user who asks for all and may not see them.
+    """
+    ours, namespace = await _list_ours(client, namespace, query)
+    kedas = await list_if_allowed(client, KEDA_SCALED_JOBS.path(namespace), query) or ()
+    return [*ours, *(as_ours(each) for each in kedas if is_handed_over(each))], namespace
+
+
+async def _list_ours(
+    client: KubernetesClient, namespace: str, query: Query | None
+) -> tuple[list[Object], str]:
     try:
         return await list_all(client, SCALED_JOBS.path(namespace), query), namespace
     except ApiError as error:

@@ -2,6 +2,7 @@
 
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.trigger_types import read_scaled_job
+from jobtide.pipeline.specs.keda import KEDA_GROUP, is_kedas
 from jobtide.pipeline.specs.reading import PAUSE_ANNOTATIONS, pauses
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.store.job import Phase
@@ -15,12 +16,15 @@ def summarize(manifest: Object) -> Object:
     metadata, status = manifest["metadata"], manifest.get("status") or {}
     ready, stale = condition_of(manifest, "Ready"), _staleness(manifest)
     reason, message = stale or (status.get("activity"), status.get("explanation"))
+    if not stale and status.get("failingJob") and reason != "Paused":  # whatever else it is doing
+        reason, message = ready.get("reason"), ready.get("message")
     if not reason:
         reason, message = "Unexplained", "the controller or the CRD is of an older release; upgrade both"
     return {
         "kind": "ScaledJob",
         "namespace": metadata["namespace"],
         "name": metadata["name"],
+        **({"group": KEDA_GROUP} if is_kedas(manifest) else {}),
         "ready": ready["status"] == "True" if ready else None,
         "reason": reason,
         "message": message,
@@ -29,6 +33,8 @@ def summarize(manifest: Object) -> Object:
         if ready.get("message")
         else None,
         **{key: status.get(key) for key in ("waiting", "pending", "running", "unclaimed", "counting")},
+        "failing": status.get("failing", 0),
+        "failingJob": status.get("failingJob"),
         "max": manifest["spec"].get("maxReplicaCount", _DEFAULT_MAX),
         "changedAt": changed_at(manifest),
     }

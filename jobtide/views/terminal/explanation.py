@@ -32,7 +32,7 @@ def explanation_text(answer: Answer, now: float) -> str:
         title, sections = f"Node {answer['name']}", _node(answer, now)
     else:
         title, sections = f"ScaledJob {answer['namespace']}/{answer['name']}", _scaled_job(answer, now)
-    lines = [title]
+    lines = [f"{title}, taken over from KEDA" if "group" in answer else title]
     for label, texts in (
         ("Now", [_cause(answer)]),
         *sections,
@@ -49,6 +49,11 @@ def _cause(cause: Answer) -> str:
 def _scaled_job(answer: Answer, now: float) -> Iterator[_Section]:
     if answer["problem"] and answer["problem"]["message"] not in answer["message"]:
         yield "Warning" if answer["ready"] else "Not ready", [_cause(answer["problem"])]
+    if answer["failingJob"]:
+        yield (
+            "Look at",
+            [f"kubectl -n {answer['namespace']} describe pods -l job-name={answer['failingJob']}"],
+        )
     yield "Readings", [_reading(each, answer["message"]) for each in answer["triggers"]]
     if answer["jobs"]:
         yield "Jobs", _jobs(answer)
@@ -82,6 +87,7 @@ def _jobs(answer: Answer) -> list[str]:
     jobs = answer["jobs"]
     total = sum(jobs[phase] for phase in _PHASES)
     phases = ", ".join(f"{jobs[phase]} {words}" for phase, words in _PHASES.items() if jobs[phase])
+    phases += f", of which {answer['failing']} failing" if answer["failing"] else ""
     return [
         f"{total} unfinished: {phases}; {answer['unclaimed']} without work yet" if total else "0 unfinished",
         f"{jobs['complete']} complete and {jobs['failed']} failed are kept",

@@ -10,6 +10,7 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Plan, Turn
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.strategies.jobs.act.delete import settle_delete
 from jobtide.strategies.jobs.allocate.limits import job_sizes, note_plan, note_refusal, plan_inputs
 from jobtide.strategies.jobs.beside_keda import Shadow
 from jobtide.strategies.jobs.count.fit import open_workers
@@ -81,10 +82,13 @@ def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
     turn.send(command, Sent("create", job.name, job.decision))
 
 
-def settle_creates(turn: Turn) -> None:
-    creation = turn.state.creation
-    if turn.outcome and turn.outcome[0].kind == "create":
-        _settle(turn, *turn.outcome)
+def settle_commands(turn: Turn) -> None:
+    """Creates and deletes, before anything is counted."""
+    creation, outcome = turn.state.creation, turn.outcome
+    if outcome and outcome[0].kind == "create":
+        _settle(turn, *outcome)
+    elif outcome and outcome[0].kind == "delete":
+        settle_delete(turn, *outcome)
     if creation.resend_at is None or turn.store.stopping:
         return
     if not creation.resend:

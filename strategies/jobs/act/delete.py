@@ -13,6 +13,7 @@ from itertools import chain
 from operator import itemgetter
 
 from jobtide.pipeline.commands import DeleteJob, Guard
+from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import (
     COMPLETE,
@@ -20,6 +21,7 @@ from jobtide.pipeline.store.job import (
     FAILED,
     FINISHED,
     PENDING,
+    RUNNING,
     STARTING,
     JobState,
     Life,
@@ -35,6 +37,7 @@ from jobtide.strategies.jobs.report.health import is_unstartable
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
+_GLANCE_S = 0.1  # between two looks at whether one is needed
 _REST_S = 30.0  # more, when the last found nothing and no Job has changed since
 _RETRY_S = 5.0
 _HISTORY_BATCH_MAX = 1000
@@ -43,6 +46,7 @@ _HISTORY_BATCH_MAX = 1000
 @part
 @dataclass(slots=True)
 class Sweep:
+    looked_at: float = 0.0
     due_at: float = 0.0
     stirred: bool = True  # something has happened since a sweep last found nothing
     deletes: int = 0  # in flight
@@ -51,8 +55,14 @@ class Sweep:
 
 
 def sweep(turn: Turn) -> None:
-    state, rules, record = turn.state, turn.rules, turn.record
+    state = turn.state
     search = state.parts[Sweep]
+    if turn.changes or turn.outcome:
+        search.stirred = True
+    if turn.now < search.looked_at + _GLANCE_S and not state.edited:
+        turn.reached(search.looked_at + 2 * _GLANCE_S)
+        return
+    rules, record, search.looked_at = turn.rules, turn.record, turn.now
     if record.paused or record.problem or record.keda == "shadow" or turn.store.stopping:
         search.surplus_since, state.creation.to_replace = None, 0
         return
@@ -74,7 +84,7 @@ def sweep(turn: Turn) -> None:
         search.due_at, search.stirred = min(search.due_at, turn.now), True
     if not search.stirred:
         lately_edited = search.due_at <= state.template_since + GRACE_S + _SWEEP_INTERVAL_S
-        search.stirred = bool(turn.changes or turn.outcome or lately_edited or overdue)
+        search.stirred = lately_edited or overdue
     if search.deletes or not turn.reached(search.due_at if search.stirred else search.due_at + _REST_S):
         return
     if rollout:
@@ -103,7 +113,7 @@ def _roll_out(turn: Turn) -> None:
 def _some_are_overdue(turn: Turn, search: Sweep) -> bool:
     """Whether there are Jobs on nodes that are no longer counted on, while their successors are wanted."""
     state = turn.state
-    if search.cleared and any(result.kind == "started" for result in turn.results):
+    if state.by_phase[RUNNING] or state.initializing:
         search.cleared = 0
     on_nodes = state.by_phase[STARTING]
     if not on_nodes or turn.rules.strategy != "exact" or not (state.waiting or turn.rules.buffer):
@@ -329,10 +339,8 @@ def _delete(
         turn.state.parts[Sweep].deletes += 1
 
 
-def settle_deletes(turn: Turn) -> None:
-    if turn.outcome is None or turn.outcome[0].kind != "delete":
-        return
-    state, (sent, outcome) = turn.state, turn.outcome
+def settle_delete(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
+    state = turn.state
     search = state.parts[Sweep]
     search.deletes -= 1
     if outcome.result != "done":

@@ -28,7 +28,7 @@ from jobtide.pipeline.store.job import (
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent
 from jobtide.strategies.conditions import timestamp
-from jobtide.strategies.jobs.allocate.backoff import backoff_warning, suspects_poison
+from jobtide.strategies.jobs.allocate.backoff import Backoff, backoff_warning, suspects_poison
 from jobtide.strategies.jobs.count.consumers import prefetch_warning
 
 _Proof = Literal["success", "take", "start", "progress"]
@@ -105,9 +105,10 @@ def judge_health(turn: Turn) -> None:
         _note_result(turn, health, result)
     for change in turn.changes:
         if change.job.phase is RUNNING and change.before.phase is not RUNNING:
-            health.started_at, health.proven = turn.now, health.proven or _proof_of(health) == "start"
-            if health.runner not in state.by_phase[RUNNING]:
-                health.runner = change.job.name
+            health.started_at = turn.now
+            if health.fault or health.failures:
+                health.proven |= _proof_of(health) == "start"
+                health.runner = health.runner if health.runner in state.by_phase[RUNNING] else change.job.name
     if turn.outcome and turn.outcome[0].kind == "explain":
         _note_complaint(turn, health)
     if health.fault and _is_mended(turn, health, health.fault):
@@ -115,13 +116,13 @@ def judge_health(turn: Turn) -> None:
         health.check_at = turn.now
     if state.faulty:
         _blame_faulty(turn, health)
-    elif health.failures or health.fault or suspects_poison(state):
+    elif health.failures or health.fault or Backoff in state.parts:
         _blame_failures(turn, health)
     if not state.pending or turn.store.stopping:
         health.check_at = None
-    elif health.check_at is None:
-        health.check_at = turn.now + _FIRST_CHECK_S
-    if health.check_at is not None and turn.reached(health.check_at):
+        return
+    health.check_at = health.check_at or turn.now + _FIRST_CHECK_S
+    if turn.reached(health.check_at):
         health.check_at = turn.now + _CHECK_S
         turn.reached(health.check_at)
         _check_pending(turn, health)
