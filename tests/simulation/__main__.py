@@ -40,7 +40,9 @@ def main(seeds, minutes, story, bug):
             what = error if isinstance(error, BrokenPromiseError) else traceback.format_exc()
             click.echo(f"seed {seed} at {trial.setting.agenda.elapsed_s:.1f} s: {what}")
             click.echo(f"  again: {command} --seeds {seed} --story")
-        totals.update(seeds=1, steps=trial.steps, jobs=trial.setting.jobs.created)
+        totals.update(
+            seeds=1, steps=trial.steps, jobs=sum(each.jobs.created for each in trial.setting.tenants)
+        )
         totals.update(each.type for each in trial.setting.world.decisions if each.type.startswith("node."))
         suffered += trial.faults.suffered
         if time.monotonic() > ends_at:

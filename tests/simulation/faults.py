@@ -3,12 +3,13 @@
 from collections import Counter
 from functools import partial
 
+from jobtide.connectors.kubernetes.outcomes import Outcome
 from jobtide.pipeline.events.cluster import PodWatchChanged
 from jobtide.pipeline.events.nodes import SightChanged
 from jobtide.pipeline.events.process import Stopping
 from jobtide.pipeline.records.problem import Problem
 from jobtide.tools.simulator.objects import policy
-from tests.simulation.setting import job_template
+from tests.simulation.tenant import FLAWS
 
 _BROKER_TIMEOUT_S = 3.0
 
@@ -23,7 +24,7 @@ class Faults:
         self.active = {}  # by part: the fault's name
         self._ended_at = {}  # by part
         self._frozen_at = None
-        self.on_end = lambda part: None
+        self.on_end = lambda name: None
 
     def calm_s(self, *parts):
         """How long these parts have been well."""
@@ -36,10 +37,12 @@ class Faults:
         if part in self.active:
             return
         duration_s = self._random.choice([0.2, 2, 8, 25, 140 if self._random.random() < 0.2 else 4])
+        if part == "release":
+            duration_s = self._random.choice([8, 45, 70])
         self.active[part] = name
         self.suffered[name] += 1
         self._note(f"{name} for {duration_s} s")
-        course = getattr(self, name)()
+        course = self._bad_release(name) if name in FLAWS else getattr(self, name)()
         next(course)
 
         def end():
@@ -47,58 +50,59 @@ class Faults:
             del self.active[part]
             self._ended_at[part] = self._agenda.elapsed_s
             self._note(f"{name} is over")
-            self.on_end(part)
+            self.on_end(name)
 
         self._agenda.after(duration_s, end)
 
     # Each fault does its harm, yields for as long as it lasts, and mends.
 
     def broker_killed(self):
-        setting = self._setting
-        setting.queue.set_outage(Problem("BrokerUnreachable", "connection refused"))
-        setting.queue.set_halted(True)
+        self._set_brokers(Problem("BrokerUnreachable", "connection refused"), halted=True)
         # Unacked messages go back to the queue, and their workers die of it.
-        for worker in list(setting.kubelet.workers.values()):
-            if worker.messages and setting.kubelet.model.ack == "late":
-                setting.kubelet.end(worker, succeeded=False)
+        for tenant in self._setting.tenants:
+            for worker in list(tenant.kubelet.workers.values()):
+                if worker.messages and tenant.kubelet.model.ack == "late" and not tenant.dispatcher:
+                    tenant.workload.autopilot.fail(worker)
         yield
-        setting.queue.set_halted(False)
-        setting.queue.set_outage(None)
+        self._set_brokers(None, halted=False)
 
     def broker_frozen(self):
-        queue, since = self._setting.queue, self._agenda.now
-
         def time_out():
-            if queue.halted and since == self._frozen_at:
-                queue.set_outage(Problem("BrokerUnreachable", "no reply"))
+            if since == self._frozen_at:
+                self._set_brokers(Problem("BrokerUnreachable", "no reply"), halted=True)
 
-        self._frozen_at = since
-        queue.set_halted(True)
+        since = self._frozen_at = self._agenda.now
+        self._set_brokers(None, halted=True)
         self._agenda.after(_BROKER_TIMEOUT_S, time_out)
         yield
-        queue.set_halted(False)
-        queue.set_outage(None)
+        self._frozen_at = None
+        self._set_brokers(None, halted=False)
 
     def broker_refuses_login(self):
         """Publishers and workers go on, unheard."""
-        self._setting.queue.set_outage(Problem("AuthenticationFailed", "the password has changed"))
+        self._set_brokers(Problem("AuthenticationFailed", "the password has changed"), halted=False)
         yield
-        self._setting.queue.set_outage(None)
+        self._set_brokers(None, halted=False)
+
+    def _set_brokers(self, outage, *, halted):
+        for tenant in self._setting.tenants:
+            tenant.queue.outage = outage
+            tenant.queue.set_halted(halted)
 
     def api_down(self):
         setting = self._setting
-        setting.network.failure = ("unknown", "Unreachable", "connection refused")
+        setting.network.failure = Outcome("unknown", "Unreachable", "connection refused")
         yield from self._cut_watches("can't watch: connection refused")
         setting.network.failure = None
 
     def api_throttles(self):
-        self._setting.network.failure = ("unknown", "Throttled", "too many requests")
+        self._setting.network.failure = Outcome("unknown", "Throttled", "too many requests")
         yield
         self._setting.network.failure = None
 
     def api_refuses_token(self):
         """A watch that is open stays so."""
-        self._setting.network.failure = ("refused", "Unauthorized", "the token has expired")
+        self._setting.network.failure = Outcome("refused", "Unauthorized", "the token has expired")
         yield
         self._setting.network.failure = None
 
@@ -143,14 +147,28 @@ class Faults:
         self._tape.is_full = False
 
     def pause(self):
-        self._setting.jobs.edit({}, {"jobtide.dev/paused": "true"})
+        jobs = self._random.choice(self._setting.tenants).jobs
+        jobs.edit({}, {"jobtide.dev/paused": "true"})
         yield
-        self._setting.jobs.edit({}, {"jobtide.dev/paused": "false"})
+        jobs.edit({}, {"jobtide.dev/paused": "false"})
 
     def edit(self):
-        setting = self._setting
-        setting.jobs.edit({"jobTargetRef": job_template(setting.name("image"), fit=setting.fit)}, {})
+        self._random.choice(self._setting.tenants).release(self._setting.name("image"))
         yield
+
+    def _bad_release(self, flaw):
+        tenant = self._random.choice(self._setting.tenants)
+        tenant.release(self._setting.name("broken"), flaw)
+        yield
+        tenant.release(self._setting.name("mended"))
+
+    def poison(self):
+        """Until a person mends the message."""
+        workload = self._random.choice(self._setting.tenants).workload
+        workload.publish(poison=True, work_s=1)
+        message = workload.messages[-1]
+        yield
+        message.poison = False
 
     def policy_deleted(self):
         self._setting.nodes.delete("ScaleDownPolicy", "pool")
@@ -179,6 +197,9 @@ class Faults:
         self._random.choice([watch.resume, watch.relist])()
 
     def _restart(self):
+        for tenant in self._setting.tenants:
+            if tenant.dispatcher:
+                tenant.dispatcher.drop_all()
         self._setting.world.start_controller()
         self._tape.restart()
 
@@ -195,6 +216,6 @@ PARTS = {
     **dict.fromkeys(("crash", "fail_over"), "process"),
     "record_gap": "disk",
     "pause": "pause",
-    "edit": "template",
+    **dict.fromkeys(("edit", "poison", *FLAWS), "release"),
     "policy_deleted": "policy",
 }

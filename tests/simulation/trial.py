@@ -36,14 +36,14 @@ class Trial:
         self.kinds = random.sample(list(PARTS), random.choice([0, 2, 4, 8]))
         self._tape = Tape(setting, recording="record_gap" in self.kinds)
         self.faults = Faults(setting, self._tape, self._note)
-        self.job_checks, self._node_checks = JobChecks(setting, self.faults), NodeChecks(setting, self.faults)
+        self._job_checks = [JobChecks(setting, each, self.faults) for each in setting.tenants]
+        self._node_checks = NodeChecks(setting, self.faults)
+        self.faults.on_end = lambda name: [each.after_fault(name) for each in self._job_checks]
         self.steps = 0
         setting.world.on_step = self._stepped
         setting.network.delay_max_s = random.choice([0, 0.5])
         setting.network.repeats, setting.network.losses = 0.1, 0.05
-        self._note(
-            f"tap={setting.tap} {setting.spec}\n{setting.kubelet.model}\n{setting.policy}\n{setting.network}"
-        )
+        self._note("\n".join(map(str, (*setting.tenants, setting.policy, setting.network))))
 
     def run(self):
         """Raises `BrokenPromiseError`."""
@@ -55,10 +55,13 @@ class Trial:
         self._note("the faults have stopped")
         setting.network.losses = 0.0
         self._end_booking()
-        while self._agenda.elapsed_s < _WORK_MAX_S and not all(each.done for each in setting.world.messages):
-            self._wait(5)
+        self._finish_work()
+        for tenant in setting.tenants:  # so that the last word is a success
+            self._publish(tenant)
+        self._finish_work()
         self._wait(_SETTLING_S, step_s=5)
-        self.job_checks.check_settled()
+        for checks in self._job_checks:
+            checks.check_settled()
         self._node_checks.check_settled()
         self._nodes.delete("ScaleDownPolicy", "pool")
         self._wait(10)
@@ -66,13 +69,22 @@ class Trial:
         self._tape.check_replay()
         return self
 
+    def _finish_work(self):
+        messages = [each for tenant in self.setting.tenants for each in tenant.workload.messages]
+        while self._agenda.elapsed_s < _WORK_MAX_S:
+            for checks in self._job_checks:
+                checks.clear_wrecks()
+            self._wait(5)
+            if all(each.done for each in messages):
+                return
+
     def _plan_storm(self):
         random = self._random
         for _ in range(6):
             self._add_pod()
         for action, times in (
-            (self._publish, 25),
-            (partial(self._publish, 15), 1),
+            *((partial(self._publish, tenant), 20) for tenant in self.setting.tenants),
+            *((partial(self._publish, tenant, 15), 1) for tenant in self.setting.tenants),
             (self._add_pod, 14),
             (self._end_pod, 14),
             (self._add_node, 5),
@@ -88,8 +100,8 @@ class Trial:
         """Time alone breaks some promises, so they are also checked while the engine is silent."""
         for _ in range(duration_s // step_s):
             self._agenda.run_for(step_s)
-            self.job_checks.check()
-            self._node_checks.check()
+            for checks in (*self._job_checks, self._node_checks):
+                checks.check()
 
     def _stepped(self, event, output):
         self.steps += 1
@@ -97,8 +109,8 @@ class Trial:
             self._note(f"> {each.type} {each.data.get('jobs', each.subject)} {each.data['message']}")
             self._ambush(each)
         self._tape.record(event, output)
-        self.job_checks.after_step(output)
-        self._node_checks.after_step(output)
+        for checks in (*self._job_checks, self._node_checks):
+            checks.after_step(output)
 
     def _ambush(self, decision):
         """Chance alone would seldom hit the moments that matter: just after a step of a drain."""
@@ -116,13 +128,13 @@ class Trial:
         if self._tell:
             self._tell(f"{self._agenda.elapsed_s:8.3f} {text}")
 
-    def _publish(self, count=1):
-        if self.setting.queue.halted:
-            self._agenda.after(1, partial(self._publish, count))
+    def _publish(self, tenant, count=1):
+        if tenant.queue.halted:
+            self._agenda.after(1, partial(self._publish, tenant, count))
             return
-        self._note(f"publish {count}")
+        self._note(f"publish {count} for {tenant.name}")
         for _ in range(count):
-            self.setting.world.publish()
+            tenant.workload.publish()
 
     def _add_pod(self, on=""):
         manifest = pod(self.setting.name("tenant"), on, **self._random.choice(_TENANTS))

@@ -31,7 +31,7 @@ class Queue:
         self._count_lag_s = count_lag_s  # a quorum queue stores a message after the tap has had its copy
         self.ready: deque[Message] = deque()
         self.arrivals = 0
-        self.consumers = 0
+        self.unacked = self.consumers = 0
         self.takers: dict[str, Callable[[], None]] = {}  # idle workers, each told when a message comes
         self.outage: Problem | None = None  # for jobtide alone
         self.halted = False  # it hands out nothing, and answers nobody
@@ -49,7 +49,11 @@ class Queue:
         self.ready.append(message)
         self._offer(bell=True)
 
+    def ack(self, messages: list[Message]) -> None:
+        self.unacked -= len(messages)
+
     def requeue(self, messages: list[Message]) -> None:
+        self.unacked -= len(messages)
         self.ready.extendleft(reversed(messages))
         self._offer(bell=False)
 
@@ -60,6 +64,7 @@ class Queue:
 
     def take(self, most: int) -> list[Message]:
         messages = [self.ready.popleft() for _ in range(0 if self.halted else min(most, len(self.ready)))]
+        self.unacked += len(messages)
         for message in messages:
             if message.taken_at is None:
                 message.taken_at = self._agenda.now
@@ -100,6 +105,12 @@ class QueueMonitor:
     def close(self) -> None:
         self._closed = True
 
+    def _read(self, asked_at: float, gap_s: float | None) -> Reading:
+        queue = self._queue
+        return Reading(
+            asked_at, len(queue.ready), queue.consumers, queue.arrivals if self._tap else None, gap_s
+        )
+
     def _changed(self, bell: bool) -> None:
         next_probe_s = self._pace_s - (self._agenda.now - self._probed_at) % self._pace_s
         self._probe_in(min(next_probe_s, _BELL_S) if bell and self._tap else next_probe_s)
@@ -123,7 +134,8 @@ class QueueMonitor:
             return
         if queue.halted:
             return
-        counts = (len(queue.ready), queue.consumers, queue.arrivals if self._tap else None)
+        reading = self._read(now, gap_s)
+        counts = (reading.ready, reading.consumers, reading.arrivals)
         if self._asked or counts != self._counts:
             self._asked, self._failing, self._counts = False, False, counts
-            self._reporter.read(Reading(now, *counts, gap_s))
+            self._reporter.read(reading)

@@ -19,6 +19,7 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.tools.simulator.agenda import Agenda
+from jobtide.tools.simulator.pods import Behaviour
 
 Record = ScaledJobRecord | JobRecord | PodRecord
 
@@ -34,12 +35,13 @@ class PodSlot:
     job: "Job" = field(repr=False)
     name: str
     pod: PodRecord | None = None
+    restarts: int = 0  # of that pod's worker
 
 
 class Job(PodSlot):
     """It is its own first slot."""
 
-    __slots__ = ("deadline_s", "record", "retries", "slots", "spec")
+    __slots__ = ("behaviour", "deadline_s", "failed_pods", "record", "retries", "slots", "spec")
 
     def __init__(self, record: JobRecord, spec: dict[str, Any]) -> None:
         super().__init__(self, record.name)
@@ -49,11 +51,13 @@ class Job(PodSlot):
             self,
             *(PodSlot(self, f"{record.name}/{index}") for index in range(1, record.parallelism)),
         ]
+        self.behaviour = Behaviour()
+        self.failed_pods: list[PodRecord] = []  # that have been replaced
         self.deadline_s: int | None = None  # noted, but not enforced
 
     @property
     def pods(self) -> list[PodRecord]:
-        return [slot.pod for slot in self.slots if slot.pod]
+        return self.failed_pods + [slot.pod for slot in self.slots if slot.pod]
 
     @property
     def active_pods(self) -> int:
@@ -67,6 +71,7 @@ class Cluster(PretendJobs):
         self.manifest = {**manifest, "metadata": metadata}
         self.scaled_job = read_scaled_job(self.manifest)[0]
         self.jobs: dict[str, Job] = {}
+        self.behaviour = Behaviour()  # of the present template
         self.created = 0
         self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
@@ -82,7 +87,9 @@ class Cluster(PretendJobs):
             return {self.scaled_job.uid: read_scaled_job(self.manifest)[0]}
         if kind == "jobs":
             return {job.record.uid: job.record for job in self.jobs.values()}
-        return {pod.uid: pod for job in self.jobs.values() for pod in job.pods}
+        return {
+            pod.uid: pod for job in self.jobs.values() if not job.record.managed_elsewhere for pod in job.pods
+        }
 
     def edit(self, spec: dict[str, Any], annotations: dict[str, str]) -> None:
         metadata = self.manifest["metadata"]
@@ -112,8 +119,16 @@ class Cluster(PretendJobs):
         self.most_unfinished = max(self.most_unfinished, self.unfinished)
         spec, version = self.manifest["spec"]["jobTargetRef"], str(next(self._versions))
         template, suspended = self.scaled_job.rules.template, bool(spec.get("suspend"))
-        job = replace(job, uid=f"job-{version}", template=template, version=version, suspended=suspended)
+        job = replace(
+            job,
+            uid=f"job-{version}",
+            template=template,
+            version=version,
+            suspended=suspended,
+            managed_elsewhere="managedBy" in spec,
+        )
         made = self.jobs[job.name] = Job(job, spec)
+        made.behaviour = self.behaviour
         self.on_change("jobs", job, True)
         for slot in made.slots:
             self.create_pod(slot)
@@ -133,6 +148,8 @@ class Cluster(PretendJobs):
     def delete_job(self, job: Job) -> None:
         for slot in job.slots:
             self._delete_pod(slot)
+        for pod in job.failed_pods:
+            self._show_pod(job, pod, False)
         del self.jobs[job.record.name]
         self.unfinished -= job.record.ended is None
         self.on_change("jobs", job.record, False)
@@ -141,8 +158,12 @@ class Cluster(PretendJobs):
         if slot.pod:
             self.on_pod_deleted(slot)
             self.on_pod_over(slot.pod)
-            self.on_change("pods", slot.pod, False)
+            self._show_pod(slot.job, slot.pod, False)
             slot.pod = None
+
+    def _show_pod(self, job: Job, pod: PodRecord, exists: bool) -> None:
+        if not job.record.managed_elsewhere:
+            self.on_change("pods", pod, exists)
 
     def _is_active(self, job: Job) -> bool:
         return self.jobs.get(job.record.name) is job and not job.record.ended
@@ -151,10 +172,14 @@ class Cluster(PretendJobs):
         job = slot.job
         if not self._is_active(job) or job.record.suspended or self.pod_refusal:
             return
-        self._delete_pod(slot)
+        if slot.pod and slot.pod.phase == "Failed" and not slot.pod.disrupted:
+            job.failed_pods.append(slot.pod)
+        else:
+            self._delete_pod(slot)
+        slot.restarts = 0
         record, uid = job.record, f"pod-{next(self._versions)}"
         slot.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
-        self.on_change("pods", slot.pod, True)
+        self._show_pod(slot.job, slot.pod, True)
         self.change_job(job, active_pods=job.active_pods)
         self.on_pod_created(slot)
 
@@ -165,7 +190,7 @@ class Cluster(PretendJobs):
     def change_pod(self, slot: PodSlot, **fields: Any) -> None:
         assert slot.pod
         slot.pod = replace(slot.pod, version=str(next(self._versions)), **fields)
-        self.on_change("pods", slot.pod, True)
+        self._show_pod(slot.job, slot.pod, True)
         if fields.get("phase") in ENDED:
             self.on_pod_over(slot.pod)
             self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(slot, fields["phase"] == "Succeeded"))

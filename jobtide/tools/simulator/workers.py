@@ -3,11 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.broker import Message, Queue
-from jobtide.tools.simulator.cluster import Cluster, Job, PodSlot
+from jobtide.tools.simulator.cluster import ENDED, Cluster, Job, PodSlot
+from jobtide.tools.simulator.pods import RUNNING, Container, pod_fields
+
+_SYNC_S = 1.0  # until the kubelet acts on a container's end
+_RESTART_MAX_S = 300
+_PULL_RETRY_S = 11.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +61,17 @@ class Kubelet:
     def bind(self, slot: PodSlot) -> None:
         self._cluster.change_pod(slot, node="node")
 
-    def start(self, slot: PodSlot) -> Worker:
-        worker = self.workers[slot.name] = Worker(slot, self._agenda.now)
-        conditions = () if self.model.ready_on_claim else ("Ready",)
-        self._cluster.change_pod(slot, node="node", phase="Running", conditions=conditions, stuck="")
+    def show(self, slot: PodSlot, phase: str, worker: Container, **more: Any) -> None:
+        self._cluster.change_pod(slot, **pod_fields(slot.job.behaviour, phase, worker, **more))
+
+    def start(self, slot: PodSlot, *, in_init: bool = False) -> Worker:
+        """What an init container has taken stays with the worker."""
+        worker = self.workers.setdefault(slot.name, Worker(slot, self._agenda.now))
+        if in_init:
+            self.show(slot, "Pending", Container("waiting", "PodInitializing"), init=RUNNING)
+        else:
+            ready = bool(worker.messages) or not self.model.ready_on_claim
+            self.show(slot, "Running", Container("running", restarts=slot.restarts), ready=ready)
         return worker
 
     def connect(self, worker: Worker, queue: Queue) -> None:
@@ -70,7 +82,7 @@ class Kubelet:
 
     def take(self, worker: Worker, queue: Queue) -> None:
         self.connect(worker, queue)
-        worker.messages += queue.take(self.model.batch)
+        worker.messages += (taken := queue.take(self.model.batch))
         if not worker.messages:
             return
         self.last_take_at = self._agenda.now
@@ -79,14 +91,24 @@ class Kubelet:
             self.takers += 1
             self.at_work += 1
         if self.model.ack == "early":
+            queue.ack(taken)
             self._disconnect(worker)
-        if self.model.ready_on_claim:
+        if self.model.ready_on_claim and worker.slot.pod and worker.slot.pod.phase == "Running":
             self._cluster.change_pod(worker.slot, conditions=("Ready",))
 
     def end(self, worker: Worker, *, succeeded: bool, disrupted: bool = False) -> None:
         self._stop(worker, succeeded)
-        phase = "Succeeded" if succeeded else "Failed"
-        self._cluster.change_pod(worker.slot, phase=phase, conditions=(), disrupted=disrupted)
+        slot = worker.slot
+        if disrupted:
+            self._cluster.change_pod(slot, phase="Failed", conditions=(), disrupted=True)
+        else:
+            container = Container("terminated", "Completed" if succeeded else "Error", slot.restarts)
+            self.show(slot, "Succeeded" if succeeded else "Failed", container)
+
+    def crash(self, worker: Worker) -> None:
+        """Its pod lives on, for the present."""
+        self._stop(worker, succeeded=False)
+        self.show(worker.slot, "Running", Container("terminated", "Error", worker.slot.restarts))
 
     def evict(self, slot: PodSlot) -> None:
         if worker := self.workers.get(slot.name):
@@ -107,6 +129,8 @@ class Kubelet:
         self.at_work -= worker.took_at is not None
         if worker.booted_at is not None:
             self.idle_s += (worker.took_at or self._agenda.now) - worker.booted_at
+        if succeeded and worker.queue and self.model.ack == "late":
+            worker.queue.ack(worker.messages)
         if succeeded or self.model.ack == "early":
             for message in worker.messages:
                 message.done = True
@@ -125,7 +149,10 @@ class Autopilot:
     """Takes every pod through its life, at the pace of the kubelet's worker model."""
 
     def __init__(self, agenda: Agenda, kubelet: Kubelet, queues: Sequence[Queue], random: Random) -> None:
-        self._agenda, self._kubelet, self._queues, self._random = agenda, kubelet, queues, random
+        self._agenda, self._kubelet, self._random = agenda, kubelet, random
+        self.queue_for: Callable[[PodSlot], Queue] = lambda slot: max(
+            queues, key=lambda each: len(each.ready)
+        )
 
     def _vary(self, duration_s: float) -> float:
         jitter = self._kubelet.model.jitter
@@ -133,16 +160,66 @@ class Autopilot:
 
     def launch(self, slot: PodSlot) -> None:
         """Its pod has been given a node."""
-        assert slot.pod
-        uid = slot.pod.uid
         self._kubelet.bind(slot)
+        behaviour = slot.job.behaviour  # a virtual kubelet that fails runs nothing
+        first = (
+            self._start
+            if behaviour.init_s is None or behaviour.stuck == "ProviderFailed"
+            else self._start_init
+        )
+        self._then(self._vary(self._kubelet.model.pull_s), slot, first)
 
-        def start() -> None:
-            if slot.pod and (slot.pod.uid, slot.pod.phase) == (uid, "Pending"):
-                worker = self._kubelet.start(slot)
-                self._later(self._vary(self._kubelet.model.boot_s), worker, self._look_for_work)
+    def fail(self, worker: Worker) -> None:
+        slot, kubelet = worker.slot, self._kubelet
+        job, restarts = slot.job, slot.restarts
+        is_in_init = slot.pod and slot.pod.phase == "Pending"
+        if is_in_init or (job.behaviour.restarts and not job.retries):
+            kubelet.end(worker, succeeded=False)
+            return
+        kubelet.crash(worker)
+        if job.behaviour.restarts:
+            job.retries -= 1
+            slot.restarts += 1
+            delay_s = min(5 * 2**restarts, _RESTART_MAX_S) if restarts else _SYNC_S
+            if restarts:
+                waiting = Container("waiting", "CrashLoopBackOff", restarts)
+                self._then(delay_s - _SYNC_S, slot, lambda slot: kubelet.show(slot, "Running", waiting))
+            self._then(delay_s, slot, self._start)
+        elif not job.behaviour.sidecar:
+            dead = Container("terminated", "Error", restarts)
+            self._then(_SYNC_S, slot, lambda slot: kubelet.show(slot, "Failed", dead))
 
-        self._agenda.after(self._vary(self._kubelet.model.pull_s), start)
+    def _start_init(self, slot: PodSlot) -> None:
+        self._later(
+            self._vary(self._kubelet.model.boot_s),
+            self._kubelet.start(slot, in_init=True),
+            self._look_for_work,
+        )
+
+    def _start(self, slot: PodSlot) -> None:
+        kubelet, behaviour = self._kubelet, slot.job.behaviour
+        if behaviour.stuck:
+            kubelet.show(slot, "Pending", Container("waiting", behaviour.stuck))
+            if behaviour.stuck == "ErrImagePull":
+                waiting = Container("waiting", "ImagePullBackOff")
+                self._then(_PULL_RETRY_S, slot, lambda slot: kubelet.show(slot, "Pending", waiting))
+            return
+        worker = kubelet.start(slot)
+        if behaviour.crash_s is not None:
+            self._later(behaviour.crash_s, worker, self.fail)
+        elif worker.messages:
+            self._process(worker)
+        else:
+            self._later(self._vary(kubelet.model.boot_s), worker, self._look_for_work)
+
+    def _then(self, delay_s: float, slot: PodSlot, step: Callable[[PodSlot], None]) -> None:
+        uid = slot.pod and slot.pod.uid
+
+        def if_alive() -> None:
+            if slot.pod and slot.pod.uid == uid and slot.pod.phase not in ENDED:
+                step(slot)
+
+        self._agenda.after(delay_s, if_alive)
 
     def _later(self, delay_s: float, worker: Worker, step: Callable[[Worker], None]) -> None:
         def if_alive() -> None:
@@ -152,7 +229,7 @@ class Autopilot:
         self._agenda.after(delay_s, if_alive)
 
     def _look_for_work(self, worker: Worker) -> None:
-        queue = max(self._queues, key=lambda each: len(each.ready))
+        queue = self.queue_for(worker.slot)
         self._kubelet.connect(worker, queue)
         if queue.ready:
             self._work(worker)
@@ -170,8 +247,15 @@ class Autopilot:
         self._kubelet.take(worker, worker.queue)
         if not worker.messages:  # another was quicker
             worker.queue.takers[worker.slot.name] = lambda: self._work(worker)
-            return
+        elif (init_s := worker.job.behaviour.init_s) is not None and not worker.slot.restarts:
+            self._then(init_s, worker.slot, self._start)
+        else:
+            self._process(worker)
+
+    def _process(self, worker: Worker) -> None:
         own = [message.work_s for message in worker.messages if message.work_s is not None]
         work_s = sum(own) if own else self._vary(self._kubelet.model.work_s)
-        healthy = not any(message.poison for message in worker.messages)
-        self._later(work_s, worker, lambda worker: self._kubelet.end(worker, succeeded=healthy))
+        if any(message.poison for message in worker.messages):
+            self._later(work_s, worker, self.fail)
+        else:
+            self._later(work_s, worker, lambda worker: self._kubelet.end(worker, succeeded=True))

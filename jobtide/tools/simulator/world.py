@@ -45,12 +45,12 @@ class Workload:
     """One ScaledJob, with its queues, Jobs and workers."""
 
     def __init__(
-        self, world: "World", cluster: Cluster, model: WorkerModel, *, tap: bool, count_lag_s: float
+        self, world: "World", cluster: Cluster, model: WorkerModel, queues: dict[str, Queue], *, tap: bool
     ) -> None:
         agenda = self._agenda = world.agenda
         self.cluster, self.tap = cluster, tap
         self.kubelet = Kubelet(agenda, cluster, model)
-        self.queues: dict[str, Queue] = defaultdict(lambda: Queue(agenda, count_lag_s))
+        self.queues = queues
         self.messages: list[Message] = []
         self.monitor: Callable[..., QueueMonitor] | None = None  # for another kind of broker
         self._own = [self.queues[trigger.queue] for trigger in cluster.scaled_job.rules.triggers]
@@ -103,10 +103,12 @@ class World:
         tap: bool = True,
         autopilot: bool = True,
         count_lag_s: float = 0.0,
+        queues: dict[str, Queue] | None = None,
     ) -> Workload:
         """Each but the first needs a UID."""
         cluster = Cluster(self.agenda, manifest, self._versions)
-        workload = Workload(self, cluster, model, tap=tap, count_lag_s=count_lag_s)
+        queues = defaultdict(lambda: Queue(self.agenda, count_lag_s), queues or {})
+        workload = Workload(self, cluster, model, queues, tap=tap)
         self.workloads[cluster.scaled_job.uid] = workload
         if autopilot:
             cluster.on_pod_created, cluster.on_pod_over = partial(self._schedule, workload), self._vacate
@@ -137,7 +139,7 @@ class World:
 
     def _schedule(self, workload: Workload, slot: PodSlot) -> None:
         node = "node"
-        if self._place and slot.pod:
+        if self._place and slot.pod and not slot.job.record.managed_elsewhere:
             self._placed[slot.pod.name], node = (workload, slot), self._place()
             self.nodes.add(
                 pod(slot.pod.name, node, owner=f"Job/{slot.pod.job}", namespace=slot.pod.namespace)
