@@ -45,6 +45,15 @@ def _all_cordons_are_ours(drain):
     return lambda *fields, cordoned: drain(*fields, cordoned=True)
 
 
+def _only_while_faulty(blame):
+    def spoilt(turn, health, *words):
+        blame(turn, health, *words)
+        if not turn.state.faulty:
+            health.fault = None
+
+    return spoilt
+
+
 def _unless(reason):
     def spoil(why_turn_back):
         def spoilt(*arguments):
@@ -70,4 +79,7 @@ BREAKS = {
     "bookings-end-early": Break("P7", 0, f"{NODES}.bookings.BOOKING_S", lambda seconds: seconds / 60),
     "any-cordon-is-ours": Break("P8", 2, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
     "a-needed-node-stays-shut": Break("P8", 4, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
+    "faulty-jobs-go-unreported": Break("P9", 0, f"{JOBS}.report.health._blame_faulty", _always(None)),
+    "each-retry-turns-it-green": Break("P9", 0, f"{JOBS}.report.health._blame", _only_while_faulty),
+    "it-never-turns-green": Break("P9", 0, f"{JOBS}.report.health._is_mended", _always(False)),
 }

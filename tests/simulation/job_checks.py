@@ -5,7 +5,7 @@ that the core never asks for one. What the real connectors do to a broker is in 
 """
 
 from jobtide.pipeline.commands import DispatchMessage, SettleMessage, TakeMessages
-from jobtide.pipeline.store.job import FINISHED
+from jobtide.pipeline.store.job import FINISHED, Phase
 from tests.simulation.faults import PARTS
 from tests.simulation.promises import expect
 from tests.simulation.tenant import CLAIM_TIMEOUT_S, FLAWS, is_broken
@@ -52,6 +52,8 @@ class JobChecks:
         self._lost = set()  # attempts
         self._failure_rounds, self._failed_at = 0, 0.0
         self._troubled_since = None
+        self._poison, self._poisoned_at = None, []  # the latest such message, and when workers died of it
+        self._crash, tenant.kubelet.crash = tenant.kubelet.crash, self._note_crash
         self._template = self._rules.template
         self._execute, tenant.jobs.execute = tenant.jobs.execute, self._check_command
         self._end, tenant.kubelet.end = tenant.kubelet.end, self._note_end
@@ -63,6 +65,7 @@ class JobChecks:
         for command in () if self._tenant.dispatcher else output.commands:
             if isinstance(command, TakeMessages | DispatchMessage | SettleMessage):
                 self.expect(command.scaled_job != self._tenant.name, "P5", f"{command} outside dispatch")
+        self._check_the_books()
 
     def check(self):
         tenant, now = self._tenant, self._agenda.now
@@ -75,7 +78,6 @@ class JobChecks:
         elif unused - waiting > self._bound.at(now, unused - waiting):
             self.expect(False, "P1", f"{unused} workers wait for {waiting} messages")
         self._check_verdict(now)
-        self._check_the_books()
         if unused >= waiting or is_broken(tenant.jobs):
             return
         most = self._rules.jobs_max
@@ -128,6 +130,13 @@ class JobChecks:
                 self._bound.excuse(self._agenda.now, overtook)
         self._end(worker, succeeded=succeeded, disrupted=disrupted)
 
+    def _note_crash(self, worker):
+        for message in worker.messages:
+            if message.poison and not self._tenant.dispatcher:  # there it goes to the dead letters
+                earlier = self._poisoned_at if message is self._poison else []
+                self._poison, self._poisoned_at = message, [*earlier, self._agenda.now]
+        self._crash(worker)
+
     def after_fault(self, name):
         """Where the evidence is ambiguous, a spare Job is better than a stranded message."""
         # A Job that ran at a restart, or booted while its queue couldn't be read, may be taken to have work.
@@ -141,6 +150,11 @@ class JobChecks:
         tenant, ready = self._tenant, self._ready()
         if ready["reason"] in _CRASH_REASONS:
             self.expect(self._lost, "P9", f"nothing has crashed, and Ready says: {ready['message']}")
+        if len(self._poisoned_at) >= 3 and self._poison.poison:
+            for_s = min(now - self._poisoned_at[2], self._faults.calm_s(*_HINDRANCES))
+            self.expect(
+                for_s < _VERDICT_S or ready["status"] == "False", "P9", "Ready, though a message fails"
+            )
         if not is_broken(tenant.jobs) or not (tenant.queue.ready or tenant.dispatcher):
             self._troubled_since = None
         elif self._troubled_since is None:
@@ -174,13 +188,15 @@ class JobChecks:
         if state := None if store.unlisted else store.scaled_jobs.get(self._tenant.name):
             unfinished = sum(job.phase not in FINISHED for job in state.jobs.values())
             self.expect(state.unfinished == unfinished, "books", "the count of unfinished Jobs is off")
-            room = state.ledger.room
-            self.expect(state.ledger.room_total == sum(room.values()), "books", "the total of room is off")
-            self.expect(set(state.ledger.open) <= set(room), "books", "a Job without room is open")
-            jobs = (state.jobs.get(name.partition("/")[0]) for name in room)
+            ledger, jobs = state.ledger, state.jobs.values()
+            self.expect(ledger.room_total == sum(ledger.room.values()), "books", "the total of room is off")
+            phases = {each.name: each.phase for job in jobs for each in job.workers or (job,)}
+            running = {name for name in ledger.room if phases.get(name) is Phase.RUNNING}
             self.expect(
-                all(job and job.phase not in FINISHED for job in jobs), "books", "a past Job has room"
+                running == set(ledger.open), "books", "the running Jobs with room aren't the open ones"
             )
+            over = [name for name in ledger.room if phases.get(name) in (None, *FINISHED, Phase.ENDING)]
+            self.expect(not over, "books", "a Job that is over has room")
 
     def clear_wrecks(self):
         """What a person does with the Jobs that jobtide must leave, since they may hold a message."""

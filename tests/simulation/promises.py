@@ -4,7 +4,7 @@
 class BrokenPromiseError(AssertionError):
     def __init__(self, promise, what):
         super().__init__(f"{promise}: {what}")
-        self.promise = promise  # P1 to P8, `liveness`, `books` or `replay`
+        self.promise = promise  # P1 to P9, `liveness`, `books` or `replay`
 
 
 def expect(condition, promise, what):

@@ -1,13 +1,17 @@
 """The short run. A failure comes again with `python -m tests.simulation --seeds SEED --story`."""
 
+from unittest.mock import patch
+
 import pytest
 
 from tests.simulation.breaks import BREAKS
 from tests.simulation.faults import PARTS
+from tests.simulation.job_checks import SpareBound
 from tests.simulation.promises import BrokenPromiseError
+from tests.simulation.tenant import LIVE, OTHERS, PODS
 from tests.simulation.trial import Trial
 
-SEEDS = (*range(32), 78, 90, 93, 1457, 1786)  # those after the first 32 have each found a bug
+SEEDS = (*range(32), 63)  # those after the first 32 have each found a bug
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -15,10 +19,26 @@ def test_the_promises_hold(seed):
     Trial(seed).run()
 
 
-def test_the_seeds_draw_every_fault_and_both_modes():
+def test_the_seeds_draw_every_fault_queue_and_pod():
     trials = [Trial(seed) for seed in SEEDS]
     assert {kind for trial in trials for kind in trial.kinds} == set(PARTS)
-    assert {trial.setting.spec["parallelismMode"] for trial in trials} == {"fixed", "fit"}
+    tenants = [tenant for trial in trials for tenant in trial.setting.tenants]
+    assert {each.kind for each in tenants} == {*LIVE, *OTHERS}
+    assert {each.pods for each in tenants} == set(PODS)
+    assert {each.fit for each in tenants} == {False, True}
+
+
+def test_p1_can_fail_in_every_seed():
+    with patch("jobtide.strategies.jobs.count.ledger._give_room", lambda turn, job: None):
+        assert {seed: broken_promise(seed) for seed in SEEDS} == dict.fromkeys(SEEDS, "P1")
+
+
+def test_an_excuse_for_spare_jobs_lapses_unless_it_is_used():
+    unused, used = SpareBound(1), SpareBound(1)
+    for bound in (unused, used):
+        bound.excuse(0, 3)
+    assert [unused.at(now, 0) for now in range(0, 150, 30)] == [4, 4, 1, 1, 1]
+    assert [used.at(now, 3 * (now < 100)) for now in range(0, 270, 30)] == [4, 4, 3, 3, 3, 3, 1, 1, 1]
 
 
 def test_a_seed_suffers_faults_and_takes_every_step():

@@ -243,11 +243,9 @@ def _has_no_work(turn: Turn, job: JobState) -> bool:
     record, pods = job.record, job.live_pods
     if record is None or record.dispatched_by or job.dismissed or not turn.store.pod_watch:
         return False
-    if (
-        record.active_pods > len(pods)
-        or record.ended_pods > max(len(job.pods) - len(pods), job.failures)
-        or record.succeeded_pods
-    ):
+    # An evicted pod is gone, but stays in the Job's count. Where a pod lives, its version guards the deletion.
+    has_unseen_end = not pods and record.ended_pods > len(job.pods)
+    if record.active_pods > len(pods) or has_unseen_end or record.succeeded_pods:
         return False  # the Pod watch is behind, or some of its work is done
     if any(life_of_pod(pod) in (Life.STARTING, Life.INITIALIZING) for pod in pods) and len(pods) > 1:
         return False
