@@ -69,7 +69,11 @@ async def test_slow_webhooks_hold_up_neither_a_neighbour_nor_the_lease(
         print("The neighbour waited", [round(each, 3) for each in waits_s])
         assert max(waits_s) < 1
         await scaled_jobs.until_status("healthy", pending=12)
-        assert (await api.get(EVENTS.path(namespace), fieldSelector="reason=JobsCreated"))["items"]
+
+        async def has_events():
+            return (await api.get(EVENTS.path(namespace), fieldSelector="reason=JobsCreated"))["items"]
+
+        await eventually(has_events, timeout=SLOW_NAMESPACES / 4)
         assert not [
             entry for entry in jobtide.log if "Lease" in entry["message"] and entry["level"] != "info"
         ]

@@ -32,7 +32,7 @@ def main(seeds, minutes, story, bug):
         BREAKS[bug].applied().start()
     totals, suffered = Counter(), Counter()
     for seed in chosen:
-        trial = Trial(seed, tell=click.echo if story else None)
+        trial = Trial(seed, tell=click.echo if story else None, kinds=BREAKS[bug].kinds if bug else ())
         try:
             trial.run()
         except Exception as error:

@@ -16,6 +16,7 @@ class Break:
     seed: int  # one that finds it early; `python -m tests.simulation --break NAME --minutes 1` finds others
     target: str
     spoil: Callable  # from the target to what takes its place
+    kinds: tuple[str, ...] = ()  # the faults that bring it out, where few seeds would
 
     def applied(self):
         return patch(self.target, self.spoil(resolve_name(self.target)))
@@ -67,8 +68,12 @@ def _unless(reason):
 
 JOBS, NODES = "jobtide.strategies.jobs", "jobtide.strategies.nodes"
 BREAKS = {
-    "a-restart-forgets-room": Break("P1", 15, f"{JOBS}.count.ledger._open_room", _always(None)),
-    "room-is-never-written-off": Break("P2", 13, f"{JOBS}.count.exact.write_off_unused", _always(None)),
+    "a-restart-forgets-room": Break(
+        "P1", 15, f"{JOBS}.count.ledger._open_room", _always(None), ("crash", "fail_over") * 2
+    ),
+    "room-is-never-written-off": Break(
+        "P2", 13, f"{JOBS}.count.exact.write_off_unused", _always(None), ("broker_refuses_login",) * 2
+    ),
     "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.act.delete._withdraw", _rolling_out),
     "ending-jobs-are-not-counted": Break(
         "P4", 1, "jobtide.pipeline.store.job.JobState.observed_life", _ending_is_ended

@@ -75,7 +75,7 @@ class JobChecks:
         unused, waiting = self._count_unused(), len(tenant.queue.ready)
         if tenant.dispatcher:
             unused = 0  # each has its own message
-        elif unused - waiting > self._bound.at(now, unused - waiting):
+        elif (spares := unused - waiting - self._count_blocked()) > self._bound.at(now, spares):
             self.expect(False, "P1", f"{unused} workers wait for {waiting} messages")
         self._check_verdict(now)
         if unused >= waiting or is_broken(tenant.jobs):
@@ -91,6 +91,10 @@ class JobChecks:
         waited_s = min(now - since, self._faults.calm_s(*_HINDRANCES))
         if waited_s > _EFFECT_S + 2**self._failure_rounds - 1:
             self.expect(False, "P2", f"a message has had no Job on its way for {waited_s:.0f} s")
+
+    def _count_blocked(self):
+        """Messages that wait behind another in their partition."""
+        return sum(max(len(each) - 1, 0) for each in getattr(self._tenant.queue, "partitions", ()))
 
     def _is_plainly_idle(self, job):
         hidden = self._tenant.pods in ("init", "sidecar", "elsewhere") or self._tenant.dispatcher
@@ -140,8 +144,11 @@ class JobChecks:
     def after_fault(self, name):
         """Where the evidence is ambiguous, a spare Job is better than a stranded message."""
         # A Job that ran at a restart, or booted while its queue couldn't be read, may be taken to have work.
-        if PARTS[name] == "process" or (PARTS[name] == "broker" and not self._rules.claimed_when):
-            self._bound.excuse(self._agenda.now, _AMBIGUOUS_SPARES_MAX)
+        if PARTS[name] == "process":
+            self._bound.excuse(self._agenda.now, min(self._tenant.jobs.unfinished, _AMBIGUOUS_SPARES_MAX))
+        elif PARTS[name] == "broker" and not self._rules.claimed_when:
+            booting = sum(not each.messages for each in self._tenant.kubelet.workers.values())
+            self._bound.excuse(self._agenda.now, min(booting, _AMBIGUOUS_SPARES_MAX))
         elif name in FLAWS:
             self._excused_at = self._agenda.now
 

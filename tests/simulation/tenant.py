@@ -11,8 +11,8 @@ CLAIM_TIMEOUT_S = 30
 LIVE = ("tapped", "probed")
 OTHERS = ("stale", "sampled", "published", "partitions", "dispatch")
 PODS = {
-    "plain": Behaviour(),
-    "retries": Behaviour(),
+    "plain": Behaviour(fails_after_s=1),
+    "retries": Behaviour(fails_after_s=1),
     "elsewhere": Behaviour(),
     "init": Behaviour(init_s=8),
     "restarts": Behaviour(restarts=True),

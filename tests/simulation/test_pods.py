@@ -14,8 +14,8 @@ from tests.servers.recordings import Recording
 
 BEHAVIOURS = {
     "success": Behaviour(),
-    "failure": Behaviour(crash_s=3),
-    "failures-with-retries": Behaviour(crash_s=3),
+    "failure": Behaviour(crash_s=3, fails_after_s=1),
+    "failures-with-retries": Behaviour(crash_s=3, fails_after_s=1),
     "init-then-success": Behaviour(init_s=5),
     "init-then-wrong-image": Behaviour(init_s=5, stuck="ErrImagePull"),
     "wrong-image": Behaviour(stuck="ErrImagePull"),
@@ -28,10 +28,17 @@ BEHAVIOURS = {
 
 
 def states(pods):
-    """Without names, nodes and words, and of the conditions only Ready."""
+    """Without names, nodes, words and the deletion at the end, and of the conditions only Ready."""
     blank = dict.fromkeys(("namespace", "name", "uid", "job", "job_uid", "version"), "")
     plain = (
-        replace(pod, **blank, node="", detail=bool(pod.detail), conditions="Ready" in pod.conditions)
+        replace(
+            pod,
+            **blank,
+            deleting=False,
+            node="",
+            detail=bool(pod.detail),
+            conditions="Ready" in pod.conditions,
+        )
         for pod in pods
     )
     return [state for state, _ in groupby(plain)]

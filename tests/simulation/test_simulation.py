@@ -1,5 +1,6 @@
 """The short run. A failure comes again with `python -m tests.simulation --seeds SEED --story`."""
 
+from pkgutil import resolve_name
 from unittest.mock import patch
 
 import pytest
@@ -29,7 +30,12 @@ def test_the_seeds_draw_every_fault_queue_and_pod():
 
 
 def test_p1_can_fail_in_every_seed():
-    with patch("jobtide.strategies.jobs.count.ledger._give_room", lambda turn, job: None):
+    create = resolve_name(target := "jobtide.strategies.jobs.act.create._create")
+
+    def fill_the_maximum(turn, plan, count):
+        create(turn, plan, turn.rules.jobs_max - turn.state.unfinished)
+
+    with patch(target, fill_the_maximum):
         assert {seed: broken_promise(seed) for seed in SEEDS} == dict.fromkeys(SEEDS, "P1")
 
 
@@ -54,12 +60,12 @@ def test_a_bug_is_found_under_the_name_of_the_promise_that_it_breaks(name):
     bug = BREAKS[name]
     # Any change to the engine can turn a seed's luck, so the search goes on from there.
     with bug.applied():
-        assert bug.promise in map(broken_promise, range(bug.seed, bug.seed + 100))
+        assert bug.promise in (broken_promise(seed, bug.kinds) for seed in range(bug.seed, bug.seed + 100))
 
 
-def broken_promise(seed):
+def broken_promise(seed, kinds=()):
     try:
-        Trial(seed).run()
+        Trial(seed, kinds=kinds).run()
     except BrokenPromiseError as error:
         return error.promise
     return None

@@ -27,13 +27,14 @@ _TENANTS = (
 
 
 class Trial:
-    def __init__(self, seed, *, tell=None):
-        """`tell` is given the story, line by line."""
+    def __init__(self, seed, *, tell=None, kinds=()):
+        """`tell` is given the story, line by line. `kinds` are faults in place of the seed's own."""
         random = self._random = Random(seed)
         setting = self.setting = Setting(random)
         self._agenda, self._nodes, self._tell = setting.agenda, setting.nodes, tell
         # A few kinds at a time, since with all of them at once nothing would ever get far.
         self.kinds = random.sample(list(PARTS), random.choice([0, 2, 4, 8]))
+        self.kinds = list(kinds) or self.kinds
         self._tape = Tape(setting, recording="record_gap" in self.kinds)
         self.faults = Faults(setting, self._tape, self._note)
         self._job_checks = [JobChecks(setting, each, self.faults) for each in setting.tenants]

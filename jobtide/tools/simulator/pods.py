@@ -18,6 +18,7 @@ class Behaviour:
     stuck: str = ""  # why the worker never starts: a reason for waiting, or ProviderFailed
     crash_s: float | None = None  # the worker dies this long after each start, with no message
     restarts: bool = False  # restartPolicy: OnFailure
+    fails_after_s: float = 0.0  # from its worker's death to its own; a real kubelet takes about 1 s
     sidecar: bool = False  # which outlives a worker that fails
 
 

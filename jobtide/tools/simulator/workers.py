@@ -187,7 +187,7 @@ class Autopilot:
             self._then(delay_s, slot, self._start)
         elif not job.behaviour.sidecar:
             dead = Container("terminated", "Error", restarts)
-            self._then(_SYNC_S, slot, lambda slot: kubelet.show(slot, "Failed", dead))
+            self._then(job.behaviour.fails_after_s, slot, lambda slot: kubelet.show(slot, "Failed", dead))
 
     def _start_init(self, slot: PodSlot) -> None:
         self._later(

@@ -243,7 +243,7 @@ def _has_no_work(turn: Turn, job: JobState) -> bool:
     record, pods = job.record, job.live_pods
     if record is None or record.dispatched_by or job.dismissed or not turn.store.pod_watch:
         return False
-    # An evicted pod is gone, but stays in the Job's count. Where a pod lives, its version guards the deletion.
+    # An evicted pod is gone, but stays in the Job's count. A live pod's version guards the deletion.
     has_unseen_end = not pods and record.ended_pods > len(job.pods)
     if record.active_pods > len(pods) or has_unseen_end or record.succeeded_pods:
         return False  # the Pod watch is behind, or some of its work is done

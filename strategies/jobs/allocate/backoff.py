@@ -27,7 +27,7 @@ LONGEST_DELAY_S = 300.0
 _FORGET_S = 2 * LONGEST_DELAY_S  # a round that follows the last by more than this starts over
 _SUSPECTS_MAX = 3  # more failures than this in one round are put down to the Jobs, not to their messages
 _BATCH = 16  # Jobs; a smaller batch waits for more, for `_BATCH_WAIT_S` after the last one or its failure
-_BATCH_WAIT_S = 10.0
+_BATCH_WAIT_S = 9.0
 _STRIKES_FOR_POISON = 4
 _PARDON = 8  # successes in a row that end the back-off; once Jobs start in batches, two batches' worth
 
@@ -195,6 +195,8 @@ def _batch_is_due(turn: Turn, backoff: Backoff, wanted: int) -> bool:
         )
     if wanted <= places or (places and not (is_larger or backoff.succeeded_at > backoff.released_at)):
         return False
+    if places and backoff.released >= turn.rules.jobs_max and not turn.state.unfinished:
+        return True  # the rest of a backlog has waited already
     since = max(backoff.failed_at, backoff.released_at)
     return wanted >= min(_BATCH, turn.rules.jobs_max) or turn.reached(since + _BATCH_WAIT_S)
 

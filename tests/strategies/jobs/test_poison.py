@@ -5,6 +5,7 @@ from itertools import count
 import pytest
 
 from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.pods import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 
@@ -14,8 +15,9 @@ def ready(world):
     return condition["status"], condition["reason"]
 
 
-def run(times, model, seconds, **spec):
+def run(times, model, seconds, fails_after_s=0, **spec):
     world = World(scaled_job(**spec), model)
+    world.cluster.behaviour = Behaviour(fails_after_s=fails_after_s)
     world.agenda.at(START + 0.5, lambda: world.publish(poison=True))
     for time in times:
         world.agenda.at(START + time, world.publish)
@@ -46,6 +48,14 @@ def test_a_poison_message_burns_few_jobs_and_is_named(work_s, every_s):
 def test_a_backlog_behind_it_is_served_at_nearly_full_speed():
     _, burnt, longest_wait_s = run([1] * 100, WorkerModel(work_s=2), 150, maxReplicaCount=5)
     assert burnt <= 100 / 4 + 8 and longest_wait_s < 100 / 4 * 4
+
+
+def test_a_pod_that_fails_a_second_after_its_worker_keeps_no_message_waiting_for_a_batch():
+    _, _, longest_wait_s = run([1 + index for index in range(40)], WorkerModel(0.2, 0.3, 3), 100, 1)
+    assert longest_wait_s < 15
+    world, _, _ = run([1] * 100, WorkerModel(work_s=2), 150, 1, maxReplicaCount=5)
+    before_last, last = sorted({round(each.taken_at) for each in world.messages})[-2:]
+    assert last - before_last == 4  # one round: the work, the pod's failure and the Job's
 
 
 def test_a_message_that_comes_long_after_it_does_not_wait_for_the_back_off():
