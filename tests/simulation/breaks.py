@@ -69,10 +69,10 @@ def _unless(reason):
 JOBS, NODES = "jobtide.strategies.jobs", "jobtide.strategies.nodes"
 BREAKS = {
     "a-restart-forgets-room": Break(
-        "P1", 15, f"{JOBS}.count.ledger._open_room", _always(None), ("crash", "fail_over") * 2
+        "P1", 0, f"{JOBS}.count.ledger._open_room", _always(None), ("crash", "fail_over") * 2
     ),
     "room-is-never-written-off": Break(
-        "P2", 13, f"{JOBS}.count.exact.write_off_unused", _always(None), ("broker_refuses_login",) * 2
+        "P2", 8, f"{JOBS}.count.exact.write_off_unused", _always(None), ("broker_refuses_login",) * 2
     ),
     "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.act.delete._withdraw", _rolling_out),
     "ending-jobs-are-not-counted": Break(
