@@ -30,10 +30,12 @@ SLOW_ZEROS_MAX_S = 5.0  # then it is a failure
 # The more messages vanish at once, the less likely that is, and the more Jobs a false zero would double.
 ZERO_DOUBT_S = 1.0  # for each
 ZERO_DOUBT_MAX_S = 15.0
+PROBING = Pace(closely_s=0.01, active_s=0.1, idle_s=0.1)
+_STARTING = Pace(closely_s=FIRST_TAP_WAIT_S)  # The connection and the tap ring when they are there.
 
 
 class AmqpQueue(Queue):
-    pace = Pace(closely_s=0.01, active_s=0.1, idle_s=0.1)
+    pace = _STARTING
     # Idle tapped queues cost under 2% of a core together, up to the 500 that reach the longest interval.
     pace_with_bell = Pace(closely_s=0.025, active_s=0.25, idle_s=1.0, idle_per_s=25, idle_max_s=20.0)
     follows_polling_interval = False
@@ -85,6 +87,7 @@ class AmqpQueue(Queue):
         self.has_bell = arrivals.is_reliable(now)
         if self._awaits_first_tap(was_bound, now):
             return None
+        self.pace = PROBING
         rung_s = now - arrivals.pairing.rung_at
         chase_s = rung_s * CHASE_WIDENING if arrivals.pairing.awaits_rise and rung_s < CHASE_FOR_S else None
         seen = Measurement(ready, consumers, total, warning=arrivals.warning, again_in_s=chase_s)

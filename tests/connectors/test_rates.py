@@ -4,11 +4,11 @@ from itertools import islice
 
 import pytest
 
-from jobtide.connectors.rabbitmq.queue import AmqpQueue
+from jobtide.connectors.rabbitmq.queue import PROBING, AmqpQueue
 from jobtide.connectors.rates import REQUESTS_BURST, Bucket, Budget, doubling, due_at
 
 
-def last_interval_s(budget, count, wanted_s, *, is_active, pace=AmqpQueue.pace):
+def last_interval_s(budget, count, wanted_s, *, is_active, pace=PROBING):
     return [budget.begin_rest(pace, wanted_s, is_active=is_active) for _ in range(count)][-1]
 
 
@@ -22,7 +22,7 @@ def test_a_queue_that_has_rung_waits_for_no_other_while_the_budget_lasts():
     assert last_interval_s(budget, 400, 0.1, is_active=False) == 1
     assert last_interval_s(budget, 40, 0.25, is_active=True) == 0.25
     assert last_interval_s(budget, 1, 0.002, is_active=True) == 0.002
-    budget.end_rest(AmqpQueue.pace, 0.002, is_active=True)
+    budget.end_rest(PROBING, 0.002, is_active=True)
     assert last_interval_s(budget, 110, 0.25, is_active=True) == 0.5
 
 
