@@ -53,13 +53,15 @@ class Result:
     succeeded  it has done its work
     idle       it has succeeded, `seconds` after its start, without finding any
     fruitless  it has succeeded while messages waited, and the queue never moved
+    missed     likewise, but other members of its group had the partitions with lag
     crashed    its container or its pod has failed after `seconds`
     failed     it has failed for good, after `seconds`
     unused     it has left messages waiting for `claimTimeout`
     """
 
     kind: Literal[
-        "started", "took", "reported", "succeeded", "idle", "fruitless", "crashed", "failed", "unused"
+        "started", "took", "reported", "succeeded", "idle", "fruitless", "missed", "crashed", "failed",
+        "unused",
     ]  # fmt: skip
     job: str
     seconds: float = 0.0

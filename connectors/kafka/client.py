@@ -7,13 +7,10 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
-from aiokafka.protocol.admin import ApiVersionRequest
-from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
-from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema
 
 from jobtide.connectors.hosts import Address, AllowedHosts
 from jobtide.connectors.kafka.connection import Connection, Dialer
@@ -114,13 +111,6 @@ class Client:
                     commits[Partition(topic, number)] = offset
         return commits
 
-    async def refuse_share_group(self, coordinator: Address, group: str) -> None:
-        """Asked for such a group's commits, a broker gives none and no error."""
-        reply = await self.connection(coordinator).ask(_ListGroups([], ["share"]))
-        if any(name == group for name, *_ in getattr(reply, "groups", ())):
-            cause = f"{group!r} is a share group, whose progress can't be read: name a consumer group"
-            raise ProblemError("GroupNotSupported", f"Kafka at {self.endpoint}: {cause}")
-
     async def commit(self, coordinator: Address, group: str, offsets: Mapping[Partition, int]) -> None:
         """From outside the group, which a broker allows only while it has no members."""
         topics = by_topic((each, (each.number, offset, "")) for each, offset in offsets.items())
@@ -207,27 +197,3 @@ async def for_each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> lis
             raise result
         results.append(result)
     return results
-
-
-class _Groups(Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = 16, 5
-    _GROUP = ((each, CompactString("utf-8")) for each in ("id", "protocol", "state", "type"))
-    SCHEMA = Schema(
-        ("throttle_time_ms", Int32),
-        ("error_code", Int16),
-        ("groups", CompactArray(*_GROUP, tagged_fields=())),
-        tagged_fields=(),
-    )
-
-
-class _ListGroups(RequestStruct):  # type: ignore[misc]
-    """The version of Kafka 3.8, which knows groups by type. aiokafka has only older ones."""
-
-    API_KEY, API_VERSION, RESPONSE_TYPE = 16, 5, _Groups
-    _FILTER = CompactArray(CompactString("utf-8"))
-    SCHEMA = Schema(("states", _FILTER), ("types", _FILTER), tagged_fields=())
-
-    def prepare(self, versions: Mapping[int, tuple[int, int]]) -> object:
-        """Of an older broker, which has no share groups, it asks something harmless."""
-        oldest, newest = versions.get(self.API_KEY, (0, 0))
-        return self if oldest <= self.API_VERSION <= newest else ApiVersionRequest().prepare(versions)

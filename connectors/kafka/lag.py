@@ -152,15 +152,14 @@ class Lag:
     def ready(self) -> int:
         return sum(each.backlog.ready for each in self._tracked.values())
 
-    @property
-    def partitions(self) -> Partitions | None:
+    def partitions(self, *, held: bool) -> Partitions | None:
         settings = self._settings
         even = settings.ensure_even_distribution_of_partitions
         if settings.allow_idle_consumers and not even:
             return None
         lagging = sum(each.backlog.ready > 0 for each in self._tracked.values())
         return Partitions(
-            lagging, lagging if settings.limit_to_partitions_with_lag else len(self._tracked), even
+            lagging, lagging if settings.limit_to_partitions_with_lag else len(self._tracked), even, held
         )
 
     def set_aside(self, *, with_commit: bool) -> list[Partition]:

@@ -8,6 +8,7 @@ from jobtide.connectors.hosts import Address
 from jobtide.connectors.kafka.bell import Bell
 from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
 from jobtide.connectors.kafka.fetching import Fetched, Fetcher
+from jobtide.connectors.kafka.groups import has_members, is_share_group
 from jobtide.connectors.kafka.lag import Lag
 from jobtide.connectors.kafka.problems import RefusedError
 from jobtide.connectors.kafka.settings import KafkaSettings
@@ -21,6 +22,7 @@ ROUTINE_AFTER_S = 5.0
 ROUTINE_OVERDUE_S = 60.0  # Then it is done even in an urgent reading, since there may be no other kind.
 SCAN_AGE_MAX_S = 600.0  # Compaction may since have removed what a scan found.
 LAGGING_S = 1.0
+MEMBERS_AGE_MAX_S = 0.5
 REJOIN_AFTER_S = 2.0  # from one joining to the next, after a bell has failed or a flood has driven us off
 # What one trigger may fetch. Its bell stops at half of the burst, which leaves the rest for scanning.
 FETCH_BYTES_PER_S = 2**20
@@ -48,7 +50,8 @@ class KafkaQueue(Queue):
         self._leaders: Leaders = {}
         self._bells: dict[Address, Bell] = {}
         self._heard: Leaders = {}  # the partitions whose bells it has joined
-        self._joined_at = -math.inf
+        self._joined_at = self._members_at = -math.inf
+        self._has_members = False
         self._topics = {self._topic} if self._topic else set()
         self._coordinator: Address | None = None
         self._leaders_at = -math.inf
@@ -76,7 +79,7 @@ class KafkaQueue(Queue):
 
     async def read(self, cause: Cause) -> Measurement:
         try:
-            await self._update(knows_ends=self.has_bell and cause != "asked", is_urgent=cause != "timer")
+            await self._update(cause)
         except ProblemError:
             self._coordinator, self._leaders_at = None, -math.inf
             self.close()
@@ -86,7 +89,7 @@ class KafkaQueue(Queue):
         return Measurement(
             lag.ready,
             arrivals=lag.count_arrivals(),
-            partitions=lag.partitions,
+            partitions=lag.partitions(held=self._has_members),
             warning=self._warning,
             again_in_s=LAGGING_S if lag.ready else None,  # No bell rings for a commit.
         )
@@ -138,8 +141,9 @@ class KafkaQueue(Queue):
     def _spend(self, size_bytes: int) -> None:
         self._fetched.add(max(size_bytes, FETCH_COST_MIN_BYTES), time.monotonic())
 
-    async def _update(self, *, knows_ends: bool, is_urgent: bool) -> None:
-        """`knows_ends` if a bell keeps them up to date. When it is urgent, routine checks are put off."""
+    async def _update(self, why: Cause) -> None:
+        """A bell keeps the ends up to date. While a Job may wait on this, routine checks are put off."""
+        knows_ends, is_urgent = self.has_bell and why != "asked", why != "timer"
         now, leaders_before = time.monotonic(), self._leaders
         is_routine = now - self._leaders_at > (ROUTINE_OVERDUE_S if is_urgent else ROUTINE_AFTER_S)
         if is_routine:
@@ -150,12 +154,20 @@ class KafkaQueue(Queue):
             await self._read_bounds()
             commits = await self._in_range(commits)
         self._lag.follow(commits, time.monotonic())
-        if is_routine and self._coordinator and not commits and (self._lag.ready or not self._topics):
-            await self._client.refuse_share_group(self._coordinator, self._group)
         if is_routine and now - self._scanned_at > SCAN_AGE_MAX_S:
             self._scanned_at = now
             self._lag.scan_again()
         await self._scan()
+        assert self._coordinator
+        coordinator = self._client.connection(self._coordinator)
+        may_be_unread = not commits and (self._lag.ready or not self._topics)
+        if is_routine and may_be_unread and await is_share_group(coordinator, self._group):
+            cause = f"{self._group!r} is a share group, whose progress can't be read: name a consumer group"
+            raise ProblemError("GroupNotSupported", f"Kafka at {self._client.endpoint}: {cause}")
+        if not self._lag.ready:
+            self._has_members = False
+        elif why == "asked" or (why == "timer" and now > self._members_at + MEMBERS_AGE_MAX_S):
+            self._has_members, self._members_at = await has_members(coordinator, self._group), now
 
     async def _find_leaders(self) -> None:
         found = await self._client.leaders(self._topics)

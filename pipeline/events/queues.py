@@ -12,6 +12,7 @@ class Partitions:
     lagging: int  # those that hold work
     usable: int  # the most Jobs that may be unfinished on their account
     even: bool = False  # Jobs should come in a number that divides `usable`
+    held: bool = False  # there is lag, and the workers' group has members, who may have those partitions
 
 
 @dataclass(frozen=True, slots=True)

@@ -96,7 +96,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
                 weight=max(1, int(capacity / value)),
                 reported=each.settings.REPORTED,
                 counts_unacked=each.settings.counts_unacked,
-                commits_expire=each.trigger.type == "kafka",
+                commits_expire=each.settings.COMMITS_EXPIRE,
             )
             for each, value in zip(triggers, values, strict=True)
         ),

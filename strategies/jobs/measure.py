@@ -83,3 +83,8 @@ def ask_for_readings(turn: Turn) -> None:
     if needed_after > asking.asked_at or closely != asking.closely:
         asking.asked_at, asking.closely = turn.now, closely
         turn.send(MeasureQueues(turn.command_id(), turn.record.uid, closely), Sent("measure"))
+
+
+def partitions_are_held(turn: Turn) -> bool:
+    readings = (trigger.reading for trigger in turn.state.triggers.values())
+    return any(each and each.partitions and each.partitions.held for each in readings)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from aiokafka import AIOKafkaConsumer
+
 from tests.e2e.scaled_jobs import kafka_trigger
 from tests.servers.waiting import eventually
 from tests.servers.worker import Worker
@@ -80,3 +82,42 @@ async def test_case_4_workers_that_commit_and_leave(running, scaled_jobs, kafka,
 
     await scaled_jobs.settles_at("uncapped", 5)
     assert scaled_jobs.created("capped") == 1
+
+
+async def test_busy_members_with_auto_commit(running, scaled_jobs, kafka, topics, api, namespace):
+    """Of two or three members, the oldest gets partitions 0 and 6. So Jobs that join it find nothing."""
+    topic, pods = await topics.create(8), f"/api/v1/namespaces/{namespace}/pods"
+    workers, taken, may_finish, reasons = {}, [], asyncio.Event(), set()
+
+    async def work(name, number):
+        await api.patch(f"{pods}/{name}/status", {"status": {"phase": "Running"}})
+        timing = {"auto_commit_interval_ms": 100, "heartbeat_interval_ms": 100, "fetch_max_wait_ms": 50}
+        options = {"group_id": topic, "client_id": f"{number:02}", "auto_offset_reset": "earliest", **timing}
+        async with AIOKafkaConsumer(topic, bootstrap_servers=kafka.address, **options) as consumer:
+            if records := await consumer.getmany(timeout_ms=1000, max_records=1):
+                taken.append(records)
+                await may_finish.wait()
+        await api.patch(f"{pods}/{name}/status", {"status": {"phase": "Succeeded"}})
+
+    async def have_taken(count):
+        for pod in (await api.get(pods))["items"]:
+            if (name := pod["metadata"]["name"]) not in workers:
+                workers[name] = asyncio.create_task(work(name, len(workers)))
+        reasons.add((await scaled_jobs.status("worker"))["conditions"][0]["reason"])
+        return len(taken) >= count
+
+    await scaled_jobs.apply("worker", JOB, kafka_trigger(kafka, topic))
+    await scaled_jobs.until_reason("worker")
+    await topics.produce(topic)
+    await eventually(lambda: have_taken(1))
+    await scaled_jobs.until_status("worker", waiting=0)
+    await topics.produce(topic, 2)
+    await topics.produce(topic, partition=6)
+    for _ in range(40):
+        await have_taken(1)
+        await asyncio.sleep(0.2)
+    while_busy = scaled_jobs.created("worker")
+    may_finish.set()
+    await eventually(lambda: have_taken(4), 60)
+    await asyncio.gather(*workers.values())
+    assert (while_busy, reasons) == (3, {"Ready"})

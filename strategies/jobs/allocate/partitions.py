@@ -2,6 +2,10 @@
 
 A partition is read by one Job at a time, so the partitions with lag bound the useful Jobs. A Job that has
 emptied its partition may still be at work on what it took, and must not stand in the way of another.
+
+While such a Job stays in its group, though, the group may give it a partition with lag, and the new Job an
+empty one. That Job ends with nothing, by nobody's fault, and the next would fare the same. So it keeps its
+place until a Job has succeeded, the group is empty, or `claimTimeout` has passed.
 """
 
 from dataclasses import dataclass
@@ -10,6 +14,7 @@ from jobtide.pipeline.events.queues import Partitions
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
+from jobtide.strategies.jobs.measure import partitions_are_held
 
 
 @part
@@ -17,7 +22,14 @@ from jobtide.pipeline.store.parts import part
 class Emptied:
     count: int = 0  # partitions whose lag has gone while their Job has not
     lagging_seen: int = 0
+
+
+@part
+@dataclass(slots=True)
+class Places:
     jobs_seen: int = 0
+    missed: int = 0  # kept by Jobs that got no partition with lag
+    missed_at: float = 0.0
 
 
 def even_share(jobs: int, partitions: Partitions) -> int:
@@ -34,28 +46,57 @@ def fit_partitions(turn: Turn) -> None:
     else:
         return
     staying = state.count_workers(*PENDING, RUNNING)
-    useful = 0
+    places = state.parts[Places]
+    ended, places.jobs_seen = max(places.jobs_seen - staying, 0), staying
+    missed = _count_missed(turn, places)
+    lagging = unpartitioned = 0
+    most: list[tuple[int, Partitions | None]] = []  # the Jobs that each trigger can keep busy
     for record in rules.triggers:
         trigger = state.triggers[record.key]
-        reading = trigger.reading
-        if reading is None:
+        if (reading := trigger.reading) is None:
             continue
+        # Any other queue is as many partitions as its messages need Jobs.
         partitions = reading.partitions
-        if partitions is None:
-            useful += -(-reading.ready * record.weight // rules.capacity)
-            continue
+        own = partitions.lagging if partitions else -(-reading.ready * record.weight // rules.capacity)
         seen = trigger.parts[Emptied]
-        ended = max(seen.jobs_seen - staying, 0)
-        emptied = seen.count + max(seen.lagging_seen - partitions.lagging, 0) - ended
-        seen.count = min(max(emptied, 0), staying)
-        seen.lagging_seen, seen.jobs_seen = partitions.lagging, staying
-        most = min(partitions.lagging + seen.count, partitions.usable)
-        more = max(min(most - staying, partitions.lagging - len(state.ledger.room)), 0)
-        if plan and plan.needed and more and partitions.even:
-            more = even_share(staying + min(plan.needed, more), partitions) - staying
-            plan.count = max(plan.count, more)
-        useful += more
-    if plan and plan.count:
-        plan.inputs["usefulJobs"] = useful
-        most = max(useful, plan.inputs["belowMinimum"])
-        plan.limit(most, "PartitionsTaken", "each partition with lag has a Job already")
+        emptied = seen.count + max(seen.lagging_seen - own, 0)
+        if partitions and partitions.held:  # A Job that missed had emptied none, though its end counted so.
+            emptied += sum(result.kind == "missed" for result in turn.results)
+        # Whose Job has ended is unknown, but it was one trigger's only.
+        seen.count, ended = min(max(emptied - ended, 0), staying), max(ended - emptied, 0)
+        seen.lagging_seen = own
+        most.append(
+            (min(own + seen.count, partitions.usable) if partitions else own + seen.count, partitions)
+        )
+        lagging += own
+        unpartitioned += 0 if partitions else own
+    if not (plan and plan.count):
+        return
+    total = sum(jobs for jobs, _ in most)
+    room = len(state.ledger.room)
+    # Takes from another queue can go unseen, so its messages get a Job whatever the total says.
+    useful = max(min(total - staying, lagging - room) - missed, min(unpartitioned, lagging - room), 0)
+    for jobs, partitions in most:
+        if plan.needed and useful and partitions and partitions.even and partitions.lagging:
+            wanted = min(plan.needed, useful)
+            own = min(max(staying + wanted - (total - jobs), 1), partitions.usable)
+            useful = wanted + even_share(own, partitions) - own
+            plan.count = max(plan.count, useful)
+    plan.inputs["usefulJobs"] = useful
+    cause = "has a Job already, or is held by a busy member of the group" if missed else "has a Job already"
+    plan.limit(
+        max(useful, plan.inputs["belowMinimum"]), "PartitionsTaken", f"each partition with lag {cause}"
+    )
+
+
+def _count_missed(turn: Turn, places: Places) -> int:
+    for result in turn.results:
+        if result.kind == "missed":
+            places.missed, places.missed_at = places.missed + 1, turn.now
+        elif result.kind == "succeeded":
+            places.missed = max(places.missed - 1, 0)
+    is_held = partitions_are_held(turn)
+    if places.missed and (not is_held or turn.reached(places.missed_at + turn.rules.claim_timeout_s)):
+        places.missed = 0
+    # One that has just ended, with no take seen, is about to be counted.
+    return places.missed + sum(bool(entry.ended) for entry in turn.state.ledger.owed if is_held)

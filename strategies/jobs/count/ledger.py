@@ -35,7 +35,7 @@ from jobtide.pipeline.store.job import (
 )
 from jobtide.pipeline.store.ledger import Entry, Ledger, Opening
 from jobtide.strategies.jobs.count import fit, in_flight, reports
-from jobtide.strategies.jobs.measure import is_sampled, readings_reach
+from jobtide.strategies.jobs.measure import is_sampled, partitions_are_held, readings_reach
 from jobtide.strategies.jobs.naming import job_number, name_prefix
 
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker, and a Job's failure behind its pod's
@@ -282,7 +282,10 @@ def expire(turn: Turn) -> int:
         if not readings_reach(turn, since) and not turn.reached(since + turn.rules.claim_timeout_s):
             break
         if job := ledger.owed.pop(0).ended:
-            turn.results.append(Result("succeeded" if _take_may_be_hidden(turn, since) else "fruitless", job))
+            if _take_may_be_hidden(turn, since):
+                turn.results.append(Result("succeeded", job))
+            else:
+                turn.results.append(Result("missed" if partitions_are_held(turn) else "fruitless", job))
     return unexplained
 
 

@@ -15,6 +15,7 @@ from jobtide.connectors.kafka.client import Client
 from jobtide.connectors.kafka.endpoint import parse_endpoint
 from jobtide.connectors.kafka.settings import KafkaSettings
 from jobtide.connectors.mailbox import Message
+from jobtide.pipeline.events.queues import Partitions
 from jobtide.pipeline.records.problem import ProblemError
 from tests.connectors.watch import mailboxes
 from tests.servers.ports import LOOPBACK
@@ -43,6 +44,29 @@ class JoinShareGroup(RequestStruct):
 
     def prepare(self, versions):
         return self
+
+
+class JoinConsumerGroup(RequestStruct):
+    """By the protocol of Kafka 4."""
+
+    API_KEY, API_VERSION, RESPONSE_TYPE = 68, 0, Joined
+    SCHEMA = Schema(
+        *(("group", TEXT), ("member", TEXT), ("epoch", Int32), ("instance", TEXT), ("rack", TEXT)),
+        *(
+            ("timeout_ms", Int32),
+            ("topics", CompactArray(TEXT)),
+            ("assignor", TEXT),
+            ("has", CompactArray(Int32)),
+        ),
+        tagged_fields=(),
+    )
+    prepare = JoinShareGroup.prepare
+
+
+async def join(kafka, request):
+    client = Client(parse_endpoint({"bootstrapServers": kafka.address}), AllowedHosts())
+    assert (await client.ask_any(request)).error_code == 0
+    await client.aclose()
 
 
 def login(kafka, sasl="plaintext"):
@@ -97,12 +121,18 @@ async def test_a_login_is_renewed_before_the_broker_hangs_up(kafka, topics, watc
 async def test_a_share_group_is_refused(kafka, topics, watch):
     topic = await topics.create()
     await topics.produce(topic, 2)
-    client = Client(parse_endpoint({"bootstrapServers": kafka.address}), AllowedHosts())
-    joined = await client.ask_any(JoinShareGroup(topic, secrets.token_urlsafe(16), 0, None, [topic]))
-    await client.aclose()
-    assert joined.error_code == 0
+    await join(kafka, JoinShareGroup(topic, secrets.token_urlsafe(16), 0, None, [topic]))
     assert "share group" in (await watch(topic).fails("GroupNotSupported")).message
     await watch(topic, consumerGroup=f"{topic}-other").reads(ready=2)
+
+
+async def test_members_by_the_newer_protocol_are_seen(kafka, topics, watch):
+    topic = await topics.create()
+    await topics.produce(topic)
+    watched = watch(topic)
+    await watched.reads(partitions=Partitions(1, 1))
+    await join(kafka, JoinConsumerGroup(topic, "", 0, None, None, 30_000, [topic], None, []))
+    await watched.reads(partitions=Partitions(1, 1, held=True))
 
 
 async def test_a_dead_letter_topic_never_expires_and_has_the_sources_limit(topics, mailbox_of):

@@ -22,10 +22,10 @@ from jobtide.strategies.jobs.report.health import verdict_of
 class Run:
     """The API server accepts every Job at once. Each method returns how many have been made so far."""
 
-    def __init__(self, *, pod_watch=False, reported=True, early=(), saved=SavedStatus(), **rules):  # noqa: B008
-        trigger = TriggerRecord("key", "event", "work", 1.0, reported=reported)
+    def __init__(self, *, pod_watch=False, reported=True, keys=("key",), early=(), saved=None, **rules):
+        triggers = tuple(TriggerRecord(key, "event", "work", 1.0, reported=reported) for key in keys)
         self.record = ScaledJobRecord(
-            "ns", "worker", "uid", rules=Rules((trigger,), "t", **rules), saved=saved
+            "ns", "worker", "uid", rules=Rules(triggers, "t", **rules), saved=saved or SavedStatus()
         )
         self.engine = Engine(job_stages(), Store(pod_watch=pod_watch))
         self.now, self.jobs, self.deletes = 100.0, [], []
@@ -66,11 +66,11 @@ class Run:
         self.wait()
         return self.send(ClaimReported(self.now, self.now - age_s, namespace, f"uid-{number}"))
 
-    def lag(self, ready, lagging, usable=4, even=False):
+    def lag(self, ready, lagging, usable=4, even=False, held=False, key="key"):
         self.wait()
-        partitions = Partitions(lagging, usable, even) if usable else None
+        partitions = Partitions(lagging, usable, even, held) if usable else None
         return self.send(
-            QueueRead(self.now, "uid", "key", Reading(self.now, ready, gap_s=0.01, partitions=partitions))
+            QueueRead(self.now, "uid", key, Reading(self.now, ready, gap_s=0.01, partitions=partitions))
         )
 
     @property
@@ -249,6 +249,33 @@ def test_the_successor_of_a_job_starts_when_its_pod_has_ended():
     run.lag(3, 1, usable=1)
     run.pod(1, "Running")
     assert [run.lag(2, 1, usable=1), run.pod(1, "Succeeded"), run.lag(2, 1, usable=1)] == [1, 1, 2]
+
+
+@pytest.mark.parametrize("commits", [False, True])
+@pytest.mark.parametrize("first_usable", [4, 0], ids=["two topics", "a plain queue and a topic"])
+def test_the_partitions_of_two_triggers_add_up(first_usable, commits):
+    run = Run(reported=False, keys=("key", "other"), combination="sum")
+    assert [run.lag(0, 0, key="other"), run.lag(4, 4, first_usable)] == [0, 4]
+    for number in range(1, 5):
+        run.pod(number, "Running")
+    if commits:
+        run.lag(0, 0, first_usable)
+    assert [run.lag(4, 4, key="other"), run.lag(40, 4, key="other")] == [8, 8]
+
+
+@pytest.mark.parametrize("release", ["the group empties", "claimTimeout"])
+def test_a_job_that_a_busy_member_kept_from_the_lag_is_no_failure_and_keeps_its_place(release):
+    run = Run(reported=False)
+    run.lag(1, 1)
+    run.pod(1, "Running")
+    assert [run.lag(0, 0), run.lag(1, 1, held=True)] == [1, 2]
+    run.pod(2, "Running")
+    run.pod(2, "Succeeded")
+    for _ in range(100):
+        assert (run.wait(2), run.lag(1, 1, held=True), verdict_of(run.state)) == (2, 2, None)
+    if release == "claimTimeout":
+        run.wait(101)
+    assert run.lag(1, 1, held=release == "claimTimeout") == 3
 
 
 def test_an_even_distribution_rounds_up_to_a_divisor():
