@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 from tests.real_node import install
@@ -88,9 +90,12 @@ class Node(Server):
 
     def logs(self, namespace: str) -> list[str]:
         """What the containers of that namespace have printed."""
-        files = sorted(Path("/var/log/pods").glob(f"{namespace}_*/*/*.log"))
+        lines = []
+        for file in sorted(glob(f"/var/log/pods/{namespace}_*/*/*.log")):  # noqa: PTH207
+            with suppress(FileNotFoundError):  # The kubelet may remove it, or its folder, at any time.
+                lines += Path(file).read_text().split("\n")[:-1]
         # Each line begins with a time, a stream and a tag.
-        return [line.split(" ", 3)[-1] for each in files for line in each.read_text().splitlines()]
+        return [line.split(" ", 3)[-1] for line in lines]
 
     def _start(self) -> None:
         programs = install.programs()
