@@ -21,10 +21,7 @@ async def test_arrivals_that_overlap_with_takes(running, scaled_jobs, rabbitmq, 
     results = await overlapping_stream(scaled_jobs, rabbitmq.url, queues, kubelet)
 
     assert 80 <= results["tapped"].jobs <= 81
-    # By probing alone, a boot that a busy machine drags out looks like a hidden take, and gets a spare.
-    probed = results["probed"]
-    dragged = sum(each.took_at - each.started_at > probed.worker.boot + 0.5 for each in probed.pods)
-    assert 80 <= probed.jobs <= 84 + dragged
+    assert 80 <= results["probed"].jobs <= 84
 
 
 async def test_a_worker_that_reports_its_claim_is_counted_exactly(

@@ -36,8 +36,7 @@ async def two_waves(scaled_jobs, url, queues, kubelet):
     await _apply(scaled_jobs, url, cases)
 
     await asyncio.gather(*(queues.publish(queue, 5) for queue, _ in cases.values()))
-    # On a busy machine the first wave is taken late, and its takes could hide the second's arrivals.
-    await asyncio.gather(asyncio.sleep(9), _until_taken(scaled_jobs, kubelet, cases))
+    await asyncio.sleep(9)
     await asyncio.gather(*(queues.publish(queue, 3) for queue, _ in cases.values()))
     await eventually(lambda: sum(each.outcome == "succeeded" for each in kubelet.records) == 64, timeout=60)
     await eventually(lambda: not any(scaled_jobs.unfinished.values()))
@@ -63,12 +62,6 @@ async def overlapping_stream(scaled_jobs, url, queues, kubelet):
     await eventually(lambda: sum(bool(each.took_at) for each in kubelet.records) == 160, timeout=90)
     await asyncio.sleep(1)
     return _results(scaled_jobs, kubelet, cases)
-
-
-async def _until_taken(scaled_jobs, kubelet, cases):
-    await eventually(lambda: sum(bool(each.took_at) for each in kubelet.records) == 40, timeout=60)
-    for name in cases:
-        await scaled_jobs.until_status(name, waiting=0)
 
 
 async def _apply(scaled_jobs, url, cases):

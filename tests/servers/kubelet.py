@@ -1,6 +1,7 @@
 """A stand-in kubelet for one namespace. The scheduler and the Job controller around it are real."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self
@@ -37,6 +38,9 @@ class Kubelet:
     async def __aenter__(self) -> Self:
         await self._connect()
         async with AsyncExitStack() as cleanup:
+            # A full collection of a whole test session's objects would stop every worker for over a second.
+            gc.freeze()
+            cleanup.callback(gc.unfreeze)
             cleanup.push_async_callback(lambda: self._connection.close())
             self.node = (await self._api.post("/api/v1/nodes", _big_node()))["metadata"]["name"]
             cleanup.push_async_callback(self._api.delete, f"/api/v1/nodes/{self.node}")
