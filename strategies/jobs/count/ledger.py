@@ -35,6 +35,7 @@ from jobtide.pipeline.store.job import (
 )
 from jobtide.pipeline.store.ledger import Entry, Ledger, Opening
 from jobtide.strategies.jobs.count import fit, in_flight, reports
+from jobtide.strategies.jobs.count.estimator import Estimator
 from jobtide.strategies.jobs.measure import is_sampled, partitions_are_held, readings_reach
 from jobtide.strategies.jobs.naming import job_number, name_prefix
 
@@ -285,8 +286,21 @@ def expire(turn: Turn) -> int:
             if _take_may_be_hidden(turn, since):
                 turn.results.append(Result("succeeded", job))
             else:
-                turn.results.append(Result("missed" if partitions_are_held(turn) else "fruitless", job))
+                turn.results.append(
+                    Result("missed" if _others_had_partitions(turn, job) else "fruitless", job)
+                )
     return unexplained
+
+
+def _others_had_partitions(turn: Turn, name: str) -> bool:
+    """They have them still, or have taken from them since the Job started."""
+    job = turn.state.jobs.get(name.partition("/")[0])
+    is_partitioned = any(each.reading and each.reading.partitions for each in turn.state.triggers.values())
+    if not (job and is_partitioned):
+        return partitions_are_held(turn)
+    return partitions_are_held(turn) or turn.state.parts[Estimator].took_at > (
+        job.started_at or job.known_since
+    )
 
 
 def _take_may_be_hidden(turn: Turn, ended_at: float) -> bool:

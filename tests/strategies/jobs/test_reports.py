@@ -16,7 +16,7 @@ from jobtide.pipeline.store.reports import UNMATCHED_MAX
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import name_prefix
-from jobtide.strategies.jobs.report.health import verdict_of
+from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 
 
 class Run:
@@ -276,6 +276,22 @@ def test_a_job_that_a_busy_member_kept_from_the_lag_is_no_failure_and_keeps_its_
     if release == "claimTimeout":
         run.wait(101)
     assert run.lag(1, 1, held=release == "claimTimeout") == 3
+
+
+@pytest.mark.parametrize(("another_takes", "warning"), [(True, None), (False, "BackingOff")])
+def test_in_an_empty_group_a_job_that_took_nothing_is_blamed_unless_another_took(another_takes, warning):
+    run = Run(reported=False)
+    run.lag(2, 2)
+    run.pod(1, "Running")
+    run.pod(2, "Running")
+    left = 1 if another_takes else 2
+    run.lag(left, left)
+    if another_takes:
+        run.pod(1, "Succeeded")
+    run.pod(2, "Succeeded")
+    run.lag(left, left)
+    run.wait(0.6)
+    assert getattr(warning_of(run.state), "reason", None) == warning
 
 
 def test_an_even_distribution_rounds_up_to_a_divisor():
