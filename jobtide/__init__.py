@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jobtide.connectors.hosts import Address
-    from jobtide.connectors.mailbox import Delivery, Mailbox, Message, message_key
+    from jobtide.connectors.mailbox import Delivery, Details, Mailbox, Message, message_key
     from jobtide.connectors.queues import Cause, Context, Measurement, Queue, TriggerType
     from jobtide.connectors.rates import Budget, Pace
     from jobtide.errors import InputError
@@ -30,6 +30,7 @@ __all__ = [
     "Context",
     "Decision",
     "Delivery",
+    "Details",
     "Difference",
     "Evidence",
     "Fault",
@@ -68,7 +69,9 @@ _MODULES = {
     **dict.fromkeys(("Cause", "Context", "Measurement", "Queue", "TriggerType"), "jobtide.connectors.queues"),
     "Address": "jobtide.connectors.hosts",
     **dict.fromkeys(("Budget", "Pace"), "jobtide.connectors.rates"),
-    **dict.fromkeys(("Delivery", "Mailbox", "Message", "message_key"), "jobtide.connectors.mailbox"),
+    **dict.fromkeys(
+        ("Delivery", "Details", "Mailbox", "Message", "message_key"), "jobtide.connectors.mailbox"
+    ),
     **dict.fromkeys(("Level", "Partitions"), "jobtide.pipeline.events.queues"),
     **dict.fromkeys(("Problem", "ProblemError"), "jobtide.pipeline.records.problem"),
     "Fault": "jobtide.pipeline.specs.faults",

@@ -7,6 +7,7 @@ first record that isn't acked.
 import asyncio
 import random
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from io import BytesIO
@@ -15,7 +16,7 @@ from itertools import chain, zip_longest
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.protocol.types import Array, Bytes, Schema, String
+from aiokafka.protocol.types import Array, Bytes, Int64, Schema, String
 
 from jobtide.connectors.hosts import Address
 from jobtide.connectors.kafka.batches import Headers, Record
@@ -23,7 +24,16 @@ from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partitio
 from jobtide.connectors.kafka.fetching import Fetched, Fetcher
 from jobtide.connectors.kafka.producer import Outgoing, Producer
 from jobtide.connectors.kafka.settings import KafkaSettings
-from jobtide.connectors.mailbox import TAKE_BYTES_MAX, Delivery, Mailbox, Message, message_key
+from jobtide.connectors.mailbox import (
+    OUR_HEADERS,
+    TAKE_BYTES_MAX,
+    Delivery,
+    Details,
+    Mailbox,
+    Message,
+    as_text,
+    message_key,
+)
 from jobtide.connectors.queues import Context
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.base import INT32_MAX
@@ -51,6 +61,7 @@ class KafkaMailbox(Mailbox):
     def __init__(self, settings: KafkaSettings, context: Context) -> None:
         endpoint, self._group, self._topic = settings.locate(context.parameters)
         self._client, self._settings = context.share(Client, endpoint, context.allowed), settings
+        self._context = context
         # The time of the first record to take, where the group has no commit. 0 means the oldest there is.
         self._since = 0.0 if settings.offset_reset_policy == "earliest" else context.created_at
         self._isolation = Isolation[settings.isolation_level.upper()]
@@ -72,8 +83,31 @@ class KafkaMailbox(Mailbox):
                 raise
         return self._hand_out(count, frozenset(expected))
 
+    def describe(self, message: Message) -> Details:
+        key, raw, (id, time_ms) = _open_envelope(message.envelope)
+        headers = {name: as_text(value) for name, value in raw}
+        content_type = next((headers[name] for name in headers if name.lower() == "content-type"), None)
+        time = time_ms / 1000 if time_ms > 0 else None
+        return Details(id, None if key is None else as_text(key), headers, content_type, time)
+
+    async def open_dead_letters(self, name: str) -> tuple[Mailbox, int]:
+        """The group's commits on that topic say which have been sent back."""
+        whole = {"topic": name, "offset_reset_policy": "earliest", "partition_limitation": ()}
+        context = replace(self._context, parameters={**self._context.parameters, "topic": name})
+        letters = KafkaMailbox(self._settings.model_copy(update=whole), context)
+        if not await self._client.leaders([name]):
+            return letters, 0
+        leaders = await letters._find_partitions()
+        starts, ends = await self._client.starts(leaders), await self._client.ends(leaders, self._isolation)
+        return letters, sum(ends[each] - max(starts[each], letters._progress[each].fetch_at) for each in ends)
+
+    async def send_back(self, message: Message) -> None:
+        key, headers, _ = _open_envelope(message.envelope)
+        kept = [each for each in headers if not each[0].startswith(OUR_HEADERS)]
+        await Producer(self._client, self._topic, creates=False).send([Outgoing(key, message.body, kept)])
+
     async def dead_letter(self, name: str, message: Message, headers: Mapping[str, str]) -> None:
-        key, kept = _open_envelope(message.envelope)
+        key, kept, _ = _open_envelope(message.envelope)
         added = [(each, text.encode()) for each, text in headers.items()]
         record = Outgoing(key, message.body, [*(each for each in kept if each[0] not in headers), *added])
         if not await self._client.leaders([name]):
@@ -165,9 +199,12 @@ class KafkaMailbox(Mailbox):
 
         # The time tells a record from its namesake in a topic that was deleted and made again.
         identity = f"{partition.topic} {partition.number} {record.offset} {record.timestamp_ms}"
+        origin = (f"{partition.topic}/{partition.number}/{record.offset}", record.timestamp_ms)
         delivery = Delivery(
             message_key(identity.encode(), record.body),
-            Message(record.body, bytes(_ENVELOPE.encode((record.key, record.headers)))),
+            Message(
+                record.body, bytes(_ENVELOPE.encode((record.key, record.headers)) + _ORIGIN.encode(origin))
+            ),
             again=False,
             ack=partial(self._ack, progress, record.offset),
             requeue=requeue,
@@ -208,11 +245,13 @@ class KafkaMailbox(Mailbox):
 
 
 _ENVELOPE = Schema(("key", Bytes), ("headers", Array(("name", String("utf-8")), ("value", Bytes))))
+_ORIGIN = Schema(("id", String("utf-8")), ("time_ms", Int64))  # follows it, but not in Secrets of 0.2.0
 
 
-def _open_envelope(envelope: bytes) -> tuple[bytes | None, Headers]:
-    try:
-        key, headers = _ENVELOPE.decode(BytesIO(envelope))
-    except Exception:  # It comes from a Secret, which a tenant can write. The body is what counts.
-        return None, ()
-    return key, [each for each in headers or () if each[0] is not None]
+def _open_envelope(envelope: bytes) -> tuple[bytes | None, Headers, tuple[str | None, int]]:
+    headers: Headers = ()
+    key, origin, stream = None, (None, 0), BytesIO(envelope)
+    with suppress(Exception):  # It comes from a Secret, which a tenant can write. The body is what counts.
+        key, headers = _ENVELOPE.decode(stream)
+        origin = _ORIGIN.decode(stream)
+    return key, [each for each in headers or () if each[0] is not None], origin

@@ -11,13 +11,23 @@ from aiormq.abc import AbstractChannel, DeliveredMessage
 from pamqp.commands import Basic
 from pamqp.header import ContentHeader
 
-from jobtide.connectors.mailbox import TAKE_BYTES_MAX, Delivery, Mailbox, Message, message_key
+from jobtide.connectors.mailbox import (
+    OUR_HEADERS,
+    TAKE_BYTES_MAX,
+    Delivery,
+    Details,
+    Mailbox,
+    Message,
+    as_text,
+    message_key,
+)
 from jobtide.connectors.queues import Context
 from jobtide.connectors.rabbitmq import problems
 from jobtide.connectors.rabbitmq.connection import Session, close_channel, until_answered
 from jobtide.connectors.rabbitmq.endpoint import Endpoint
 
 TIMEOUT_S = 10.0
+_ROUTING_KEY = "x-original-routing-key"  # a header, so that it outlasts the way to the dead letters and back
 
 
 class RabbitMailbox(Mailbox):
@@ -28,14 +38,37 @@ class RabbitMailbox(Mailbox):
         self._session = context.share(Session, endpoint, "taking")
         self._channel: AbstractChannel | None = None
 
+    def describe(self, message: Message) -> Details:
+        properties = open_envelope(message.envelope, {})
+        headers = {as_text(name): as_text(value) for name, value in (properties.headers or {}).items()}
+        time = properties.timestamp.timestamp() if properties.timestamp else None
+        key = headers.pop(_ROUTING_KEY, self._queue)
+        return Details(properties.message_id or None, key, headers, properties.content_type or None, time)
+
+    async def open_dead_letters(self, name: str) -> tuple[Mailbox, int]:
+        letters, count = RabbitMailbox(name, self._context, self._endpoint), 0
+        with self._explained(name), suppress(aiormq.ChannelNotFoundEntity):
+            async with asyncio.timeout(TIMEOUT_S):
+                letters._channel = await self._session.channel()
+                count = (await letters._channel.queue_declare(name, passive=True)).message_count or 0
+        return letters, count
+
     async def dead_letter(self, name: str, message: Message, headers: Mapping[str, str]) -> None:
+        await self._send(name, message.body, open_envelope(message.envelope, headers))
+
+    async def send_back(self, message: Message) -> None:
+        properties = open_envelope(message.envelope, {})
+        headers = (properties.headers or {}).items()
+        properties.headers = {name: value for name, value in headers if not name.startswith(OUR_HEADERS)}
+        await self._send(self._queue, message.body, properties)
+
+    async def _send(self, name: str, body: bytes, properties: Basic.Properties) -> None:
         # Apart, since in a memory or disk alarm the broker stops reading from a connection that publishes.
         session = self._context.share(Session, self._endpoint, "publishing")
         with self._explained(name, "configure permission on it, and write on amq.default"):
             # A channel each, because returns are matched by message id, and ids may repeat.
             channel = await session.channel(confirms=True)
-            properties = open_envelope(message.envelope, headers)
-            sending = asyncio.create_task(_publish(channel, name, message.body, properties))
+            sending = asyncio.create_task(_publish(channel, name, body, properties, name != self._queue))
             try:
                 while not sending.done():
                     with suppress(problems.BlockedError):
@@ -82,6 +115,9 @@ class RabbitMailbox(Mailbox):
         identity = (
             f"{self._queue}\0{message_id}".encode(errors="replace") if message_id else secrets.token_bytes()
         )
+        if message.routing_key != self._queue:
+            properties = message.header.properties
+            properties.headers = {_ROUTING_KEY: message.routing_key, **(properties.headers or {})}
         return Delivery(
             message_key(identity, message.body),
             Message(message.body, seal_envelope(message.header)),
@@ -95,12 +131,16 @@ class RabbitMailbox(Mailbox):
             await close_channel(self._channel)
 
 
-async def _publish(channel: AbstractChannel, queue: str, body: bytes, properties: Basic.Properties) -> None:
+async def _publish(
+    channel: AbstractChannel, queue: str, body: bytes, properties: Basic.Properties, declares: bool
+) -> None:
     """Declared only when it turns out to be missing, so that one that exists may have any arguments."""
     publish = partial(channel.basic_publish, body, routing_key=queue, properties=properties, mandatory=True)
     try:
         await publish()
     except aiormq.PublishError:
+        if not declares:
+            raise
         await channel.queue_declare(queue, durable=True)
         await publish()
 

@@ -10,6 +10,7 @@ from jobtide.cli.demo import demo
 from jobtide.cli.inspection import explain, status
 from jobtide.cli.manifests import migrate, validate
 from jobtide.cli.plan import plan
+from jobtide.cli.redrive import redrive
 from jobtide.cli.relay import relay
 from jobtide.cli.replay import replay
 from jobtide.cli.run import run
@@ -20,7 +21,21 @@ from jobtide.errors import RunError
 
 
 @click.group(
-    commands=[demo, crds, validate, migrate, run, status, explain, tail, relay, replay, simulate, plan],
+    commands=[
+        demo,
+        crds,
+        validate,
+        migrate,
+        run,
+        status,
+        explain,
+        redrive,
+        tail,
+        relay,
+        replay,
+        simulate,
+        plan,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="jobtide", message="%(prog)s %(version)s")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jobtide.cli.values import Parsed, note, output_option, parse_name, parse_namespace
+from jobtide.cli.values import Parsed, note, output_option, parse_namespace, parse_target
 
 _NODE_KINDS = ("node", "nodes", "no")
 _SCALED_JOB_KINDS = ("scaledjob", "scaledjobs", "jsj")
@@ -15,11 +15,6 @@ _namespace_option = click.option(
     type=Parsed("name", parse_namespace),
     help="Look in this namespace only. By default in all that you may read.",
 )
-
-
-def _parse_target(text: str) -> tuple[str, str]:
-    prefix, slash, name = text.rpartition("/")
-    return parse_namespace(prefix) if slash else "", parse_name(name)
 
 
 @click.command()
@@ -37,7 +32,7 @@ def status(namespace: str | None, everywhere: bool, output: str) -> None:
 
 
 @click.command()
-@click.argument("name", type=Parsed("name", _parse_target))
+@click.argument("name", type=Parsed("name", parse_target))
 @_namespace_option
 @output_option("text", "json")
 def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:

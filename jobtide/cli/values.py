@@ -91,3 +91,9 @@ def output_option(*formats: str) -> Callable[[Function], Function]:
 def note(message: str) -> None:
     """One line on standard error. It may quote a file, a log or the cluster."""
     click.echo(f"jobtide: {printable(' '.join(message.split()))}", err=True)
+
+
+def parse_target(text: str) -> tuple[str, str]:
+    """`NAME`, or `PREFIX/NAME`."""
+    prefix, slash, name = text.rpartition("/")
+    return parse_namespace(prefix) if slash else "", parse_name(name)

@@ -12,7 +12,7 @@ from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.kubernetes.payloads import Payloads, Stored
-from jobtide.connectors.mailbox import JOB_HEADER, REASON_HEADER, Delivery, Mailbox
+from jobtide.connectors.mailbox import OUR_HEADERS, REASON_HEADER, Delivery, Mailbox
 from jobtide.connectors.pool import Pool
 from jobtide.connectors.queues import Context, declaration
 from jobtide.controller.routes import Route, Routes
@@ -152,7 +152,7 @@ class Dispatcher:
         return DONE
 
     async def _release(self, command: ReleaseJob) -> Outcome:
-        headers = {REASON_HEADER: command.parting, JOB_HEADER: command.job.name}
+        headers = {REASON_HEADER: command.parting, f"{OUR_HEADERS}job": command.job.name}
         return await self._payloads.release(
             command, lambda stored: self._dead_letter(command, stored, headers)
         )

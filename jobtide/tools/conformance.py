@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import pairwise
 
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
-from jobtide.connectors.mailbox import REASON_HEADER, Delivery, Mailbox
+from jobtide.connectors.mailbox import OUR_HEADERS, REASON_HEADER, Delivery, Mailbox, Message
 from jobtide.connectors.poller import Poller
 from jobtide.connectors.pool import Pool
 from jobtide.connectors.queues import Context, Reporter, TriggerType
@@ -20,6 +20,8 @@ Publish = Callable[[bytes], Awaitable[object]]
 Ack = Callable[[], Awaitable[object]]
 
 _BODIES = (b"first", b"second \xff\x00", b"third")
+# As many as a failed Job's letter has.
+_WHY = {REASON_HEADER: "Conformance"} | {f"{OUR_HEADERS}note-{number}": "text" for number in range(8)}
 _NO_HOST = AllowedHosts((HostPattern("nowhere.invalid", None),))
 
 
@@ -112,7 +114,6 @@ async def check_mailbox(
     *,
     publish: Publish,
     dead_letter: str,
-    read_dead_letters: Callable[[], Awaitable[Sequence[bytes]]],
     within_s: float = 20.0,
 ) -> None:
     """Raises `AssertionError` likewise. The queue is empty, and the queue `dead_letter` doesn't exist."""
@@ -140,6 +141,10 @@ async def check_mailbox(
 
     async with opened() as mailbox:
         _require(await mailbox.take(1, ()) == [], "an empty queue must give nothing")
+        letters, count = await mailbox.open_dead_letters(dead_letter)
+        await letters.aclose()
+        _require(count == 0, "a missing queue has no dead letters")
+        mailbox.describe(Message(b"", b"\xff junk"))
         for body in _BODIES:
             await publish(body)
         taken = await take(mailbox, 1, "it gives no more than is asked")
@@ -151,14 +156,27 @@ async def check_mailbox(
         await requeued.requeue()
         [again] = await take(mailbox, 1, "a requeued message must come again")
         _require(again.key == requeued.key, "a message must come again under its key")
-        await mailbox.dead_letter(dead_letter, again.message, {REASON_HEADER: "Conformance"})
+        await mailbox.dead_letter(dead_letter, again.message, _WHY)
         await again.ack()
-    _require(list(await read_dead_letters()) == [again.message.body], "the dead letter must be kept, once")
     async with opened() as mailbox:
         [again] = await take(mailbox, 1, "what wasn't acked must come again after a close")
         _require(again.key == held.key, "only what wasn't acked may come again, and under its key")
         await again.ack()
         _require(await mailbox.take(1, ()) == [], "an acked message must not come again")
+        letters, count = await mailbox.open_dead_letters(dead_letter)
+        try:
+            _require(count == 1, f"one dead letter waits, not {count}")
+            [letter] = await take(letters, 1, "a dead letter can be taken")
+            said = letters.describe(letter.message).headers
+            _require(_WHY.items() <= said.items(), f"a dead letter must say why it is one, not {said}")
+            await mailbox.send_back(letter.message)
+            await letter.ack()
+        finally:
+            await letters.aclose()
+        [again] = await take(mailbox, 1, "a letter that is sent back must come again")
+        _require(again.message.body == requeued.message.body, "it must come back unchanged")
+        _require(REASON_HEADER not in mailbox.describe(again.message).headers, "and without our headers")
+        await again.ack()
 
 
 class _Watch:

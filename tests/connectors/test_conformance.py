@@ -36,17 +36,10 @@ async def test_rabbitmq(way, rabbitmq, queues):
         async def take():
             return (await (await channel.get_queue(queue.name)).get()).ack
 
-        async def read_dead_letters():
-            letters = await channel.get_queue(dead)
-            bodies = [(await letters.get(no_ack=True)).body for _ in range(await queues.depth(dead))]
-            await queues.delete(dead)
-            return bodies
-
         declared = TRIGGER_TYPES["rabbitmq"]
         if way == "mailbox":
-            await check_mailbox(
-                declared, keys, publish=publish, dead_letter=dead, read_dead_letters=read_dead_letters
-            )
+            await check_mailbox(declared, keys, publish=publish, dead_letter=dead)
+            await queues.delete(dead)
         else:
             broken = [{"queueName": "absent"}, {"username": "nobody", "password": "hunter2"}]
             await check_trigger(declared, keys, publish=publish, take=take, broken=broken)
@@ -64,14 +57,9 @@ async def test_kafka(way, kafka, topics):
     async def take():
         return lambda: topics.commit(topic, topic, {0: next(offsets)})
 
-    async def read_dead_letters():
-        return [each.value for each in await topics.read(dead)]
-
     declared = TRIGGER_TYPES["kafka"]
     if way == "mailbox":
-        await check_mailbox(
-            declared, keys, publish=publish, dead_letter=dead, read_dead_letters=read_dead_letters
-        )
+        await check_mailbox(declared, keys, publish=publish, dead_letter=dead)
     else:
         login = {"bootstrapServers": kafka.sasl_address, "sasl": "plaintext", "username": "nobody"}
         broken = [{"topic": "absent"}, login | {"password": "hunter2"}]
