@@ -126,8 +126,8 @@ def _forgotten(state: ScaleDown, event: ClusterForgotten, now: float) -> None:
 
 def _command_ended(state: ScaleDown, event: NodeCommandEnded, now: float) -> None:
     tending, report = state.tending.get(event.subject), state.reports.get(event.subject)
-    if tending and tending.errand and tending.errand.command == event.command:
-        tending.errand.outcome = event
+    if tending and tending.sent and tending.sent.command == event.command:
+        tending.sent.outcome = event
     elif report and report.writing and report.command == event.command:
         if event.result == "done":
             report.written = report.writing

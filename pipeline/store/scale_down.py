@@ -16,14 +16,14 @@ from jobtide.pipeline.store.cluster import Cluster
 NOT_WATCHING = "not watching the cluster yet"
 LISTING = "still listing the cluster"
 
-ErrandKind = Literal["mark", "read", "evict", "delete", "remove", "spare"]
+CommandKind = Literal["mark", "read", "evict", "delete", "remove", "spare"]
 
 
 @dataclass(slots=True)
-class Errand:
+class SentCommand:
     """The one command that is out for a node."""
 
-    kind: ErrandKind
+    kind: CommandKind
     command: int
     version: str  # of the node, when it was sent
     decision: str = ""
@@ -50,7 +50,7 @@ class Progress:
 class Tending:
     """A node that has our marks, is about to, or has just lost them."""
 
-    errand: Errand | None = None
+    sent: SentCommand | None = None
     progress: Progress | None = None
     retry_at: float = 0.0
     rests_until: float = 0.0  # after a drain that failed
@@ -109,5 +109,5 @@ class ScaleDown:
     def drain_of(self, name: str) -> Drain | None:
         """A cordon counts from when it is sent, and a reopening from when it is seen."""
         tending = self.tending.get(name)
-        marks = tending.errand.marks if tending and tending.errand else None
+        marks = tending.sent.marks if tending and tending.sent else None
         return (marks and marks.drain) or self.cluster.nodes[name].marks.drain

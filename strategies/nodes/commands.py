@@ -10,7 +10,7 @@ from jobtide.pipeline.node_commands import MarkNode, NodeCommand
 from jobtide.pipeline.records.nodes.node import Marks, Node
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import NodeTurn
-from jobtide.pipeline.store.scale_down import Errand, ErrandKind, Progress, Tending
+from jobtide.pipeline.store.scale_down import CommandKind, Progress, SentCommand, Tending
 
 RETRY_S = 2.0
 _BUDGET_RETRY_S = 5.0
@@ -22,13 +22,13 @@ _HANDED_OFF = ("released", "HandOff")
 def send(
     turn: NodeTurn,
     node: Node,
-    kind: ErrandKind,
+    kind: CommandKind,
     command: NodeCommand,
     decision: str = "",
     marks: Marks | None = None,
 ) -> None:
     tending = turn.state.tending.setdefault(node.name, Tending())
-    tending.errand = Errand(kind, command.id, node.version, decision, marks)
+    tending.sent = SentCommand(kind, command.id, node.version, decision, marks)
     turn.send(command)
 
 
@@ -45,7 +45,7 @@ def mark(turn: NodeTurn, node: Node, marks: Marks, decision: str = "") -> None:
 
 def is_free(turn: NodeTurn, name: str) -> bool:
     tending = turn.state.tending.get(name)
-    return tending is None or (tending.errand is None and turn.reached(tending.retry_at))
+    return tending is None or (tending.sent is None and turn.reached(tending.retry_at))
 
 
 def abandon(turn: NodeTurn, tending: Tending, problem: Problem) -> None:
@@ -56,31 +56,31 @@ def abandon(turn: NodeTurn, tending: Tending, problem: Problem) -> None:
 
 
 def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
-    errand = tending.errand
-    if errand is None or errand.outcome is None:
+    sent = tending.sent
+    if sent is None or sent.outcome is None:
         return
-    outcome, progress = errand.outcome, tending.progress
+    outcome, progress = sent.outcome, tending.progress
     refused = outcome.result == "refused" and outcome.reason != "Gone"
     # Only a budget that our own evictions have spent can be expected to recover.
     must_wait = outcome.reason == "DisruptionBudget" and bool(
         outcome.evicted or (progress and progress.evicted)
     )
-    if refused and errand.decision and not must_wait:
+    if refused and sent.decision and not must_wait:
         drain = turn.state.drain_of(node.name)
         policy = drain.policy if drain else ""
         turn.decide(
-            "command.failed", node.name, policy, outcome.reason, outcome.message, decision=errand.decision
+            "command.failed", node.name, policy, outcome.reason, outcome.message, decision=sent.decision
         )
-        errand.decision = ""
-    if errand.kind in ("mark", "delete"):
+        sent.decision = ""
+    if sent.kind in ("mark", "delete"):
         _settle_write(turn, node, tending, refused=refused and outcome.reason != "Changed")
         return
-    tending.errand = None
+    tending.sent = None
     if progress is None:
         return
     if outcome.result == "unknown":
         tending.retry_at = turn.now + RETRY_S
-    if errand.kind == "evict":
+    if sent.kind == "evict":
         progress.evicted += outcome.evicted
         if outcome.evicted:
             progress.advanced_at = turn.now
@@ -89,11 +89,11 @@ def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
         elif refused:
             abandon(turn, tending, Problem(outcome.reason, outcome.message))
         turn.state.stir(node.name, turn.now)
-    elif outcome.result == "done" and errand.kind == "read":
+    elif outcome.result == "done" and sent.kind == "read":
         _compare_pods(turn, node, progress, outcome)
     elif outcome.result == "done" or outcome.reason == "TooLate":
-        progress.machine = "spared" if (errand.kind, outcome.result) == ("spare", "done") else "removed"
-    elif outcome.result == "refused" and errand.kind == "spare":
+        progress.machine = "spared" if (sent.kind, outcome.result) == ("spare", "done") else "removed"
+    elif outcome.result == "refused" and sent.kind == "spare":
         tending.refusal, tending.retry_at = (
             Problem(outcome.reason, outcome.message),
             turn.now + _REFUSAL_PAUSE_S,
@@ -103,23 +103,23 @@ def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
 
 
 def _settle_write(turn: NodeTurn, node: Node, tending: Tending, *, refused: bool) -> None:
-    errand = tending.errand
-    assert errand and errand.outcome
-    outcome = errand.outcome
+    sent = tending.sent
+    assert sent and sent.outcome
+    outcome = sent.outcome
     if refused:
-        tending.errand, problem = None, Problem(outcome.reason, outcome.message)
-        if errand.kind == "delete":
+        tending.sent, problem = None, Problem(outcome.reason, outcome.message)
+        if sent.kind == "delete":
             abandon(turn, tending, problem)
         else:
             tending.refusal, tending.retry_at = problem, turn.now + _REFUSAL_PAUSE_S
         turn.state.want_round(turn.now)
-    elif node.version != errand.version:
-        tending.errand = tending.refusal = None
+    elif node.version != sent.version:
+        tending.sent = tending.refusal = None
     elif turn.reached(outcome.time + RETRY_S):
-        if errand.marks and not _releases(node, errand.marks):
-            mark(turn, node, errand.marks, errand.decision)
+        if sent.marks and not _releases(node, sent.marks):
+            mark(turn, node, sent.marks, sent.decision)
         elif outcome.result == "unknown":
-            tending.errand = None
+            tending.sent = None
             turn.state.stir(node.name, turn.now)  # rounds have taken a hand-off in flight for done
 
 
