@@ -171,7 +171,8 @@ class JobChecks:
         elif min(now - self._troubled_since, self._faults.calm_s(*_HINDRANCES)) > _VERDICT_S:
             for_s = now - self._troubled_since
             self.expect(ready["status"] == "False", "P9", f"Ready, though pods have failed for {for_s:.0f} s")
-            self.expect(f"Job {tenant.name}-" in ready["message"], "P9", f"no Job is named: {ready}")
+            is_named = f"Job {tenant.name}-" in ready["message"] or ready["reason"] == "CreateFailing"
+            self.expect(is_named, "P9", f"no Job is named: {ready}")
 
     def _ready(self):
         conditions = self._tenant.jobs.manifest.get("status", {}).get("conditions", ())

@@ -12,7 +12,7 @@ from tests.simulation.promises import BrokenPromiseError
 from tests.simulation.tenant import LIVE, OTHERS, PODS
 from tests.simulation.trial import Trial
 
-SEEDS = (*range(32), 63)  # those after the first 32 have each found a bug
+SEEDS = (*range(32), 63, 115)  # those after the first 32 have each found a bug
 
 
 @pytest.mark.parametrize("seed", SEEDS)

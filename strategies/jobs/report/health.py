@@ -153,7 +153,10 @@ def _restore(turn: Turn, health: Health) -> None:
 def _note_result(turn: Turn, health: Health, result: Result) -> None:
     kind = result.kind
     if kind == "succeeded" or (kind == "idle" and not turn.waiting):
-        health.failures, health.proven, health.succeeded_at = 0, True, turn.now
+        job = turn.state.jobs.get(result.job.partition("/")[0])
+        # The last Jobs of a good release say nothing for the bad one that follows it.
+        if not (health.fault and job and job.template != health.template == turn.rules.template):
+            health.failures, health.proven, health.succeeded_at = 0, True, turn.now
     elif kind in ("crashed", "fruitless"):
         if not health.failures:
             health.first_failed_at, health.long_run_s = turn.now, _LONG_RUN_S
