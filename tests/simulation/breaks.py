@@ -85,6 +85,8 @@ BREAKS = {
     "any-cordon-is-ours": Break("P8", 2, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
     "a-needed-node-stays-shut": Break("P8", 4, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
     "faulty-jobs-go-unreported": Break("P9", 0, f"{JOBS}.report.health._blame_faulty", _always(None)),
-    "each-retry-turns-it-green": Break("P9", 0, f"{JOBS}.report.health._blame", _only_while_faulty),
+    "each-retry-turns-it-green": Break(
+        "P9", 0, f"{JOBS}.report.health._blame", _only_while_faulty, ("crashes",) * 2
+    ),
     "it-never-turns-green": Break("P9", 0, f"{JOBS}.report.health._is_mended", _always(False)),
 }
