@@ -101,6 +101,7 @@ class Link:
         self, endpoint: Endpoint, opened: AbstractConnection, frames: FrameFilter, budget: Budget
     ) -> None:
         self.budget = budget
+        self.tap_turns = asyncio.Semaphore(CHANNELS["binding"])  # to finish a tap before the next begins
         self.consumers: dict[bytes, Consumer] = {}  # by consumer tag
         self._endpoint, self._connection, self._frames = endpoint, opened, frames
         self._channels = connection.Channels(opened)

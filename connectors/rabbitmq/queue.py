@@ -31,7 +31,8 @@ SLOW_ZEROS_MAX_S = 5.0  # then it is a failure
 ZERO_DOUBT_S = 1.0  # for each
 ZERO_DOUBT_MAX_S = 15.0
 PROBING = Pace(closely_s=0.01, active_s=0.1, idle_s=0.1)
-_STARTING = Pace(closely_s=FIRST_TAP_WAIT_S)  # The connection and the tap ring when they are there.
+_BINDING = replace(PROBING, idle_per_s=80)  # so that many taps at once get the broker's time
+_STARTING = Pace(closely_s=FIRST_TAP_WAIT_S + 0.1)  # The connection and the tap ring when they are there.
 
 
 class AmqpQueue(Queue):
@@ -87,7 +88,7 @@ class AmqpQueue(Queue):
         self.has_bell = arrivals.is_reliable(now)
         if self._awaits_first_tap(was_bound, now):
             return None
-        self.pace = PROBING
+        self.pace = _BINDING if arrivals.is_binding else PROBING
         rung_s = now - arrivals.pairing.rung_at
         chase_s = rung_s * CHASE_WIDENING if arrivals.pairing.awaits_rise and rung_s < CHASE_FOR_S else None
         seen = Measurement(ready, consumers, total, warning=arrivals.warning, again_in_s=chase_s)

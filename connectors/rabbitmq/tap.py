@@ -72,7 +72,8 @@ class Tap:
         while not self.has_ended:
             self._wake.clear()
             try:
-                await self._bind()
+                async with self._link.tap_turns:
+                    await self._bind()
             except RequestFailed as failure:
                 self._settle(failure.cause)
                 rest_s = next(retry_delays)
@@ -143,15 +144,16 @@ class Tap:
             return
         if self._channel_closing is not None:
             self._channel_closing.cancel()
-        for route in self._routes:
-            with suppress(RequestFailed):
-                await self._link.ask("binding", partial(self._unbind_from, route))
-        try:
-            await self._link.ask("binding", lambda channel: channel.queue_delete(self._name))
-        except RequestFailed:
-            # Permissions may have been taken away. This needs none, and the queue goes with its consumer.
-            with suppress(RequestFailed):
-                await self._link.ask("consuming", lambda channel: channel.basic_cancel(self._name))
+        async with self._link.tap_turns:
+            for route in self._routes:
+                with suppress(RequestFailed):
+                    await self._link.ask("binding", partial(self._unbind_from, route))
+            try:
+                await self._link.ask("binding", lambda channel: channel.queue_delete(self._name))
+            except RequestFailed:
+                # Permissions may have been taken away. This needs none, and the queue goes with its consumer.
+                with suppress(RequestFailed):
+                    await self._link.ask("consuming", lambda channel: channel.basic_cancel(self._name))
 
 
 async def _unreached(message: DeliveredMessage) -> None:
