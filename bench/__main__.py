@@ -10,6 +10,7 @@ import click
 from bench.parts import PARTS
 from bench.report import Result, as_json, as_markdown, print_table
 from bench.stand import Stand
+from tests.feeds import KINDS
 
 _PARTS_HELP = "\b\nParts (* runs by default):\n" + "\n".join(
     f"{'*' if part.by_default else ' '} {name:12} {part.summary}" for name, part in PARTS.items()
@@ -33,6 +34,9 @@ def _run(name: str, stand: Stand, result: Result) -> None:
 @click.option("--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Write this too.")
 @click.option("--markdown", is_flag=True, help="Print the table as docs/performance.md has it.")
 @click.option("--samples", type=click.IntRange(1), default=Stand.samples, help="For each source's latency.")
+@click.option(
+    "--type", "kinds", multiple=True, type=click.Choice(list(KINDS)), help="Of the types, only this."
+)
 @click.option("--soak-minutes", type=click.FloatRange(1), default=Stand.soak_minutes)
 @click.option("--quick", is_flag=True, help="Tiny sizes, to see that it runs. The figures mean nothing.")
 def main(names: tuple[str, ...], json_file: Path | None, markdown: bool, **settings) -> None:

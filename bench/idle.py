@@ -40,11 +40,11 @@ async def measure(stand: Stand, count: int = TARGETED_COUNT, sources=SOURCES) ->
     count = stand.size(count, quick=3)
     for source in sources:
         async with many_feeds(stand, source, count) as feeds, running_rig(stand) as rig:
-            async for figure in _observe(stand, rig, feeds):
+            async for figure in observe(stand, rig, feeds):
                 yield figure
 
 
-async def _observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[Figure]:
+async def observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[Figure]:
     delay_s, window_s = stand.size((8, 20), quick=(0, 0.1))
     count, source = len(feeds), feeds[0].source
     targets = _TARGETS if (count, source) == (TARGETED_COUNT, TAPPED) else {}

@@ -37,7 +37,7 @@ class Rig:
     jobtide: Jobtide
 
     async def apply(self, feed: Feed, jobs_max: int = 100_000) -> None:
-        await self.scaled_jobs.apply(feed.name, JOB, feed.trigger, maxReplicaCount=jobs_max)
+        await self.scaled_jobs.apply_feed(feed, JOB, maxReplicaCount=jobs_max)
 
     async def serve(self, *feeds: Feed, jobs_max: int = 100_000) -> None:
         """Apply a ScaledJob for each, and wait until it is listened to."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from tests.servers.kafka import Kafka
 from tests.servers.kubernetes import Cluster
 from tests.servers.rabbitmq import RabbitMQ
+from tests.servers.server import Servers
 
 
 @dataclass
@@ -16,6 +17,7 @@ class Stand:
     quick: bool = False
     samples: int = 300
     soak_minutes: float = 20
+    kinds: tuple[str, ...] = ()  # of tests/feeds; none stands for all
     cleanup: ExitStack = field(default_factory=ExitStack)
 
     def size(self, full, *, quick):
@@ -32,3 +34,7 @@ class Stand:
     @cached_property
     def kafka(self) -> Kafka:
         return self.cleanup.enter_context(Kafka())
+
+    @cached_property
+    def servers(self) -> Servers:
+        return self.cleanup.enter_context(Servers())

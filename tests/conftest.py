@@ -12,10 +12,11 @@ from tests.servers.kubernetes import Cluster
 from tests.servers.namespaces import fresh_namespace
 from tests.servers.queues import Queues
 from tests.servers.rabbitmq import RabbitMQ
+from tests.servers.server import Servers
 
 pytest.register_assert_rewrite("tests.e2e.pod_cases", "tests.e2e.scaled_jobs")
 
-SERVER_FIXTURES = {"cluster", "kafka", "rabbitmq"}
+SERVER_FIXTURES = {"cluster", "kafka", "rabbitmq", "servers"}
 LONG = {"deploy", "e2e", "faults"}
 
 
@@ -68,6 +69,20 @@ def rabbitmq():
 @pytest.fixture(scope="session")
 def kafka():
     yield from _run_or_skip(Kafka())
+
+
+class _ServersOrSkip(Servers):
+    def __getitem__(self, kind):
+        try:
+            return super().__getitem__(kind)
+        except NotInstalled as error:
+            pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with _ServersOrSkip() as started:
+        yield started
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import zlib
 from collections import Counter, defaultdict
 from contextlib import aclosing, suppress
 
@@ -41,6 +42,7 @@ class ScaledJobs:
         self._api = api
         self.path = f"/apis/{self.GROUP}/v1alpha1/namespaces/{namespace}/scaledjobs"
         self.jobs_path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
+        self._secrets_path, self._secrets = f"/api/v1/namespaces/{namespace}/secrets", set()
         self.seen_at = defaultdict(dict)  # by ScaledJob, then by the UID of each Job that it ever had
         self.unfinished = defaultdict(set)
         self.most_unfinished = Counter()
@@ -91,6 +93,18 @@ class ScaledJobs:
             "spec": {"jobTargetRef": job_spec, "triggers": triggers, **spec},
         }
         await self._api.post(self.path, manifest)
+
+    async def apply_feed(self, feed, job_spec, **spec):
+        """For one of tests/feeds. Those with equal secrets share a Secret."""
+        secret = f"keys-{zlib.crc32(repr(feed.secrets).encode())}"
+        if feed.secrets and secret not in self._secrets:
+            self._secrets.add(secret)
+            await self._api.post(
+                self._secrets_path, {"metadata": {"name": secret}, "stringData": feed.secrets}
+            )
+        references = [{"parameter": key, "name": secret, "key": key} for key in feed.secrets]
+        trigger = {"type": feed.type, "metadata": feed.metadata, "secretTargetRef": references}
+        await self.apply(feed.name, job_spec, trigger, **spec)
 
     async def patch(self, name, **patch):
         await self._api.patch(f"{self.path}/{name}", patch)

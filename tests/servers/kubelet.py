@@ -26,6 +26,7 @@ class Kubelet:
     def __init__(self, api: Api, namespace: str, amqp_url: str, *, broker_may_fail: bool = False) -> None:
         # When set, a lost broker or a missing queue fails the worker's pod instead of the test.
         self.broker_may_fail = broker_may_fail
+        self.feeds: dict[str, Any] = {}  # the queues that aren't RabbitMQ's, by name: see tests/feeds
         self._api = api
         self._namespace = namespace
         self._amqp_url = amqp_url
@@ -68,7 +69,7 @@ class Kubelet:
                 if uid not in self._runs:
                     if pod["status"]["phase"] in ("Succeeded", "Failed"):
                         continue
-                    self._runs[uid] = PodRun(self._api, pod, self._open_channel)
+                    self._runs[uid] = PodRun(self._api, pod, self._open_channel, self.feeds)
                     self._spawn(self._runs[uid].live(self._is_expected))
                 if change == "DELETED" or "deletionTimestamp" in pod["metadata"]:
                     self._runs[uid].kill()

@@ -5,9 +5,10 @@ Its statuses are a real kubelet's: at the worker's pace while that runs, and oth
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
+from typing import Any
 
 import aiohttp
 from aio_pika.abc import AbstractChannel
@@ -16,7 +17,7 @@ from tests.servers.api import RETRY_SECONDS, Api, ApiError, Object, is_outage
 from tests.servers.pod_status import PROVIDER_FAILED, PodStatus, first, last, steps
 from tests.servers.recordings import Step
 from tests.servers.records import Outcome, PodRecord
-from tests.servers.worker import ABSENT, Killed, KillSwitch, Worker, work_on_one_message
+from tests.servers.worker import ABSENT, Killed, KillSwitch, Worker, work_on_feed, work_on_one_message
 
 INIT = "initContainerStatuses"
 # The kubelet tells of this in an Event alone.
@@ -25,11 +26,16 @@ FAILED_MOUNT = f'MountVolume.SetUp failed for volume "secret" : secret "{ABSENT}
 
 class PodRun:
     def __init__(
-        self, api: Api, pod: Object, open_channel: Callable[[], AbstractAsyncContextManager[AbstractChannel]]
+        self,
+        api: Api,
+        pod: Object,
+        open_channel: Callable[[], AbstractAsyncContextManager[AbstractChannel]],
+        feeds: Mapping[str, Any],
     ) -> None:
         metadata = self._metadata = pod["metadata"]
         self._api = api
         self._open_channel = open_channel
+        self._feeds = feeds
         self._path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         self._spec = pod["spec"]
         self._status = PodStatus(pod)
@@ -127,6 +133,8 @@ class PodRun:
 
         # A pod that names no behaviour runs until it is killed.
         await self._kill.pause(worker.boot if worker else None)
+        if feed := self._feeds.get(worker.queue):
+            return await work_on_feed(worker, feed, self._kill, self.record, on_claim)
         async with self._open_channel() as channel:
             return await work_on_one_message(worker, channel, self._kill, self.record, on_claim)
 

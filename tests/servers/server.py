@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from tests.servers.ports import reserved_port
 from tests.servers.process import Process
@@ -66,6 +66,22 @@ class Server(ABC):
         self._cleanup.callback(process.stop)
         process.start()
         return process
+
+
+S = TypeVar("S", bound=Server)
+
+
+class Servers(ExitStack):
+    """`servers[Redis]` starts one when it is first wanted, and it lasts until this is closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started: dict[type[Server], Server] = {}
+
+    def __getitem__(self, kind: type[S]) -> S:
+        if kind not in self._started:
+            self._started[kind] = self.enter_context(kind())
+        return self._started[kind]
 
 
 def fetch(request: urllib.request.Request, tls: ssl.SSLContext | None = None) -> bytes:

@@ -111,7 +111,27 @@ async def work_on_one_message(
             await queue.cancel(message.consumer_tag)
         await message.ack()
 
-    fails = worker.fail or b"poison" in message.body
+    return await _work(worker, kill, record, ack, on_claim)
+
+
+async def work_on_feed(
+    worker: Worker, feed: Any, kill: KillSwitch, record: PodRecord, on_claim: Callable[[], Awaitable[None]]
+) -> Outcome:
+    taken = await _poll(feed.take, worker, kill)
+    if taken is None:
+        return "idle"
+    record.took_at, (record.body, ack) = time.time(), taken
+    return await _work(worker, kill, record, ack, on_claim)
+
+
+async def _work(
+    worker: Worker,
+    kill: KillSwitch,
+    record: PodRecord,
+    ack: Callable[[], Awaitable[object]],
+    on_claim: Callable[[], Awaitable[None]],
+) -> Outcome:
+    fails = worker.fail or b"poison" in record.body
     if worker.ack == "early" and not fails:
         await ack()
     await on_claim()
@@ -124,8 +144,12 @@ async def work_on_one_message(
 
 
 async def _get(queue: AbstractQueue, worker: Worker, kill: KillSwitch) -> AbstractIncomingMessage | None:
+    return await _poll(lambda: queue.get(fail=False, timeout=None), worker, kill)
+
+
+async def _poll(take: Callable[[], Awaitable[Any]], worker: Worker, kill: KillSwitch) -> Any:
     deadline = math.inf if worker.patience is None else time.monotonic() + worker.patience
-    while (message := await queue.get(fail=False, timeout=None)) is None and time.monotonic() < deadline:
+    while (message := await take()) is None and time.monotonic() < deadline:
         await kill.pause(POLL_SECONDS)
     return message
 
