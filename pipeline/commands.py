@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from jobtide.pipeline.events.queues import ParkedMessage
 from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.records.workload import Assignment
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,15 +104,52 @@ class TakeMessages:
 
 
 @dataclass(frozen=True, slots=True)
+class Target:
+    """The Job that is to get a payload."""
+
+    name: str
+    message: Assignment
+    create: bool  # or it is only looked for
+    pod: str = ""  # of a warm Job: it is told that the payload has come
+
+
+@dataclass(frozen=True, slots=True)
 class DispatchMessage:
-    """See that the Job exists, then its Secret with the payload, then ack. `done` may say `NotAcked`."""
+    """See that the Job exists, then its Secret with the payload, then ack.
+
+    `done` may say `Duplicate` if all was there, `NotAcked`, `PodNotTold`, or what the Job is void if.
+    `Leaving` refuses a Job that is on its way out, or has another message.
+    """
 
     id: int
     scaled_job: str
     namespace: str
     ticket: int
-    name: str
-    create: bool  # or it only looks for the Job
+    job: Target
+
+
+@dataclass(frozen=True, slots=True)
+class ForwardPayload:
+    """Likewise from a Secret, whose finalizer then comes off. `PayloadMissing` refuses one that has none."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    secret: str
+    job: Target
+
+
+@dataclass(frozen=True, slots=True)
+class ParkMessage:
+    """Write the message to its place in a line, then ack. `Changed` refuses a place that another has."""
+
+    id: int
+    scaled_job: str
+    namespace: str
+    ticket: int
+    line: str
+    message: ParkedMessage
+    owner: Guard  # a Job of the line
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,12 +166,17 @@ class SettleMessage:
 
 @dataclass(frozen=True, slots=True)
 class CheckPayload:
-    """`done` says `PayloadMissing` if the Job has no Secret."""
+    """`done` says `PayloadMissing` if the Job has no Secret.
+
+    With a line, the messages that are parked after `place` are first reported in a `ParkedFound`.
+    """
 
     id: int
     scaled_job: str
     namespace: str
     job: Guard
+    line: str = ""
+    place: int = 0
 
 
 Parting = Literal["Complete", "Failed", "Deleted", "PayloadMissing"]
@@ -140,15 +184,28 @@ Parting = Literal["Complete", "Failed", "Deleted", "PayloadMissing"]
 
 @dataclass(frozen=True, slots=True)
 class ReleaseJob:
-    """Take the finalizers off. Unless the Job is complete, first dead-letter its payload, and delete it."""
+    """Take the finalizers off a Job and its Secret. One that never got its payload is deleted.
+
+    Unless it is complete, a payload that is still held is dead-lettered first: `done` says `DeadLettered`.
+    """
 
     id: int
     scaled_job: str
     namespace: str
     job: Guard
     parting: Parting
+    secret: str = ""
+    evidence: tuple[tuple[str, str], ...] = ()  # for the dead letter's headers
+    keeps_job: bool = False  # its finalizer stays, for the sake of its line
+    abandoned: tuple[str, ...] = ()  # the Secrets of its line, which are dead-lettered too
 
 
-DispatchCommand = TakeMessages | DispatchMessage | SettleMessage | CheckPayload | ReleaseJob
+def parked_secret(line: str, place: int) -> str:
+    return f"{line}-{place}"
+
+
+DispatchCommand = (
+    TakeMessages | DispatchMessage | ForwardPayload | ParkMessage | SettleMessage | CheckPayload | ReleaseJob
+)
 ClusterCommand = CreateJob | DeleteJob | ExplainJob | SetDeadline | WriteStatus
 Command = ClusterCommand | DispatchCommand | MeasureQueues | NodeCommand

@@ -35,6 +35,7 @@ class Plan:
     inputs: dict[str, Any]  # the numbers behind it
     held: Problem | None = None  # the tightest limit
     pods: int = 0  # under `parallelismMode: fit`, to be shared out among the Jobs
+    spare: int = 0  # under dispatch, unfinished Jobs that can be given a message
 
     def limit(self, most: int, reason: str, message: str) -> None:
         """Create at most `most` Jobs now. The reason is announced if that leaves work waiting."""

@@ -1,7 +1,10 @@
 """Jobs and pods, cut down to records."""
 
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
+
+import orjson
+from pydantic import TypeAdapter
 
 from jobtide.connectors.kubernetes.errors import shorten
 from jobtide.connectors.kubernetes.resources import (
@@ -10,6 +13,8 @@ from jobtide.connectors.kubernetes.resources import (
     JOBS,
     KEDA_LABEL,
     KEDA_SCALED_JOBS,
+    MESSAGE_ANNOTATION,
+    PAYLOAD_ANNOTATION,
     PAYLOAD_FINALIZER,
     SCALED_JOB_LABEL,
     SCALED_JOBS,
@@ -17,8 +22,10 @@ from jobtide.connectors.kubernetes.resources import (
     Object,
     Resource,
 )
-from jobtide.pipeline.records.workload import FIT_PODS_MAX, JobRecord, PodPhase, PodRecord
+from jobtide.pipeline.records.workload import FIT_PODS_MAX, Assignment, JobRecord, PodPhase, PodRecord
 
+_Mark = TypeVar("_Mark")
+_ASSIGNMENT = TypeAdapter(Assignment)
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _PHASES: dict[str, PodPhase] = {phase: phase for phase in get_args(PodPhase)}
@@ -118,7 +125,18 @@ def _job_record(manifest: Object, scaled_job: str) -> JobRecord:
         else "",
         holds_payload=_holds_payload(metadata),
         managed_elsewhere=manifest["spec"].get("managedBy", _JOB_CONTROLLER) != _JOB_CONTROLLER,
+        message=read_mark(metadata, _ASSIGNMENT),
+        payload=annotations.get(PAYLOAD_ANNOTATION, ""),
     )
+
+
+def read_mark(metadata: Object, form: TypeAdapter[_Mark]) -> _Mark | None:
+    """None also for what somebody has edited into nonsense."""
+    text = (metadata.get("annotations") or {}).get(MESSAGE_ANNOTATION)
+    try:
+        return form.validate_python(orjson.loads(text)) if text else None
+    except ValueError:
+        return None
 
 
 def _ended_pods(status: Object) -> int:
@@ -185,6 +203,8 @@ def _from_containers(pod: Object, status: Object, phase: PodPhase) -> dict[str, 
     # Until the worker runs, any container can hold it up. Afterwards a sidecar can't.
     needed = (*inits, *mains) if phase == "Pending" else (*workers, *steps)
     crashed = next(filter(_has_crashed, needed), None) if phase != "Succeeded" else None
+    if crashed and (end := _last_end(crashed)):
+        fields |= {"exit_code": end.get("exitCode"), "exit_reason": end.get("reason") or "Error"}
     if phase == "Failed":
         said = shorten(status.get("message") or status.get("reason", ""))
         fields["detail"] = _last_exit(crashed) if crashed else said
@@ -230,9 +250,13 @@ def _why_crashed(container: Object, spec: Object, mains: list[Object]) -> str:
     return "ContainerFailed" if is_outlived else ""
 
 
+def _last_end(container: Object) -> Object | None:
+    return _state(container, "terminated") or _state(container, "terminated", "lastState")
+
+
 def _last_exit(container: Object) -> str:
     """Without the container's own termination message, which may quote its work."""
-    end = _state(container, "terminated") or _state(container, "terminated", "lastState")
+    end = _last_end(container)
     if not end:
         return f"container {container['name']} has crashed"
     reason = end.get("reason") or "Error"

@@ -118,7 +118,8 @@ def _spec(blueprint: Blueprint, label: str) -> Object:
         ours = {key: value for key, value in _DO_NOT_EVICT.items() if key not in annotations}
         metadata["annotations"] = annotations | ours | {OWN_PROTECTION_ANNOTATION: ",".join(ours)}
     pod = template["spec"]
-    pod["restartPolicy"] = pod.get("restartPolicy") or "OnFailure"
+    # Under OnFailure a failed Job's pod is deleted, and with it the logs of a dead letter.
+    pod["restartPolicy"] = pod.get("restartPolicy") or ("Never" if blueprint.spec.dispatch else "OnFailure")
     for containers in (pod["containers"], pod.get("initContainers")):
         for container in containers if isinstance(containers, list) else ():
             if isinstance(container, dict) and isinstance(env := container.get("env") or [], list):

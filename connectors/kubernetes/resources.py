@@ -17,6 +17,7 @@ KEDA_GENERATION_ANNOTATION = "scaledjob.keda.sh/generation"
 DEADLINE_ANNOTATION = f"{GROUP}/deadline-for"
 PAYLOAD_FINALIZER = f"{GROUP}/payload"
 PAYLOAD_ANNOTATION = f"{GROUP}/payload-secret"
+MESSAGE_ANNOTATION = f"{GROUP}/message"  # JSON: an `Assignment` on a Job, a `ParkedMessage` on a Secret
 DISPATCHER_ANNOTATION = f"{GROUP}/dispatched-by"  # the ScaledJob's UID, which outlasts an owner reference
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"

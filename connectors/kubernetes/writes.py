@@ -1,6 +1,7 @@
 """Each command, as requests. An `ApiError` of no special meaning is left to the caller."""
 
 import logging
+import secrets
 from collections.abc import Iterator
 from http import HTTPStatus
 
@@ -9,6 +10,7 @@ import orjson
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.decode import decode_job
+from jobtide.connectors.kubernetes.dispatched import dispatched_job
 from jobtide.connectors.kubernetes.errors import ApiError, shorten
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota, outcome_of
 from jobtide.connectors.kubernetes.resources import (
@@ -22,6 +24,7 @@ from jobtide.connectors.kubernetes.resources import (
 from jobtide.pipeline.commands import CreateJob, DeleteJob, ExplainJob, Guard, SetDeadline, WriteStatus
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.workload import Assignment
 
 _SETUP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox")
 
@@ -173,8 +176,13 @@ class JobCreator:
         if blueprint.record.paused:
             raise ProblemError("Paused", "the ScaledJob is paused")
         try:
-            return self._catalog.job_manifest(command.scaled_job).named(command.name, command.pods)
-        except orjson.JSONEncodeError as error:
+            body = self._catalog.job_manifest(command.scaled_job).named(command.name, command.pods)
+            if dispatch := blueprint.spec.dispatch:
+                secret, idle = f"{command.name}-{secrets.token_hex(3)}", Assignment(warm=True)
+                warm = dispatched_job(orjson.loads(body), command.scaled_job, dispatch, secret, idle, None)
+                return orjson.dumps(warm)
+            return body
+        except (TypeError, AttributeError) as error:  # orjson's is one too
             raise ProblemError("InvalidTemplate", f"spec.jobTargetRef: {error}") from None
 
     async def _look(self, command: CreateJob, refusal: Outcome) -> Outcome:

@@ -199,6 +199,52 @@ spec:
                       and .dead-letter.
                     type: string
                     maxLength: 255
+                  retry:
+                    description: New Jobs for a message whose Job has failed.
+                    type: object
+                    properties:
+                      attempts:
+                        description: 'Jobs for one message in all. Default: 1.'
+                        type: integer
+                        minimum: 1
+                        maximum: 1000
+                      delay:
+                        description: 'The wait before the second. Default: 10s.'
+                        type: string
+                        pattern: "^(0|(([0-9]{1,12}(?:\\.[0-9]{0,12})?|\\.[0-9]{1,12})(ns|us|\xB5\
+                          s|ms|s|m|h)){1,8})$"
+                      maxDelay:
+                        description: 'The wait doubles up to this. Default: 10m.'
+                        type: string
+                        pattern: "^(0|(([0-9]{1,12}(?:\\.[0-9]{0,12})?|\\.[0-9]{1,12})(ns|us|\xB5\
+                          s|ms|s|m|h)){1,8})$"
+                  orderBy:
+                    description: key, or header:NAME. Messages with one value run
+                      one at a time, in order.
+                    type: string
+                    maxLength: 262
+                  headers:
+                    description: Headers to copy to each Job.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The header.
+                          type: string
+                          minLength: 1
+                          maxLength: 255
+                        env:
+                          description: The environment variable that gets its value,
+                            in every container.
+                          type: string
+                        label:
+                          description: The label that gets its value, on the Job and
+                            its pod.
+                          type: string
               successfulJobsHistoryLimit:
                 description: 'Completed Jobs kept. Default: 100.'
                 type: integer
@@ -315,6 +361,49 @@ spec:
               failingJob:
                 description: A Job to look at, while Jobs are why Ready is false.
                 type: string
+              dispatch:
+                description: What has become of the messages.
+                type: object
+                properties:
+                  succeeded:
+                    description: 'Messages whose Job has succeeded, in all. Default:
+                      0.'
+                    type: integer
+                  retried:
+                    description: 'Jobs that were made for a message after its first.
+                      Default: 0.'
+                    type: integer
+                  deadLettered:
+                    description: 'Messages that went to the dead letters. Default:
+                      0.'
+                    type: integer
+                  duplicates:
+                    description: 'Messages that came again, and got no second Job.
+                      Default: 0.'
+                    type: integer
+                  awaitingRetry:
+                    description: 'Messages that wait for their next Job. Default:
+                      0.'
+                    type: integer
+                  awaitingOrder:
+                    description: 'Messages that wait for an earlier one of their key.
+                      Default: 0.'
+                    type: integer
+                  startSeconds:
+                    description: 'From publish to start: the recent median.'
+                    type: number
+                  startSecondsP95:
+                    description: The same, for 95% of messages.
+                    type: number
+                  finishSeconds:
+                    description: 'From publish to success: the recent median.'
+                    type: number
+                  finishSecondsP95:
+                    description: The same, for 95% of messages.
+                    type: number
+                  stoppedTemplate:
+                    description: Set while failures have stopped dispatch.
+                    type: string
               conditions:
                 description: Ready, Active and Paused.
                 type: array

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
-from jobtide.pipeline.commands import Command, CreateJob, DeleteJob, DispatchMessage, SetDeadline
+from jobtide.pipeline.commands import Command, CreateJob, DeleteJob, DispatchMessage, SetDeadline, Target
 from jobtide.pipeline.records.workload import JobRecord
 
 
@@ -13,12 +13,13 @@ class PretendJobs(ABC):
 
     def execute(self, command: Command) -> Outcome:
         match command:
-            case CreateJob() | DispatchMessage() if not self.find(command.scaled_job, command.name):
+            case CreateJob(name=name) | DispatchMessage(job=Target(name=name)) if not self.find(
+                command.scaled_job, name
+            ):
                 pods = command.pods if isinstance(command, CreateJob) else 0
-                job = JobRecord(
-                    command.namespace, command.name, "", command.scaled_job, parallelism=pods or 1
+                return self.create(
+                    JobRecord(command.namespace, name, "", command.scaled_job, parallelism=pods or 1)
                 )
-                return self.create(job)
             case DeleteJob() if known := self.find(command.scaled_job, command.job.name):
                 if known.uid == command.job.uid:
                     return self.delete(known, command)

@@ -7,6 +7,7 @@ names the broker. That holds references, never the credentials that they lead to
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Any
 
 import orjson
 
@@ -25,6 +26,7 @@ _REMEMBERED_MAX = 1000  # past this the least used is forgotten, and needs its S
 class Route:
     trigger: TriggerBlueprint
     parameters: dict[str, str] = field(repr=False)
+    queue: str
     dead_letter: str
     packed: bytes = field(repr=False)
 
@@ -58,7 +60,7 @@ class Routes:
         queue = declaration(trigger.settings).queue_in(parameters)
         if dispatch.dead_letter == queue:
             raise ProblemError("InvalidParameter", "deadLetter must not be the trigger's own queue")
-        return Route(trigger, parameters, dispatch.dead_letter_of(queue), packed)
+        return Route(trigger, parameters, queue, dispatch.dead_letter_of(queue), packed)
 
     async def of_payload(self, packed: bytes, namespace: str, uid: str, current: Blueprint | None) -> Route:
         """While the ScaledJob takes from the same queue, its present spec counts: an edit may be the cure."""
@@ -88,9 +90,12 @@ def _pack(blueprint: Blueprint) -> bytes:
         for each in spec.job_target_ref["template"]["spec"]["containers"]
         if reads_environment and isinstance(each, dict)
     ]
-    kept = spec.model_dump(
-        include={"triggers", "dispatch", "env_source_container_name"}, by_alias=True, exclude_defaults=True
-    )
+    names: dict[str, Any] = {
+        "triggers": True,
+        "dispatch": {"dead_letter", "order_by"},
+        "env_source_container_name": True,
+    }
+    kept = spec.model_dump(include=names, by_alias=True, exclude_defaults=True)
     template = {"template": {"spec": {"containers": containers or [{}]}}}
     return orjson.dumps(kept | {"jobTargetRef": template})
 

@@ -18,6 +18,9 @@ _EVENT_REASONS = {
     "jobs.delete": "JobsDeleted",
     "jobs.held": "JobsHeld",
     "message.rejected": "MessageRejected",
+    "message.retry": "MessageRetried",
+    "message.dead-letter": "MessageDeadLettered",
+    "message.duplicate": "MessageDuplicate",
     "command.failed": "CommandFailed",
 }
 _LEADS = {
@@ -26,12 +29,18 @@ _LEADS = {
     "jobs.held": "Work waits",
     "jobs.deadline": "Setting a deadline",
     "message.rejected": "Dead-lettering a message",
+    "message.retry": "Retrying a message",
+    "message.dead-letter": "Dead-lettered a message",
+    "message.duplicate": "Skipping a duplicate",
+    "message.handover": "Handing messages to {jobs}",
     "command.failed": "Refused",
     "node.cordon": "Cordoning node {node}",
     "node.drain": "Draining node {node}",
     "node.reopen": "Reopening node {node}",
     "node.remove": "Giving back node {node}",
 }
+
+_WARNINGS = ("command.failed", "message.rejected", "message.dead-letter")
 
 log = logging.getLogger("jobtide")
 
@@ -77,7 +86,7 @@ class Announcer:
                 self._note_policy(command)
 
     def _announce(self, decision: Decision) -> None:
-        warning, text = decision.type in ("command.failed", "message.rejected"), _summarize(decision)
+        warning, text = decision.type in _WARNINGS, _summarize(decision)
         fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
         del fields["message"]
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})

@@ -50,6 +50,24 @@ class MessageRejected(JobsHeld):
     """A message that was taken for dispatch can't have a Job, and goes to the dead letters."""
 
 
+class MessageDuplicate(JobsHeld):
+    """A message has come again. It has or had its Job, and is acked without another."""
+
+    jobs: list[str]
+
+
+class MessageRetry(JobsCreate):
+    """This Job has ended without doing its work, and its message will get another."""
+
+
+class MessageDeadLetter(JobsCreate):
+    """The broker has confirmed this Job's message as a dead letter."""
+
+
+class MessageHandover(JobsCreate):
+    """These warm Jobs are each being given a message."""
+
+
 class NodeCordon(_AboutNode):
     """The node is being closed to new pods, to be given back."""
 
@@ -87,6 +105,10 @@ DECISION_DATA: dict[str, type[BaseModel]] = {
     "jobs.deadline": JobsDeadline,
     "jobs.held": JobsHeld,
     "message.rejected": MessageRejected,
+    "message.duplicate": MessageDuplicate,
+    "message.retry": MessageRetry,
+    "message.dead-letter": MessageDeadLetter,
+    "message.handover": MessageHandover,
     "node.cordon": NodeCordon,
     "node.drain": NodeDrain,
     "node.reopen": NodeReopen,

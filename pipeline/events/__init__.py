@@ -14,7 +14,7 @@ from jobtide.pipeline.events.cluster import (
 )
 from jobtide.pipeline.events.nodes import NodeEvent
 from jobtide.pipeline.events.process import CommandEnded, Stopping, Tick
-from jobtide.pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
+from jobtide.pipeline.events.queues import MessagesTaken, ParkedFound, QueueFailed, QueueRead
 from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 
 Event = (
@@ -29,6 +29,7 @@ Event = (
     | QueueRead
     | QueueFailed
     | MessagesTaken
+    | ParkedFound
     | DepthReported
     | PodReported
     | ClaimReported

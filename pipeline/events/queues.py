@@ -77,6 +77,27 @@ class TakenMessage:
     size_bytes: int = 0
     too_large: bool = False
     again: bool = False  # it may have been taken before
+    order: str = ""  # a digest of its value for `orderBy`, if it has one
+    published_at: float | None = None  # if it says
+
+
+@dataclass(frozen=True, slots=True)
+class ParkedMessage:
+    """It waits in a Secret for the earlier ones of its order."""
+
+    place: int
+    key: str
+    published_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class ParkedFound:
+    """The answer to a `CheckPayload` with a line."""
+
+    time: float
+    scaled_job: str
+    line: str
+    messages: tuple[ParkedMessage, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,14 @@ class TriggerRecord:
     reported: bool = False  # its depth comes in events, and can't be asked for
     counts_unacked: bool = False  # for KEDA's formulas
     commits_expire: bool = False  # so dispatch has to renew them
+    long_polls: bool = False  # a take waits for messages, so dispatch needn't go by the depth
+
+
+@dataclass(frozen=True, slots=True)
+class Retries:
+    attempts: int = 1
+    delay_s: float = 10.0
+    delay_max_s: float = 600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +54,8 @@ class Rules:
     buffer: bool = False  # `jobs_min` Jobs stand by on top of the work
     work_deadline_s: float | None = None
     fit_pods_max: int = 0  # under `parallelismMode: fit`, the most pods of a Job; each has `capacity`
+    retries: Retries = Retries()
+    is_ordered: bool = False  # by `dispatch.orderBy`
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +77,8 @@ class SavedStatus:
     template: str = ""  # the template that `boot_s` was measured on
     conditions: tuple[Condition, ...] = ()
     failing_job: str = ""  # the one that the Ready condition names
+    tally: tuple[int, int, int, int] = (0, 0, 0, 0)  # succeeded, retried, dead-lettered, duplicates
+    stopped_template: str = ""  # the one whose failures have stopped dispatch
 
 
 @dataclass(frozen=True, slots=True)

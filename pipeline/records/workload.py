@@ -8,6 +8,22 @@ FIT_PODS_MAX = 1000  # in one Job, since each change of a pod looks at all the o
 
 
 @dataclass(frozen=True, slots=True)
+class Assignment:
+    """What a dispatched Job says of its message."""
+
+    key: str = ""  # none while a warm Job waits for one
+    published_at: float = 0.0
+    attempt: int = 1
+    reruns: int = 0  # earlier Jobs that used up no attempt
+    follows: str = ""  # the UID of the Job that had this message, or the one before it in its line
+    order: str = ""
+    line: str = ""
+    place: int = 0
+    warm: bool = False  # the Job was there before the message
+    void_if: str = ""  # its pod had ended by then, so this end of the Job says nothing of the message
+
+
+@dataclass(frozen=True, slots=True)
 class JobRecord:
     namespace: str
     name: str
@@ -29,6 +45,8 @@ class JobRecord:
     dispatched_by: str = ""  # the name of the ScaledJob, if it made the Job for one message
     holds_payload: bool = False  # it has our finalizer
     managed_elsewhere: bool = False  # by `managedBy`, so it has no pods in this cluster
+    message: Assignment | None = None  # where a dispatched Job has none, its name ends in the key
+    payload: str = ""  # the name of its Secret
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +70,8 @@ class PodRecord:
     init_ran: bool = False  # an init container, which may have left a message in the pod
     others_run: bool = False  # beside the one that has crashed, a container that may be the worker
     detail: str = ""  # why it has no node, is stuck, or has crashed or failed, in words
+    exit_code: int | None = None  # of the container that has crashed
+    exit_reason: str = ""  # such as OOMKilled
 
     @property
     def has_started(self) -> bool:

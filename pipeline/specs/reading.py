@@ -9,9 +9,10 @@ from fractions import Fraction
 from typing import Any
 
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.scaled_job import Retries, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import FIT_PODS_MAX
 from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.dispatch import DispatchStatus
 from jobtide.pipeline.specs.examining import examine
 from jobtide.pipeline.specs.faults import one_line
 from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
@@ -84,7 +85,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
     targets = (1 if each.settings.gives_level else each.settings.target for each in triggers)
     values = [max(Fraction(target).limit_denominator(1000), Fraction(1)) for target in targets]
     capacity = min(math.lcm(*(value.numerator for value in values)), _CAPACITY_MAX)
-    scaling = spec.scaling_strategy
+    scaling, retry = spec.scaling_strategy, spec.dispatch and spec.dispatch.retry
     return Rules(
         triggers=tuple(
             TriggerRecord(
@@ -97,6 +98,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
                 reported=each.settings.REPORTED,
                 counts_unacked=each.settings.counts_unacked,
                 commits_expire=each.settings.COMMITS_EXPIRE,
+                long_polls=each.settings.LONG_POLLS,
             )
             for each, value in zip(triggers, values, strict=True)
         ),
@@ -120,6 +122,8 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
         buffer=spec.min_replica_mode == "buffer",
         work_deadline_s=spec.work_deadline,
         fit_pods_max=_fit_pods_max(spec) if spec.parallelism_mode == "fit" else 0,
+        retries=Retries(retry.attempts, retry.delay, retry.max_delay) if retry else Retries(),
+        is_ordered=bool(spec.dispatch and spec.dispatch.order_by),
     )
 
 
@@ -144,6 +148,7 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         unclaimed = parse_ranges(status.ledger.unclaimed)
     except ValueError:
         return SavedStatus()
+    done = status.dispatch or DispatchStatus()
     return SavedStatus(
         sequence=status.ledger.sequence,
         unclaimed=unclaimed,
@@ -151,4 +156,6 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         template=status.ledger.template,
         conditions=tuple(each.record for each in status.conditions),
         failing_job=status.failing_job or "",
+        tally=(done.succeeded, done.retried, done.dead_lettered, done.duplicates),
+        stopped_template=done.stopped_template or "",
     )

@@ -6,7 +6,7 @@ from pydantic import Field, WithJsonSchema
 
 from jobtide.pipeline.records.scaled_job import Combination, Strategy
 from jobtide.pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition
-from jobtide.pipeline.specs.dispatch import PAYLOAD_PATH, Dispatch
+from jobtide.pipeline.specs.dispatch import PAYLOAD_PATH, Dispatch, DispatchStatus
 from jobtide.pipeline.specs.trigger import Text, Trigger
 
 TRIGGERS_MAX = 32
@@ -112,5 +112,6 @@ class ScaledJobStatus(Spec):
         None, description="Exact where every arrival or every claim is heard, Estimated by probing."
     )
     failing_job: str | None = Field(None, description="A Job to look at, while Jobs are why Ready is false.")
+    dispatch: DispatchStatus | None = Field(None, description="What has become of the messages.")
     conditions: list[StatusCondition] = Field([], description="Ready, Active and Paused.")
     ledger: StatusLedger = Field(default_factory=StatusLedger, description="What a restart resumes from.")

@@ -85,6 +85,7 @@ class TriggerSettings(Spec):
     REPORTED: ClassVar[bool] = False  # its depth comes in events, and nothing reads it
     DISPATCHES: ClassVar[bool] = False  # it has a mailbox
     COMMITS_EXPIRE: ClassVar[bool] = False  # under dispatch, a quiet queue's place must be renewed
+    LONG_POLLS: ClassVar[bool] = False  # a take waits for messages, so one is kept open while there is room
 
     @classmethod
     def parameters_from(cls, source: Source) -> list[str]:

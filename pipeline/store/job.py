@@ -8,7 +8,7 @@ and whether a person should hear of it.
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.records.workload import Assignment, JobRecord, PodRecord
 
 
 class Phase(StrEnum):
@@ -72,14 +72,15 @@ class Life(StrEnum):
     FAILED = "failed", Phase.FAILED, Takes.NEVER, False, False
 
 
-class Custody(StrEnum):
-    """What is known of a dispatched Job's payload. `strategies.jobs.dispatch.custody` has the steps."""
+class Payload(StrEnum):
+    """What is known of a dispatched Job's payload. `strategies.jobs.dispatch.release` has the steps."""
 
     FILLING = "filling"
     CHECKING = "checking"
     VACANT = "vacant"
     SEALED = "sealed"
-    RELEASING = "releasing"
+    SETTLED = "settled"
+    PASSED_ON = "passed on"
     RELEASED = "released"
 
 
@@ -131,7 +132,12 @@ class JobState:
     blamed: bool = False  # its failure has been counted
     dismissed: bool = False  # we have asked for its deletion
     deleted: bool = False  # and the API server has agreed
-    custody: Custody | None = None
+    last_exit: tuple[int, str] | None = None  # the code and reason of its latest crash
+    message: Assignment | None = None  # under dispatch; as in its record, which may be behind
+    assigned_at: float = 0.0  # if this process gave it its message
+    awaits_start: bool = False  # which ends its message's wait
+    payload: Payload | None = None
+    rests_until: float = 0.0  # after a command about its payload has failed
     deadline_for: tuple[str, ...] = ()  # as in its record, which may be behind
     # Under `parallelismMode: fit`, one for each pod that must succeed, named <Job>/<index>.
     workers: tuple["JobState", ...] = ()

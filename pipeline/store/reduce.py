@@ -15,7 +15,7 @@ from jobtide.pipeline.events.cluster import (
     ScaledJobDeleted,
 )
 from jobtide.pipeline.events.process import CommandEnded, Stopping, Tick
-from jobtide.pipeline.events.queues import MessagesTaken, QueueFailed, QueueRead
+from jobtide.pipeline.events.queues import MessagesTaken, ParkedFound, QueueFailed, QueueRead
 from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 from jobtide.pipeline.store import reports, workloads
 from jobtide.pipeline.store.dispatching import Dispatching, Held
@@ -78,7 +78,7 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
             for job in state.jobs.values():
                 job.workers = ()
                 blank.add_job(job)
-        state.record = None
+        state.record, state.edited = None, True
         state.sum_up_readings()
         store.drop_if_unused(event.uid)
     for job in list(state.jobs.values()) if state and event.moved else ():
@@ -120,6 +120,18 @@ def _messages_taken(store: Store, event: MessagesTaken) -> Touched:
     if state and state.dispatch:
         state.dispatch.held |= {message.ticket: Held(message, store.now) for message in event.messages}
         state.dispatch.got = len(event.messages)
+        state.dispatch.got_again = {message.again for message in event.messages} == {True}
+    return {}
+
+
+def _parked_found(store: Store, event: ParkedFound) -> Touched:
+    """The check's outcome follows at once."""
+    state = store.scaled_jobs.get(event.scaled_job)
+    for line in state.dispatch.lines.values() if state and state.dispatch else ():
+        if line.name == event.line:
+            known = sorted({*line.parked.values(), *event.messages}, key=lambda each: each.place)
+            line.parked = {each.key: each for each in known}
+            line.last_place = max([line.last_place, *(each.place for each in known)])
     return {}
 
 
@@ -152,6 +164,7 @@ REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
     QueueRead: _queue_read,
     QueueFailed: _queue_failed,
     MessagesTaken: _messages_taken,
+    ParkedFound: _parked_found,
     DepthReported: reports.depth_reported,
     PodReported: reports.pod_reported,
     ClaimReported: reports.claim_reported,

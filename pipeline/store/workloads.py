@@ -29,9 +29,9 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if record.dispatched_by:
         matters = True
         state.edited |= state.dispatch is None
-        books = state.dispatch = state.dispatch or Dispatching()
-        if books.stand_in is None:
-            books.stand_in = ScaledJobRecord(record.namespace, record.dispatched_by, record.scaled_job)
+        dispatch = state.dispatch = state.dispatch or Dispatching()
+        if dispatch.stand_in is None:
+            dispatch.stand_in = ScaledJobRecord(record.namespace, record.dispatched_by, record.scaled_job)
     job.record = record
     store.job_names[record.uid] = record.name
     if job.name in state.creation.unsettled:
@@ -93,6 +93,8 @@ def _attach(job: JobState, pod: PodRecord) -> bool:
     if known and _is_older(pod, known):
         return False
     job.pods[pod.uid] = pod
+    if pod.exit_code is not None:
+        job.last_exit = pod.exit_code, pod.exit_reason
     if pod.phase == "Succeeded":
         job.succeeded = True
     elif known is None or known.phase != "Failed":

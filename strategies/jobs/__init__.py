@@ -14,7 +14,7 @@ from jobtide.strategies.jobs.allocate.partitions import fit_partitions
 from jobtide.strategies.jobs.count import formula
 from jobtide.strategies.jobs.count.exact import count_claims, propose_exact
 from jobtide.strategies.jobs.count.ledger import follow_jobs
-from jobtide.strategies.jobs.dispatch import dispatch
+from jobtide.strategies.jobs.dispatch import dispatch_messages
 from jobtide.strategies.jobs.dispatch.intake import take_messages
 from jobtide.strategies.jobs.measure import ask_for_readings, expire_reports
 from jobtide.strategies.jobs.report.health import judge_health
@@ -32,7 +32,7 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> Sta
 def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) -> Iterator[Stage]:
     record = state.record
     if record is None:
-        yield dispatch  # the payloads of a deleted ScaledJob's Jobs still have to be seen to
+        yield dispatch_messages  # the payloads of a deleted ScaledJob's Jobs still have to be seen to
         return
     rules = record.rules
     strategy = None if record.problem else rules.strategy
@@ -53,7 +53,7 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
         if not polls_only:
             yield formula.propose_between_polls
     if state.dispatch:  # also after an edit, for the Jobs that were dispatched before it
-        yield dispatch
+        yield dispatch_messages
 
     # Allocate
     if strategy == "exact":

@@ -75,7 +75,7 @@ def test_a_create_that_a_refusal_has_cut_says_so():
 
 
 def test_a_hold_under_dispatch_comes_before_its_creates():
-    inputs = {"ready": 3, "vacant": 0, "unfinished": 0, "min": 0, "max": 2}
+    inputs = {"ready": 3, "spare": 0, "unfinished": 0, "min": 0, "max": 2}
     assert arithmetic({"type": "jobs.held", "inputs": inputs}) == [
         "3 waiting, one Job each",
         "maxReplicaCount 2 - 0 unfinished = room for 2",

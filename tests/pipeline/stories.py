@@ -157,7 +157,7 @@ class Story:
                 taken = tuple(TakenMessage(ticket, f"m{ticket:010}") for ticket in tickets)
                 yield MessagesTaken(self.now, "uid", taken)
             case DispatchMessage():
-                yield self.add_job(command.name, dispatched_by="worker", holds_payload=True)
+                yield self.add_job(command.job.name, dispatched_by="worker", holds_payload=True)
             case ReleaseJob() if job := self.jobs.get(command.job.name):
                 self.jobs[job.name] = replace(job, holds_payload=False)
                 yield JobChanged(self.now, self.jobs[job.name])

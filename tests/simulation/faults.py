@@ -197,9 +197,6 @@ class Faults:
         self._random.choice([watch.resume, watch.relist])()
 
     def _restart(self):
-        for tenant in self._setting.tenants:
-            if tenant.dispatcher:
-                tenant.dispatcher.drop_all()
         self._setting.world.start_controller()
         self._tape.restart()
 

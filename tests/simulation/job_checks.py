@@ -212,8 +212,6 @@ class JobChecks:
         for job in [job for job in jobs.jobs.values() if not job.record.ended]:
             is_dead = job.behaviour.sidecar and job.pod.crashed
             if is_dead or (is_broken(job) and not self._is_plainly_idle(job)):
-                if self._tenant.dispatcher:
-                    self._tenant.dispatcher.payloads[job.record.uid][1].done = True
                 jobs.delete_job(job)
                 self._excused_at = self._agenda.now
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from jobtide.tools.simulator.pods import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import scaled_job
-from tests.simulation.brokers import Dispatcher, LagMonitor, Sampler, StaleSampler, Topic
+from tests.simulation.brokers import LagMonitor, Sampler, StaleSampler, Topic
 
 CLAIM_TIMEOUT_S = 30
 LIVE = ("tapped", "probed")
@@ -53,7 +53,8 @@ class Tenant:
             if self.pods in ("plain", "retries", "restarts"):
                 self.spec |= choice([{}, {}, {"claimedWhen": "Ready"}])
         elif kind == "dispatch":
-            self.spec["dispatch"] = {}
+            retry = choice([{}, {"retry": {"attempts": 3, "delay": "2s"}}])
+            self.spec["dispatch"] = retry | choice([{}, {"orderBy": "key"}])
         elif _MONITORS[kind] is Sampler:
             self.spec["triggers"] = [{"type": "event", "metadata": {"queue": "work"}}]
         model = WorkerModel(
@@ -62,11 +63,7 @@ class Tenant:
             work_s=choice([0.5, 5, 60]),
             jitter=choice([0, 0.3]),
             take=choice(["get", "consume"]),
-            ack="early"
-            if self.pods == "init"
-            else "late"
-            if kind == "dispatch"
-            else choice(["early", "late"]),
+            ack="early" if self.pods == "init" else choice(["early", "late"]),
             ready_on_claim="claimedWhen" in self.spec,
         )
         manifest = scaled_job(name, **self.spec)
@@ -80,7 +77,7 @@ class Tenant:
         )
         self.jobs, self.kubelet, self.queue = workload.cluster, workload.kubelet, workload.queue()
         self.jobs.behaviour, workload.monitor = PODS[self.pods], _MONITORS.get(kind)
-        self.dispatcher = Dispatcher(world, workload) if kind == "dispatch" else None
+        self.dispatcher = workload.dispatcher
 
     def __str__(self):
         return f"{self.name}: {self.kind}, {self.pods} pods, {self.spec}\n{self.kubelet.model}"

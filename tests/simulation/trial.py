@@ -135,7 +135,7 @@ class Trial:
             return
         self._note(f"publish {count} for {tenant.name}")
         for _ in range(count):
-            tenant.workload.publish()
+            tenant.workload.publish(key="abc"[len(tenant.workload.messages) % 3])
 
     def _add_pod(self, on=""):
         manifest = pod(self.setting.name("tenant"), on, **self._random.choice(_TENANTS))

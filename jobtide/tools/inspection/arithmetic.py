@@ -17,7 +17,7 @@ def arithmetic(decision: Mapping[str, Any], per: str = "Job") -> list[str]:
     inputs = dict(decision.get("inputs") or {})
     allowed = _allowed(inputs)
     # A hold counts the creates that were allowed before it. Dispatch makes its own later, from what it takes.
-    after_creates = decision.get("type") == "jobs.held" and "vacant" not in inputs
+    after_creates = decision.get("type") == "jobs.held" and "spare" not in inputs
     steps = [*_demand(inputs, per), *_bounds(inputs, after_creates=after_creates)]
     if rest := [f"{key} {value}" for key, value in inputs.items() if value is not None]:
         steps.append(", ".join(rest))
@@ -61,11 +61,9 @@ def _demand(inputs: dict[str, Any], per: str) -> Iterator[str]:
             yield "between two polls, only for a rise in demand or for room that a Job has made"
     elif numbers := _take(inputs, "taken"):
         yield f"{numbers[0]} taken from the queue, one Job each"
-    elif numbers := _take(inputs, "ready", "vacant"):
-        ready, vacant = numbers
-        yield f"{ready} waiting, one Job each" + (
-            f"; {vacant} have one that lacks its payload" if vacant else ""
-        )
+    elif numbers := _take(inputs, "ready", "spare"):
+        ready, spare = numbers
+        yield f"{ready} waiting, one Job each" + (f"; {spare} Jobs are there without one" if spare else "")
 
 
 def _bounds(inputs: dict[str, Any], *, after_creates: bool) -> Iterator[str]:

@@ -26,10 +26,6 @@ def load_scaled_job(path: str, name: str | None = None) -> dict[str, Any]:
     manifest = offline(found[choose(path, found, _last_namesake(path, found, name) or name)])
     if problem := read_scaled_job(manifest)[0].problem:
         raise InputError(f"{path}: {problem.message}")
-    if "dispatch" in manifest["spec"]:
-        raise InputError(
-            f"{path}: spec.dispatch: only workers that take their own messages are simulated; remove it"
-        )
     return manifest
 
 

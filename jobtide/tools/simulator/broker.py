@@ -21,7 +21,9 @@ class Message:
     published_at: float
     work_s: float | None = None  # instead of the worker model's
     poison: bool = False
-    taken_at: float | None = None  # for the first time
+    key: str = ""  # for `dispatch.orderBy`
+    id: str = ""  # once dispatch has taken it
+    taken_at: float | None = None  # by a worker, for the first time
     done: bool = False
 
 
@@ -62,13 +64,17 @@ class Queue:
             self.takers.pop(next(iter(self.takers)))()
         self.on_change(bell)
 
-    def take(self, most: int) -> list[Message]:
+    def hand_out(self, most: int) -> list[Message]:
         messages = [self.ready.popleft() for _ in range(0 if self.halted else min(most, len(self.ready)))]
         self.unacked += len(messages)
+        self.on_change(False)
+        return messages
+
+    def take(self, most: int) -> list[Message]:
+        messages = self.hand_out(most)
         for message in messages:
             if message.taken_at is None:
                 message.taken_at = self._agenda.now
-        self.on_change(False)
         return messages
 
     def subscribe(self, step: int) -> None:

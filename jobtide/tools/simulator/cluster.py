@@ -17,7 +17,8 @@ from jobtide.pipeline.commands import (
 from jobtide.pipeline.events.cluster import Kind
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.records.workload import JobRecord, PodRecord
+from jobtide.pipeline.records.workload import Assignment, JobRecord, PodRecord
+from jobtide.strategies.jobs.dispatch.retries import OUTDATED
 from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.pods import Behaviour
 
@@ -73,6 +74,7 @@ class Cluster(PretendJobs):
         self.jobs: dict[str, Job] = {}
         self.behaviour = Behaviour()  # of the present template
         self.created = 0
+        self.names: list[str] = []  # of all that were ever made
         self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
         self.pod_refusal: Problem | None = None  # why Jobs get no pod
@@ -103,7 +105,10 @@ class Cluster(PretendJobs):
         if isinstance(command, WriteStatus):
             self.manifest["status"] = command.status
         elif isinstance(command, SetDeadline) and command.name in self.jobs:
-            self.jobs[command.name].deadline_s = command.seconds
+            job = self.jobs[command.name]
+            job.deadline_s = command.seconds
+            if command.claimants == OUTDATED:
+                self._agenda.after(_JOB_SYNC_S, lambda: self._end(job, failure="DeadlineExceeded"))
         elif isinstance(command, ExplainJob) and (problem := self.pod_refusal or self.complaint):
             return Outcome("done", problem.reason, problem.message)
         return super().execute(command)
@@ -127,6 +132,13 @@ class Cluster(PretendJobs):
             suspended=suspended,
             managed_elsewhere="managedBy" in spec,
         )
+        if (dispatch := self.manifest["spec"].get("dispatch")) is not None:
+            message = job.message or Assignment(warm=True)
+            job = replace(
+                job, dispatched_by=self.scaled_job.name, message=message, payload=f"secret-{version}"
+            )
+            spec = {"backoffLimit": 0, **spec} if dispatch.get("retry") else spec
+        self.names.append(job.name)
         made = self.jobs[job.name] = Job(job, spec)
         made.behaviour = self.behaviour
         self.on_change("jobs", job, True)
@@ -146,6 +158,9 @@ class Cluster(PretendJobs):
         return DONE
 
     def delete_job(self, job: Job) -> None:
+        if job.record.holds_payload:
+            self.change_job(job, deleting=True)
+            return
         for slot in job.slots:
             self._delete_pod(slot)
         for pod in job.failed_pods:
@@ -166,7 +181,7 @@ class Cluster(PretendJobs):
             self.on_change("pods", pod, exists)
 
     def _is_active(self, job: Job) -> bool:
-        return self.jobs.get(job.record.name) is job and not job.record.ended
+        return self.jobs.get(job.record.name) is job and not (job.record.ended or job.record.deleting)
 
     def create_pod(self, slot: PodSlot) -> None:
         job = slot.job
@@ -204,17 +219,23 @@ class Cluster(PretendJobs):
             "ended_pods": job.record.ended_pods + 1,
             "succeeded_pods": job.record.succeeded_pods + succeeded,
         }
-        if not succeeded and job.retries:
-            job.retries -= 1
+        is_excused = (
+            job.record.dispatched_by and slot.pod and slot.pod.disrupted and not job.behaviour.restarts
+        )
+        if not succeeded and (job.retries or is_excused):
+            job.retries -= not is_excused
             self.change_job(job, **counts)
             self._agenda.after(_POD_RETRY_S, lambda: self.create_pod(slot))
         elif succeeded and counts["succeeded_pods"] < len(job.slots):
             self.change_job(job, **counts)
         else:
-            for other in job.slots:
-                if other.pod and other.pod.phase not in ENDED:
-                    self._delete_pod(other)
+            self._end(job, **counts, failure="" if succeeded else "BackoffLimitExceeded")
+
+    def _end(self, job: Job, **fields: Any) -> None:
+        if self._is_active(job):
+            for slot in job.slots:
+                if slot.pod and slot.pod.phase not in ENDED:
+                    self._delete_pod(slot)
             self.unfinished -= 1
-            counts["active_pods"] = 0
-            ended = "Complete" if succeeded else "Failed"
-            self.change_job(job, **counts, ended=ended, ended_at=self._agenda.now)
+            ended = "Failed" if fields["failure"] else "Complete"
+            self.change_job(job, **fields | {"active_pods": 0}, ended=ended, ended_at=self._agenda.now)

@@ -10,7 +10,7 @@ from jobtide.connectors.kubernetes.outcomes import Outcome
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import Reporter
 from jobtide.controller.driver import Driver
-from jobtide.pipeline.commands import Command, CreateJob, MeasureQueues
+from jobtide.pipeline.commands import Command, CreateJob, DispatchCommand, MeasureQueues
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.cluster import (
@@ -68,6 +68,9 @@ class Controller(Driver):
         for monitors in self._monitors.values():
             for monitor in monitors.values():
                 monitor.close()
+        for workload in self._world.workloads.values():
+            if workload.dispatcher:
+                workload.dispatcher.disconnect()
 
     def emit(self, event: Event) -> None:
         super().emit(event)
@@ -146,9 +149,13 @@ class Controller(Driver):
             return
         # After a refused retry the connector looks for the Job, and is refused that too.
         is_retry = isinstance(command, CreateJob) and command.retry
+        workload = world.workloads[command.scaled_job]
+        execute = partial(workload.cluster.execute, command)
+        if workload.dispatcher and isinstance(command, DispatchCommand):
+            execute = partial(workload.dispatcher.execute, command, None if self.stopped else self.emit)
         outcome = self._network.exchange(
             world.random,
-            partial(world.workloads[command.scaled_job].cluster.execute, command),
+            execute,
             lambda failure: Outcome("unknown", *failure[1:]) if is_retry else failure,
         )
         agenda.after(

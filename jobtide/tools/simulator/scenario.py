@@ -20,8 +20,8 @@ _STEP_S = 0.125  # lets a probe and a round of requests go by
 class Scenario:
     """One ScaledJob on a simulated broker and cluster, where pods do only what they are told to.
 
-    Jobs go by the number that ends their name: 1 is the first. Each step takes an eighth of a simulated
-    second, and returns the decisions made in it.
+    Jobs go by the number that ends their name, or under dispatch by the order of their making: 1 is the
+    first. Each step takes an eighth of a simulated second, and returns the decisions made in it.
     """
 
     def __init__(
@@ -56,6 +56,11 @@ class Scenario:
         return self.world.cluster.created
 
     @property
+    def dead_letters(self) -> int:
+        """How many messages dispatch has given up on."""
+        return len(self.world.dispatcher.dead_letters) if self.world.dispatcher else 0
+
+    @property
     def status(self) -> dict[str, Any]:
         """As last written, which may be a second ago."""
         return dict(self.world.cluster.manifest.get("status", {}))
@@ -65,9 +70,10 @@ class Scenario:
         self.world.agenda.run_for(seconds)
         return self.decisions[before:]
 
-    def publish(self, count: int = 1, queue: str = "") -> list[Decision]:
+    def publish(self, count: int = 1, queue: str = "", *, key: str = "") -> list[Decision]:
+        """`key` is what `dispatch.orderBy` goes by."""
         for _ in range(count):
-            self.world.publish(queue)
+            self.world.publish(queue, key=key)
         return self.wait()
 
     def start(self, *jobs: int) -> list[Decision]:
@@ -79,7 +85,10 @@ class Scenario:
     def take(self, *jobs: int, queue: str = "") -> list[Decision]:
         """Their workers take what they can from the queue, having started if they hadn't."""
         for slot in self._slots(jobs):
-            self.world.kubelet.take(self._worker(slot), self.world.queue(queue))
+            source = (
+                self.world.dispatcher.volume_of(slot) if self.world.dispatcher else self.world.queue(queue)
+            )
+            self.world.kubelet.take(self._worker(slot), source)
         return self.wait()
 
     def succeed(self, *jobs: int) -> list[Decision]:
@@ -109,6 +118,8 @@ class Scenario:
 
     def job(self, number: int) -> Job:
         name = f"{name_prefix(self.world.cluster.scaled_job)}{number}"
+        if self.world.dispatcher and 0 < number <= self.created:
+            name = self.world.cluster.names[number - 1]
         if name not in self.world.cluster.jobs:
             raise LookupError(f"there is no Job {number}; {self.created} have been created")
         return self.world.cluster.jobs[name]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from random import Random
@@ -21,6 +22,7 @@ from jobtide.tools.simulator.agenda import START, Agenda
 from jobtide.tools.simulator.broker import Message, Queue, QueueMonitor
 from jobtide.tools.simulator.cluster import Cluster, PodSlot
 from jobtide.tools.simulator.controller import Controller
+from jobtide.tools.simulator.dispatch import Dispatcher
 from jobtide.tools.simulator.network import Network
 from jobtide.tools.simulator.node_cluster import NodeCluster
 from jobtide.tools.simulator.objects import pod
@@ -49,19 +51,27 @@ class Workload:
     ) -> None:
         agenda = self._agenda = world.agenda
         self.cluster, self.tap = cluster, tap
+        dispatches = cluster.scaled_job.rules.strategy == "dispatch"
+        if dispatches:  # its worker reads one file, which is its own until the Job ends
+            model = replace(model, batch=1, take="get", ack="late", patience_s=None, ready_on_claim=False)
         self.kubelet = Kubelet(agenda, cluster, model)
         self.queues = queues
         self.messages: list[Message] = []
         self.monitor: Callable[..., QueueMonitor] | None = None  # for another kind of broker
         self._own = [self.queues[trigger.queue] for trigger in cluster.scaled_job.rules.triggers]
         self.autopilot = Autopilot(agenda, self.kubelet, self._own, world.random)
+        self.dispatcher = Dispatcher(agenda, self._own[0], cluster) if dispatches else None
+        if self.dispatcher:
+            self.autopilot.queue_for = self.dispatcher.volume_of
 
     def queue(self, name: str = "") -> Queue:
         """By default the first trigger's."""
         return self.queues[name] if name else self._own[0]
 
-    def publish(self, queue: str = "", *, work_s: float | None = None, poison: bool = False) -> None:
-        message = Message(self._agenda.now, work_s, poison)
+    def publish(
+        self, queue: str = "", *, work_s: float | None = None, poison: bool = False, key: str = ""
+    ) -> None:
+        message = Message(self._agenda.now, work_s, poison, key)
         self.messages.append(message)
         self.queue(queue).publish(message)
 
@@ -93,6 +103,7 @@ class World:
             first = self.add(manifest, model, **options)
             self.cluster, self.kubelet, self.queues = first.cluster, first.kubelet, first.queues
             self.messages, self.queue, self.publish = first.messages, first.queue, first.publish
+            self.dispatcher = first.dispatcher
         self.start_controller()
 
     def add(

@@ -53,7 +53,7 @@ def set_deadlines(turn: Turn) -> None:
 
 def _note_claims(turn: Turn, change: JobChange) -> None:
     job, condition = change.job, turn.rules.claimed_when
-    if job.record is None or job.is_over:
+    if job.record is None or job.is_over or (job.message and not job.message.key):
         return
     running = [pod for pod in job.pods.values() if pod.phase == "Running" and not pod.deleting]
     if change.claimed or job.record.dispatched_by or (job.claim_reported and not condition):

@@ -128,7 +128,7 @@ def apply_limits(turn: Turn) -> None:
     if turn.record.paused:
         plan.limit(0, PAUSED.reason, PAUSED.message)
     state, maximum = turn.state, turn.rules.jobs_max
-    if plan.count > (room := maximum - state.unfinished):
+    if plan.count > (room := max(maximum - state.unfinished, 0) + plan.spare):
         plan.limit(room, "AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")
     if creation.refusal:
         # One Job at a time finds out whether the API server has changed its mind.

@@ -92,7 +92,7 @@ def _follow_job(turn: Turn, change: JobChange) -> None:
 
 def _give_room(turn: Turn, job: JobState) -> None:
     # A dispatched Job has its message, whatever the spec says now.
-    if not (job.custody or (job.record and job.record.dispatched_by)):
+    if not (job.message or (job.record and job.record.dispatched_by)):
         job.written_off = False
         turn.state.ledger.set_room(job.name, turn.state.ledger.capacity)
 

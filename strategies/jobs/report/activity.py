@@ -31,7 +31,27 @@ def activity_of(state: ScaledJobState) -> Problem:
         return creation.refusal
     if creation.unsettled or (state.dispatch and state.dispatch.held and not state.dispatch.problem):
         return Problem("Creating", "Jobs are being created")
-    return _hold(state, record.rules) or _no_work(state, record.rules) or _with_work(state, record.rules)
+    return (
+        _hold(state, record.rules)
+        or _in_dispatch(state)
+        or _no_work(state, record.rules)
+        or _with_work(state, record.rules)
+    )
+
+
+def _in_dispatch(state: ScaledJobState) -> Problem | None:
+    """The queue may be empty while messages that have left it get no further."""
+    if (dispatch := state.dispatch) is None or state.waiting != 0:
+        return None
+    if dispatch.problem or state.faulty:
+        return dispatch.problem or job_fault_of(state)
+    retrying, parked = len(dispatch.retrying), dispatch.parked
+    if retrying or parked:
+        words = f"the queue is empty; {retrying} wait for a retry, and {parked} for their key"
+        return Problem("AwaitingRetry" if retrying else "AwaitingOrder", words)
+    if state.pending > sum(state.jobs[name].phase is not Phase.RUNNING for name in dispatch.idle):
+        return Problem("JobsOnTheWay", f"the queue is empty, but not every Job has started{_pending(state)}")
+    return None
 
 
 def _hold(state: ScaledJobState, rules: Rules) -> Problem | None:

@@ -93,7 +93,9 @@ def warning_of(state: ScaledJobState) -> Problem | None:
     """What works, but worse than was asked for."""
     is_exact = state.record is not None and state.record.rules.strategy == "exact"
     trigger = next((each.warning for each in state.triggers.values() if each.warning), None)
-    return (backoff_warning(state) or prefetch_warning(state) if is_exact else None) or trigger
+    if is_exact:
+        return backoff_warning(state) or prefetch_warning(state) or trigger
+    return (state.dispatch.warning if state.dispatch else None) or trigger
 
 
 def judge_health(turn: Turn) -> None:
@@ -163,7 +165,7 @@ def _note_result(turn: Turn, health: Health, result: Result) -> None:
         health.failures += 1
         health.long_run_s = max(health.long_run_s, 2 * result.seconds)
         name = result.job.partition("/")[0]
-        how = _how_it_failed(turn.state.jobs.get(name)) if kind == "crashed" else "it took no message"
+        how = how_it_failed(turn.state.jobs.get(name)) if kind == "crashed" else "it took no message"
         health.last_failure, health.runner = (name, how), ""
         health.proven &= _proof_of(health) != "success"
     elif kind == "started":
@@ -176,7 +178,7 @@ def _note_result(turn: Turn, health: Health, result: Result) -> None:
         _blame(turn, health, "MessagesNotTaken", result.job, words)
 
 
-def _how_it_failed(job: JobState | None) -> str:
+def how_it_failed(job: JobState | None) -> str:
     details = (pod.detail for pod in reversed(job.pods.values()) if pod.detail) if job else iter(())
     return next(details, job.record.failure if job and job.record else "") or "its worker has failed"
 
@@ -214,7 +216,7 @@ def _blame_faulty(turn: Turn, health: Health) -> None:
     worker = state.worker(name)
     pod = next((each for each in worker.live_pods if each.stuck or each.crashed), None)
     if pod is None:
-        _blame(turn, health, "JobsFailing", name, f"loses pod after pod: {_how_it_failed(worker)}")
+        _blame(turn, health, "JobsFailing", name, f"loses pod after pod: {how_it_failed(worker)}")
         return
     what = "crashes" if pod.crashed else "can't start"
     stays = "; it may hold a message, so jobtide leaves it" if worker.may_hold_work else ""
@@ -227,7 +229,7 @@ def _blame_failures(turn: Turn, health: Health) -> None:
     has_worked = health.succeeded_at > max(state.template_since, health.first_failed_at - _LONG_RUN_S)
     # Its Jobs worked until a moment ago, and only one message is left, over and over.
     is_alone = has_worked and health.failures > 2 and (state.waiting or 0) + state.busy_workers == 1
-    if suspects_poison(state) or is_alone:
+    if turn.rules.strategy != "dispatch" and (suspects_poison(state) or is_alone):
         words = "is the latest to fail among others that succeed, so a message seems to be failing"
         _blame(turn, health, "PoisonMessage", job, f"{words}: {how}")
         return
@@ -239,9 +241,9 @@ def _blame_failures(turn: Turn, health: Health) -> None:
     ):
         return
     is_repeated = health.failures > 1 or health.fault is not None
-    if (is_repeated or state.waiting) and turn.reached(
-        health.first_failed_at + (_TWO_FAILURES_S if is_repeated else _ONE_FAILURE_S)
-    ):
+    is_stopped = state.dispatch is not None and state.dispatch.breaker.is_open
+    patience_s = 0.0 if is_stopped else _TWO_FAILURES_S if is_repeated else _ONE_FAILURE_S
+    if (is_repeated or state.waiting) and turn.reached(health.first_failed_at + patience_s):
         _blame(turn, health, "JobsFailing", job, f"is the latest to fail, and none has succeeded: {how}")
 
 

@@ -27,7 +27,17 @@ from jobtide.strategies.jobs.report.health import Health, verdict_of, warning_of
 _DELAY_S = 0.1  # lets the create that caused the change go first
 _INTERVAL_S = 1.0
 _RETRY_S = 2.0
-_DECISIONS_SHOWN = ("jobs.create", "jobs.delete", "jobs.held", "message.rejected", "command.failed")
+_DECISIONS_SHOWN = (
+    "jobs.create",
+    "jobs.delete",
+    "jobs.held",
+    "message.rejected",
+    "message.retry",
+    "message.dead-letter",
+    "message.duplicate",
+    "message.handover",
+    "command.failed",
+)
 
 
 @part
@@ -83,6 +93,7 @@ def _status(turn: Turn) -> dict[str, Any]:
         "unclaimed": unclaimed,
         "counting": _counting(turn),
         "failingJob": health.job if health.fault and verdict_of(state) is health.fault else None,
+        "dispatch": _dispatch(turn),
         "conditions": _conditions(turn),
         "ledger": {
             "sequence": min(creation.unsettled.values(), default=creation.sequence + 1) - 1,
@@ -91,6 +102,24 @@ def _status(turn: Turn) -> dict[str, Any]:
             "template": estimator.template or "",
         },
         **_explanation(turn),
+    }
+
+
+def _dispatch(turn: Turn) -> dict[str, Any] | None:
+    if (dispatch := turn.state.dispatch) is None:
+        return None
+    tally = dispatch.tally
+    ours = (tally.succeeded, tally.retried, tally.dead_lettered, tally.duplicates)
+    totals = map(sum, zip(ours, dispatch.earlier_tally, strict=True))
+    return {
+        **dict(zip(("succeeded", "retried", "deadLettered", "duplicates"), totals, strict=True)),
+        "awaitingRetry": len(dispatch.retrying),
+        "awaitingOrder": dispatch.parked,
+        "startSeconds": tally.to_start.quantile(0.5),
+        "startSecondsP95": tally.to_start.quantile(0.95),
+        "finishSeconds": tally.to_finish.quantile(0.5),
+        "finishSecondsP95": tally.to_finish.quantile(0.95),
+        "stoppedTemplate": dispatch.breaker.template if dispatch.breaker.is_open else None,
     }
 
 
