@@ -56,7 +56,7 @@ class _Tenants:
         # The stand-in's workers only speak AMQP. The others wait a moment on an empty queue, and succeed.
         worker = Worker(feed.name, boot=0.2, work=1) if takes else Worker(self.empty_queue, patience=1)
         spec = {"dispatch": {"deadLetter": self.dead_letters}} if dispatch else {}
-        await self.rig.scaled_jobs.apply(feed, worker.job_spec(), successfulJobsHistoryLimit=3, **spec)
+        await self.rig.scaled_jobs.apply_feed(feed, worker.job_spec(), successfulJobsHistoryLimit=3, **spec)
         self.scaled_jobs += 1
         while time.monotonic() < until:
             offsets = await feed.publish(1)
