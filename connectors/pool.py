@@ -1,10 +1,14 @@
 """Connections, and whatever else triggers share, for as long as one of them uses it."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from jobtide.pipeline.records.problem import ProblemError
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -49,3 +53,35 @@ class Pool:
             closing = asyncio.ensure_future(entry.value.aclose())
             self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)
+
+
+class Kept(Generic[T]):
+    """Something slow to make, such as a connection. All who ask for it meanwhile share one attempt."""
+
+    def __init__(self, make: Callable[[], Coroutine[Any, Any, T]], is_usable: Callable[[T], bool]) -> None:
+        self._make, self._is_usable = make, is_usable
+        self._attempt: asyncio.Task[T] | None = None
+        self._value: T | None = None
+
+    async def get(self) -> T:
+        if self._value is not None and self._is_usable(self._value):
+            return self._value
+        if self._attempt is None or self._attempt.done():
+            self._attempt = asyncio.create_task(self._keep())
+            # All who asked may have left by the time that it fails.
+            self._attempt.add_done_callback(lambda attempt: attempt.cancelled() or attempt.exception())
+        await asyncio.wait([attempt := self._attempt])
+        if attempt.cancelled():
+            raise ProblemError("BrokerUnreachable", "The connection was closed")
+        return attempt.result()
+
+    async def _keep(self) -> T:
+        self._value = await self._make()
+        return self._value
+
+    async def aclose(self) -> T | None:
+        """Returns the last that was made, for the caller to close."""
+        if self._attempt:
+            self._attempt.cancel()
+            await asyncio.wait([self._attempt])
+        return self._value

@@ -4,8 +4,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.poller import Poller
 from jobtide.connectors.pool import Pool
 from jobtide.connectors.queues import Context, Reporter
+from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.events.queues import QueueFailed, QueueRead
 from tests.servers.waiting import eventually
 
@@ -32,14 +34,31 @@ async def mailboxes():
     await pool.aclose()
 
 
+def split(type, keys):
+    """The settings and the parameters."""
+    settings = TRIGGER_TYPES[type].model_validate(keys)
+    return settings, {name: keys[name] for name in settings.parameter_sources if keys.get(name)}
+
+
+@asynccontextmanager
+async def watching(type, *all_keys, allowed=None, **options):
+    """A trigger for each set of keys, on one poller. Gives the watch of the first."""
+    poller = Poller(allowed or AllowedHosts())
+    try:
+        watches = [Watch(poller, *split(type, keys), **options) for keys in all_keys]
+        yield watches[0]
+    finally:
+        await poller.aclose()
+
+
 class Watch:
     """A monitor, with all that it has reported."""
 
-    def __init__(self, connector, settings, parameters):
+    def __init__(self, connector, settings, parameters, **options):
         self.events = []
         self.on_event = lambda event: None
         reporter = Reporter(self._emit, time.time, "default", "uid", "trigger")
-        self.monitor = connector.monitor(settings, parameters, reporter)
+        self.monitor = connector.monitor(settings, parameters, reporter, **options)
 
     def _emit(self, event):
         self.events.append(event)

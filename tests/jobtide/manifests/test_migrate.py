@@ -132,9 +132,9 @@ def test_an_authentication_that_a_scaled_object_shares_stays(cli):
 
 
 def test_a_trigger_that_is_not_served_stops_everything(cli):
-    result = cli("migrate", KEDA, edit(KEDA, "rabbitmq", "redis"))
+    result = cli("migrate", KEDA, edit(KEDA, "rabbitmq", "mysql"))
     assert (result.code, result.out) == (1, "")
-    assert result.err.startswith("2.yaml:17: error: spec.triggers[0].type: 'redis'")
+    assert result.err.startswith("2.yaml:17: error: spec.triggers[0].type: 'mysql'")
 
 
 @pytest.mark.parametrize(

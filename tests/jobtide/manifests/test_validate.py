@@ -77,7 +77,7 @@ def test_what_runs_is_valid_and_silent(cli, text):
             KEDA + "        useRegex: true\n",
             f"23: error: {TRIGGER}.metadata.useRegex: useRegex needs the manag",
         ),
-        (edit(KEDA, "rabbitmq", "redis"), f"17: error: {TRIGGER}.type: 'redis' is not one of: "),
+        (edit(KEDA, "rabbitmq", "mysql"), f"17: error: {TRIGGER}.type: 'mysql' is not one of: "),
         (
             KAFKA + "        sasl: plaintext\n",
             f"22: error: {TRIGGER}.metadata.sasl: sasl plaintext needs username",

@@ -80,7 +80,8 @@ spec:
                   properties:
                     type:
                       description: The kind of queue. Such as cron, event, kafka,
-                        rabbitmq.
+                        rabbitmq, redis, redis-sentinel, redis-cluster, redis-streams,
+                        redis-sentinel-streams, redis-cluster-streams.
                       type: string
                       minLength: 1
                     name:
