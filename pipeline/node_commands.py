@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jobtide.pipeline.records.nodes.node import Marks
+from jobtide.pipeline.records.nodes.node import Drain, Marks
 from jobtide.pipeline.records.nodes.verdict import Move
 
 
@@ -24,6 +24,16 @@ class ReadPods:
 
     id: int
     subject: str
+
+
+@dataclass(frozen=True, slots=True)
+class RehearseDrain:
+    """Find out, changing nothing, whether one of these evictions or the node's removal would be refused."""
+
+    id: int
+    subject: str
+    drain: Drain
+    pods: tuple[Move, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +70,31 @@ class SpareMachine:
 
 
 @dataclass(frozen=True, slots=True)
+class CallWebhook:
+    """Ask the policy's webhook to end the machine. It is done once that is confirmed."""
+
+    id: int
+    subject: str
+    uid: str
+    provider_id: str
+    drain: Drain
+
+
+@dataclass(frozen=True, slots=True)
 class WritePolicyStatus:
     id: int
     subject: str
     status: dict[str, Any]
 
 
-NodeCommand = MarkNode | ReadPods | EvictPods | DeleteNode | RemoveMachine | SpareMachine | WritePolicyStatus
+NodeCommand = (
+    MarkNode
+    | ReadPods
+    | RehearseDrain
+    | EvictPods
+    | DeleteNode
+    | RemoveMachine
+    | SpareMachine
+    | CallWebhook
+    | WritePolicyStatus
+)

@@ -114,6 +114,7 @@ def _spec(blueprint: Blueprint, label: str) -> Object:
         not blueprint.record.keda
         and isinstance(metadata, dict)
         and isinstance(annotations := metadata.get("annotations") or {}, dict)
+        and annotations.get(OWN_PROTECTION_ANNOTATION) != "none"  # GKE Autopilot bills more for marked pods
     ):
         ours = {key: value for key, value in _DO_NOT_EVICT.items() if key not in annotations}
         metadata["annotations"] = annotations | ours | {OWN_PROTECTION_ANNOTATION: ",".join(ours)}

@@ -1,4 +1,4 @@
-"""Kubernetes Events on ScaledJobs, for `kubectl describe`."""
+"""Kubernetes Events on ScaledJobs, nodes and pods, for `kubectl describe`."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ _Key = tuple[str, str]  # UID, reason
 
 @dataclass(slots=True)
 class _Series:
-    """All occurrences of one reason on one ScaledJob, which share one Event."""
+    """All occurrences of one reason on one object, which share one Event."""
 
     namespace: str
     name: str
@@ -83,7 +83,7 @@ class EventRecorder:
         self._recorded.set()
 
     def forget(self, uid: str) -> None:
-        """For a ScaledJob that has gone. What is unwritten is still written."""
+        """For an object that has gone. What is unwritten is still written."""
         for reason in self._reasons:
             if series := self._unwritten.get((uid, reason)):
                 series.forgotten = True
@@ -130,9 +130,10 @@ class EventRecorder:
                 self._series.pop((series.uid, series.reason), None)
 
     async def _write(self, series: _Series) -> None:
+        namespace = series.namespace or "default"  # where the Events of nodes go
         if series.posted:
             try:
-                path = EVENTS.path(series.namespace, series.event_name)
+                path = EVENTS.path(namespace, series.event_name)
                 await self._client.write("PATCH", path, _latest(series), MERGE_PATCH)
                 return
             except ApiError as error:
@@ -140,13 +141,13 @@ class EventRecorder:
                 if error.status != HTTPStatus.NOT_FOUND:
                     raise
         series.posted = True  # before the reply, which may be lost
-        await self._client.write("POST", EVENTS.path(series.namespace), _event(series))
+        await self._client.write("POST", EVENTS.path(namespace), _event(series))
 
     def _log_failure(self, series: _Series, error: ApiError) -> None:
         namespace_is_going = error.status == HTTPStatus.NOT_FOUND or "being terminated" in error.message
         if not namespace_is_going and error.status not in self._logged_statuses:
             self._logged_statuses.add(error.status)
-            log.warning("Can't write Events, first in %s: %s", series.namespace, error.message)
+            log.warning("Can't write Events, first in %s: %s", series.namespace or "default", error.message)
 
 
 def _event(series: _Series) -> Object:

@@ -30,6 +30,7 @@ class Resource:
     version: str
     kind: str
     plural: str
+    older: tuple[str, ...] = ()  # versions to fall back on
 
     @property
     def api_version(self) -> str:

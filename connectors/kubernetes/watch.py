@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Protocol
 
@@ -64,7 +65,7 @@ class Watch:
         self._empty_on, self._missed = empty_on, missed
         self._client = client
         self._observer = observer
-        self._path = resource.path(namespace)
+        self._namespace, self._path = namespace, resource.path(namespace)
         self._query = {"labelSelector": selector} if selector else {}
         self._subject = f"{resource.plural} in {namespace}" if namespace else resource.plural
         self._uids: dict[_Key, str] = {}
@@ -122,6 +123,7 @@ class Watch:
 
     async def _list(self) -> None:
         vanished = dict(self._uids)
+        self._path = (await served(self._client, self.resource)).path(self._namespace)
         async for page in self._client.pages(self._path, self._query):
             metadata = _metadata(page, "resourceVersion")
             for manifest in page.get("items") or ():
@@ -211,6 +213,19 @@ class Watch:
                 return "the API server rejects the credentials; renew them"
             case _:
                 return error.message
+
+
+async def served(client: KubernetesClient, resource: Resource) -> Resource:
+    """In the newest of its versions that the server has. Raises a 404 if it has a choice, and none."""
+    versions = (resource.version, *resource.older)
+    for version in versions if resource.older else ():
+        try:
+            await client.get((found := replace(resource, version=version)).path(), {"limit": 1})
+            return found
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND or version == versions[-1]:
+                raise
+    return resource
 
 
 def _metadata(manifest: Object, needed: str) -> Object:

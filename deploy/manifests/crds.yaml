@@ -671,6 +671,42 @@ spec:
                 - HandOff
                 - DeleteNode
                 - ClusterAPI
+                - Webhook
+              webhook:
+                description: Who is asked to end the machine, for that removal.
+                type: object
+                required:
+                - url
+                - secretRef
+                properties:
+                  url:
+                    description: With no login in it.
+                    type: string
+                    pattern: ^https?://[^/?#@\s]+([/?][^#\s]*)?$
+                  secretRef:
+                    description: The key that each request is signed with.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                        minLength: 1
+                      namespace:
+                        description: Its namespace; by default jobtide's own.
+                        type: string
+                      key:
+                        description: 'The entry that holds the signing key. Default:
+                          key.'
+                        type: string
+                        minLength: 1
+              collectTimeout:
+                description: 'After this, a released node that nobody has begun to
+                  remove reopens when pods need it. Default: 10m.'
+                type: string
+                pattern: "^(0|(([0-9]{1,12}(?:\\.[0-9]{0,12})?|\\.[0-9]{1,12})(ns|us|\xB5\
+                  s|ms|s|m|h)){1,8})$"
               runningJobs:
                 description: 'Whether a Job''s pod is waited for or evicted. Default:
                   Wait.'
@@ -678,6 +714,26 @@ spec:
                 enum:
                 - Wait
                 - Evict
+              expendablePriority:
+                description: 'Pods of a lower priority neither hold a node nor need
+                  a place. Default: -10.'
+                type: integer
+                minimum: -2147483648
+                maximum: 2147483647
+              schedulerNames:
+                description: Other schedulers that have the default one's filters.
+                type: array
+                maxItems: 100
+                items:
+                  type: string
+              replacingControllers:
+                description: Custom controllers that replace an evicted pod, such
+                  as CloneSet.apps.kruise.io.
+                type: array
+                maxItems: 100
+                items:
+                  type: string
+                  pattern: ^[A-Z][A-Za-z0-9]*\.[a-z0-9.-]+$
               predicates:
                 description: Another order for the simulator's checks. It changes
                   speed only.
@@ -788,6 +844,42 @@ spec:
                       type: string
                     lastTransitionTime:
                       type: string
+              toGiveBack:
+                description: The nodes that are unneeded, waiting or draining.
+                type: object
+                properties:
+                  nodes:
+                    description: 'How many nodes. Default: 0.'
+                    type: integer
+                  cpu:
+                    description: 'Their allocatable cores. Default: 0.'
+                    type: number
+                    minimum: 0
+                    maximum: 9223372036854775808
+                  memoryBytes:
+                    description: 'Their allocatable memory. Default: 0.'
+                    type: integer
+                  gpus:
+                    description: 'Their GPUs. Default: 0.'
+                    type: integer
+              givenBack:
+                description: All that the policy has released or removed.
+                type: object
+                properties:
+                  nodes:
+                    description: 'How many nodes. Default: 0.'
+                    type: integer
+                  cpu:
+                    description: 'Their allocatable cores. Default: 0.'
+                    type: number
+                    minimum: 0
+                    maximum: 9223372036854775808
+                  memoryBytes:
+                    description: 'Their allocatable memory. Default: 0.'
+                    type: integer
+                  gpus:
+                    description: 'Their GPUs. Default: 0.'
+                    type: integer
               timetable:
                 description: The first 200 nodes that are being drained or could be.
                 type: array

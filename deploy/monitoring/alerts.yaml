@@ -88,7 +88,7 @@ groups:
           summary: Three or more drains were called off within an hour, and none was completed.
       - alert: JobtideDrainStuck
         expr: |
-          sum by (policy) (jobtide_nodes{state=~"settling|evicting|removing"}) > 0
+          sum by (policy) (jobtide_nodes{state=~"settling|evicting|removing|asking"}) > 0
           and on () sum(increase(jobtide_drains_total[5m])) == 0
         for: 30m
         labels: {severity: warning}

@@ -32,6 +32,6 @@ def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     for warning in warnings:
         note(f"warning: {warning}")
     verdicts = plan_now(cluster, now).verdicts
-    click.echo(plan_json(verdicts) if output == "json" else plan_table(verdicts))
+    click.echo((plan_json if output == "json" else plan_table)(cluster, verdicts))
     gc.freeze()
     gc.enable()

@@ -18,6 +18,7 @@ from jobtide.pipeline.events.nodes import (
     ClusterForgotten,
     ClusterPodChanged,
     ClusterPodDeleted,
+    FactsChanged,
     NodeChanged,
     NodeCommandEnded,
     NodeDeleted,
@@ -85,6 +86,7 @@ class DryRunNodes:
     """Lays what would have been written over what the watches show, so that each drain is announced once.
 
     A pod that would have been evicted counts as pending, and so goes on taking room somewhere.
+    Its volumes would never be detached, so none is shown as attached.
     """
 
     def __init__(self, driver: Driver, clock: Clock) -> None:
@@ -98,13 +100,15 @@ class DryRunNodes:
         """For the watches."""
         match event:
             case NodeChanged(record=node):
-                self._nodes[node.name] = node
+                self._nodes[node.name] = replace(node, attached=())
                 self._show(node.name)
                 return
             case NodeDeleted(name=name):
                 self._nodes.pop(name, None)
                 self._marks.pop(name, None)
             case ClusterPodChanged(record=pod) if pod.uid in self._evicted:
+                return
+            case FactsChanged(facts=facts) if facts.attachments:
                 return
             case ClusterPodDeleted(uid=uid):
                 self._evicted.pop(uid, None)

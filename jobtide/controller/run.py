@@ -48,6 +48,7 @@ from jobtide.strategies.nodes import node_stages
 from jobtide.views.announce import Announcer
 from jobtide.views.metrics.registry import Metrics
 from jobtide.views.metrics.shadow import ShadowReport
+from jobtide.views.node_events import NodeEvents
 from jobtide.views.web.dashboard import Dashboard
 from jobtide.views.web.probes import probe_routes
 from jobtide.views.web.server import serving
@@ -120,7 +121,7 @@ class _Controller:
         )
         pretence = DryRunNodes(driver, clock) if options.dry_run else None
         self._node_source = NodeSource(client, pretence.emit if pretence else driver.emit, clock)
-        self._node_writer = pretence or NodeWriter(client, driver.emit, clock)
+        self._node_writer = pretence or NodeWriter(client, allowed, driver.emit, clock)
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store, clock)
         self._streams = Streams(options, driver, clock, list(stages))
@@ -132,6 +133,8 @@ class _Controller:
         if options.lease:
             driver.listeners.append(self._leadership)  # first, so that no other hears of a late step
         driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
+        if self._recorder:
+            driver.listeners.append(NodeEvents(self._recorder, store.scale_down))
         self._dashboard = None
         if options.dashboard:
             hosts, standby = options.dashboard_hosts, lambda: not self._leadership.leading

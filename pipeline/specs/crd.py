@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from jobtide.pipeline.specs.base import GROUP, VERSION, Spec
-from jobtide.pipeline.specs.explanation import ExplainedPolicyStatus, ExplainedStatus
-from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec
+from jobtide.pipeline.specs.explanation import ExplainedStatus
+from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec, ScaleDownPolicyStatus
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 
 Schema = dict[str, Any]
@@ -79,7 +79,7 @@ _RESOURCES = (
         scope="Cluster",
         description="A ScaleDownPolicy lets jobtide drain the nodes that it selects, and give them back.",
         spec=ScaleDownPolicySpec,
-        status=ExplainedPolicyStatus,
+        status=ScaleDownPolicyStatus,
         columns=(
             _Column("Ready", "string", f"{_READY}.status"),
             *(

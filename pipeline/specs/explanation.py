@@ -5,10 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from jobtide.pipeline.specs.base import Spec
-from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicyStatus
 from jobtide.pipeline.specs.scaled_job import ScaledJobStatus
-
-TIMETABLE_MAX = 200
 
 _Inputs = Annotated[
     dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
@@ -49,15 +46,3 @@ class ExplainedStatus(ScaledJobStatus):
     explanation: str = Field("", description="The activity as a sentence.")
     triggers: list[StatusTrigger] = Field([], description="The latest reading of each trigger.")
     decisions: list[StatusDecision] = Field([], description="The last decision of each type, newest first.")
-
-
-class StatusNode(Spec):
-    node: str = Field("", description="Its name.")
-    reason: str = Field("", description="What it waits for, as a code.")
-    message: str = Field("", description="The same as a sentence.")
-
-
-class ExplainedPolicyStatus(ScaleDownPolicyStatus):
-    timetable: list[StatusNode] = Field(
-        [], description=f"The first {TIMETABLE_MAX} nodes that are being drained or could be."
-    )

@@ -1,17 +1,18 @@
 """The ScaleDownPolicy resource, and the record that is read from it."""
 
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from jobtide.pipeline.records.nodes.node import Removal
+from jobtide.pipeline.records.nodes.node import Capacity, Removal
 from jobtide.pipeline.records.nodes.policy import Policy, RunningJobs
 from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.scaled_job import Condition
 from jobtide.pipeline.specs.base import INT32_MAX, Duration, Spec, StatusCondition, describe
 from jobtide.pipeline.specs.predicate_names import PLUGINS, PLUGINS_BY_NAME
+
+TIMETABLE_MAX = 200
 
 
 class _Exact(Spec):
@@ -66,6 +67,17 @@ class PredicateOrder(_Exact):
         return name
 
 
+class SecretKey(_Exact):
+    name: str = Field(min_length=1, description="The Secret's name.")
+    namespace: str = Field("", description="Its namespace; by default jobtide's own.")
+    key: str = Field("key", min_length=1, description="The entry that holds the signing key.")
+
+
+class Webhook(_Exact):
+    url: str = Field(pattern=r"^https?://[^/?#@\s]+([/?][^#\s]*)?$", description="With no login in it.")
+    secret_ref: SecretKey = Field(description="The key that each request is signed with.")
+
+
 def _duration(default: str, description: str) -> Any:
     return Field(default, description=description)
 
@@ -87,10 +99,47 @@ class ScaleDownPolicySpec(_Exact):
     max_parallelism: int = Field(10, ge=1, le=INT32_MAX, description="Nodes being removed at once.")
     max_drain_parallelism: int = Field(1, ge=1, le=INT32_MAX, description="Of those, nodes that have pods.")
     removal: Removal = Field("HandOff", description="What happens to a node once it is empty.")
+    webhook: Webhook | None = Field(None, description="Who is asked to end the machine, for that removal.")
+    collect_timeout: Duration = _duration(
+        "10m", "After this, a released node that nobody has begun to remove reopens when pods need it."
+    )
     running_jobs: RunningJobs = Field("Wait", description="Whether a Job's pod is waited for or evicted.")
+    expendable_priority: int = Field(
+        -10,
+        ge=-INT32_MAX - 1,
+        le=INT32_MAX,
+        description="Pods of a lower priority neither hold a node nor need a place.",
+    )
+    scheduler_names: list[str] = Field(
+        [], max_length=100, description="Other schedulers that have the default one's filters."
+    )
+    replacing_controllers: list[Annotated[str, Field(pattern=r"^[A-Z][A-Za-z0-9]*\.[a-z0-9.-]+$")]] = Field(
+        [],
+        max_length=100,
+        description="Custom controllers that replace an evicted pod, such as CloneSet.apps.kruise.io.",
+    )
     predicates: list[PredicateOrder] = Field(
         [], max_length=100, description="Another order for the simulator's checks. It changes speed only."
     )
+
+    @model_validator(mode="after")
+    def _has_webhook(self) -> Self:
+        if self.removal == "Webhook" and self.webhook is None:
+            raise ValueError("removal: Webhook needs webhook.url and webhook.secretRef")
+        return self
+
+
+class StatusCapacity(Spec):
+    nodes: int = Field(0, description="How many nodes.")
+    cpu: float = Field(0, ge=0, le=2**63, description="Their allocatable cores.")
+    memory_bytes: int = Field(0, description="Their allocatable memory.")
+    gpus: int = Field(0, description="Their GPUs.")
+
+
+class StatusNode(Spec):
+    node: str = Field("", description="Its name.")
+    reason: str = Field("", description="What it waits for, as a code.")
+    message: str = Field("", description="The same as a sentence.")
 
 
 class ScaleDownPolicyStatus(Spec):
@@ -101,6 +150,15 @@ class ScaleDownPolicyStatus(Spec):
     draining: int = Field(0, description="Nodes that are being removed.")
     released: int = Field(0, description="Empty nodes that whatever owns the machine has yet to collect.")
     conditions: list[StatusCondition] = Field([], description="Ready and Uncollected.")
+    to_give_back: StatusCapacity = Field(
+        default_factory=StatusCapacity, description="The nodes that are unneeded, waiting or draining."
+    )
+    given_back: StatusCapacity = Field(
+        default_factory=StatusCapacity, description="All that the policy has released or removed."
+    )
+    timetable: list[StatusNode] = Field(
+        [], description=f"The first {TIMETABLE_MAX} nodes that are being drained or could be."
+    )
 
 
 def read_policy(manifest: dict[str, Any]) -> Policy:
@@ -110,7 +168,7 @@ def read_policy(manifest: dict[str, Any]) -> Policy:
         "name": metadata["name"],
         "uid": metadata.get("uid") or "",
         "generation": metadata.get("generation") or 1,
-        "conditions": _saved_conditions(manifest.get("status") or {}),
+        **_saved(manifest.get("status") or {}),
     }
     try:
         spec = ScaleDownPolicySpec.model_validate(raw)
@@ -135,6 +193,10 @@ def read_policy(manifest: dict[str, Any]) -> Policy:
         running_jobs=spec.running_jobs,
         predicate_orders=_orders(spec.predicates),
         warning=warning if idle else None,
+        collect_s=spec.collect_timeout,
+        expendable_below=spec.expendable_priority,
+        schedulers=tuple(spec.scheduler_names),
+        controllers=tuple(spec.replacing_controllers),
     )
 
 
@@ -146,9 +208,14 @@ def _orders(entries: list[PredicateOrder]) -> tuple[tuple[str, int], ...]:
     return tuple(orders.items())
 
 
-def _saved_conditions(raw: object) -> tuple[Condition, ...]:
+def _saved(raw: object) -> dict[str, Any]:
     try:
-        conditions = ScaleDownPolicyStatus.model_validate(raw).conditions
+        status = ScaleDownPolicyStatus.model_validate(raw)
     except ValidationError:
-        return ()
-    return tuple(each.record for each in conditions)
+        return {}
+    total, failed = status.given_back, [each for each in status.timetable if each.reason == "RecentlyFailed"]
+    return {
+        "conditions": tuple(each.record for each in status.conditions),
+        "given_back": Capacity(total.nodes, round(total.cpu * 1000), total.memory_bytes, total.gpus),
+        "failures": tuple((each.node, each.message) for each in failed),
+    }

@@ -18,7 +18,7 @@ from jobtide.pipeline.events.nodes import (
     SightChanged,
 )
 from jobtide.pipeline.records.nodes.facts import Facts
-from jobtide.pipeline.records.nodes.node import Marks, Node
+from jobtide.pipeline.records.nodes.node import Capacity, Marks, Node
 from jobtide.pipeline.records.nodes.verdict import Findings
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.pipeline.store.scale_down import NOT_WATCHING, PolicyReport, ScaleDown, Tending
@@ -31,9 +31,9 @@ def _policy_changed(state: ScaleDown, event: PolicyChanged, now: float) -> None:
     policy = event.record
     before = state.cluster.policies.get(policy.name)
     if before is None or before.uid != policy.uid:
-        state.reports[policy.name] = PolicyReport()
+        state.reports[policy.name] = PolicyReport(policy.given_back)
     state.cluster.policies[policy.name] = policy
-    if before is None or replace(before, conditions=policy.conditions) != policy:
+    if before is None or before.without_status != policy.without_status:
         state.distrust(now)
     state.act_at = now
 
@@ -50,6 +50,8 @@ def _node_changed(state: ScaleDown, event: NodeChanged, now: float) -> None:
     before = state.cluster.nodes.get(node.name)
     if before and before.uid != node.uid:
         _node_deleted(state, NodeDeleted(now, node.name), now)
+    elif before and _is_released(before) != _is_released(node):
+        _count_given_back(state, *((node, 1) if _is_released(node) else (before, -1)))
     state.cluster.nodes[node.name] = node
     if node.marks != Marks():
         state.tending.setdefault(node.name, Tending())
@@ -61,8 +63,19 @@ def _node_changed(state: ScaleDown, event: NodeChanged, now: float) -> None:
             state.stir(node.name, now)
         else:
             state.distrust(now)
+    elif before.attached != node.attached:
+        state.stir(node.name, now)
     elif before.marks != node.marks or before.unschedulable != node.unschedulable:
         state.want_round(now)
+
+
+def _is_released(node: Node) -> bool:
+    return node.marks.drain is not None and node.marks.drain.phase == "released"
+
+
+def _count_given_back(state: ScaleDown, node: Node, times: int) -> None:
+    if node.marks.drain and (report := state.reports.get(node.marks.drain.policy)):
+        report.given_back = report.given_back.plus(Capacity.of([node]), times)
 
 
 def _apart_from_us(node: Node) -> Node:
@@ -71,6 +84,7 @@ def _apart_from_us(node: Node) -> Node:
         version="",
         marks=Marks(),
         cordon_tainted=False,
+        attached=(),
         unschedulable=node.unschedulable and not node.marks.holds_cordon,
     )
 
@@ -82,6 +96,7 @@ def _node_deleted(state: ScaleDown, event: NodeDeleted, now: float) -> None:
     state.act_at = now
     if node and node.marks.drain:
         state.stir(event.name, now)
+        _count_given_back(state, node, node.marks.drain.phase in ("removing", "asking"))
     else:
         state.distrust(now)
 
@@ -99,6 +114,8 @@ def _pod_deleted(state: ScaleDown, event: ClusterPodDeleted, now: float) -> None
 def _facts_changed(state: ScaleDown, event: FactsChanged, now: float) -> None:
     for table in _TABLES:
         getattr(state.cluster.facts, table).update(getattr(event.facts, table))
+    for attachment in event.facts.attachments.values():
+        state.stir(attachment.node, now)
     if event.facts.bookings:
         state.distrust(now)
     else:

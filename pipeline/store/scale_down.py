@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jobtide.pipeline.events.nodes import NodeCommandEnded
-from jobtide.pipeline.records.nodes.node import Drain, Marks
+from jobtide.pipeline.records.nodes.node import Capacity, Drain, Marks
 from jobtide.pipeline.records.nodes.verdict import Findings
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.store.cluster import Cluster
@@ -16,7 +16,7 @@ from jobtide.pipeline.store.cluster import Cluster
 NOT_WATCHING = "not watching the cluster yet"
 LISTING = "still listing the cluster"
 
-CommandKind = Literal["mark", "read", "evict", "delete", "remove", "spare"]
+CommandKind = Literal["mark", "read", "rehearse", "evict", "delete", "remove", "spare", "call"]
 
 
 @dataclass(slots=True)
@@ -36,11 +36,16 @@ class Progress:
     """What this process remembers of a drain. A successor starts afresh, which only repeats a check."""
 
     cordoned_at: float
+    resumed: bool = False  # a predecessor may have evicted some of its pods
     settled: bool = False
+    rehearsed: bool = False
     pods_confirmed: bool = False  # a fresh read has just agreed with the watch
     evicting: list[str] = field(default_factory=list)  # the UIDs that the first eviction set out with
     evicted: int = 0
-    advanced_at: float = 0.0  # the latest eviction that went through
+    advanced_at: float = 0.0  # the latest sign that its evictions get somewhere
+    was_ending: bool = False  # at the last step, one of its pods was
+    call_at: float = 0.0  # of the webhook, after a failure
+    obstacle: str = ""  # why its removal has to be tried again
     announced: str = ""  # the id of its `node.remove` decision
     machine: Literal["", "removed", "spared"] = ""
     abandoned: Problem | None = None
@@ -54,11 +59,13 @@ class Tending:
     progress: Progress | None = None
     retry_at: float = 0.0
     rests_until: float = 0.0  # after a drain that failed
+    failure: str = ""  # why it did
     refusal: Problem | None = None
 
 
 @dataclass(slots=True)
 class PolicyReport:
+    given_back: Capacity = field(default_factory=Capacity)
     written: dict[str, Any] | None = None
     writing: dict[str, Any] | None = None
     command: int = 0
@@ -83,6 +90,7 @@ class ScaleDown:
     found_in: int = 0  # the round that they come from
     trusted_from: int = 0
     stirred: dict[str, int] = field(default_factory=dict)  # by node: the first round to trust about it
+    podless_jobs: dict[str, dict[str, int]] = field(default_factory=dict)  # as the latest round saw them
     unneeded_since: dict[str, float] = field(default_factory=dict)
     tending: dict[str, Tending] = field(default_factory=dict)
     reports: dict[str, PolicyReport] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from jobtide.pipeline.stage import NodeStage, NodeTurn
 from jobtide.strategies.nodes.cordons import mark_bookings, start_drains
 from jobtide.strategies.nodes.drain import advance_drains
-from jobtide.strategies.nodes.rounds import Rounds
+from jobtide.strategies.nodes.rounds import Rounds, follow_podless_jobs
 from jobtide.strategies.nodes.status import report_policies
 
 
@@ -18,5 +18,5 @@ def _act(turn: NodeTurn) -> None:
         return
     turn.state.act_at = None
     # Drains under way get a free slot before new ones do.
-    for stage in (advance_drains, start_drains, mark_bookings, report_policies):
+    for stage in (advance_drains, start_drains, mark_bookings, report_policies, follow_podless_jobs):
         stage(turn)

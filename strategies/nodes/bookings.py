@@ -10,11 +10,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from jobtide.pipeline.records.nodes.facts import Booking
+from jobtide.pipeline.records.nodes.node import Drain
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.nodes.blockers import unmodelled
 from jobtide.strategies.nodes.eligibility import utilization
 from jobtide.strategies.nodes.host import Host
-from jobtide.strategies.nodes.model import Model, Situation, Work
+from jobtide.strategies.nodes.model import Model, Situation, Work, wants_room
 from jobtide.strategies.nodes.placement import Placer
 from jobtide.strategies.nodes.predicates import STATIC_ORDER
 
@@ -72,7 +74,9 @@ def hold_room(situation: Situation, model: Model) -> Work[Held]:
 def _keep_starting_nodes(model: Model, held: Held, claim: Problem) -> None:
     """A booking that fits nowhere yet may be waiting for any of them."""
     for name, host in model.hosts.items():
-        if not host.node.ready or any(taint.key.startswith(_STARTUP_TAINTS) for taint in host.node.taints):
+        starting = any(taint.key.startswith(_STARTUP_TAINTS) for taint in host.node.taints)
+        drain = host.node.marks.drain
+        if (starting or not host.node.ready) and not (drain and drain.is_over):
             held.recalled.setdefault(name, Problem(BOOKED, claim.message.replace("holds", "may need")))
 
 
@@ -85,15 +89,22 @@ def _place(situation: Situation, model: Model, placer: Placer, pod: Pod) -> Host
 
 
 def _recall(situation: Situation, model: Model, placer: Placer, pod: Pod) -> Host | None:
-    """A node that we are draining, and that would take the pod if we stopped."""
-    for name, drain in situation.drains.items():
+    """A node that we have closed, and that would take the pod if we reopened it."""
+    for name, drain in sorted(situation.drains.items(), key=lambda item: item[1].is_over):
         host = model.hosts[name]
-        if host.closed and drain.phase != "released" and host.node.ready and not host.node.leaving:
+        if host.closed and host.node.ready and not host.node.leaving and _is_ours(situation, drain):
             model.set_state(host, closed=False, cordoned=not drain.cordoned)
             if placer.fits(pod, host, STATIC_ORDER):
                 return host
             model.close(host)
     return None
+
+
+def _is_ours(situation: Situation, drain: Drain) -> bool:
+    policy = situation.cluster.policies.get(drain.policy)
+    if not (policy and drain.is_on_offer):
+        return not drain.is_over
+    return not situation.before(drain.since + policy.collect_s)
 
 
 def _gather(situation: Situation, model: Model, held: Held) -> Work[list[_Series]]:
@@ -123,14 +134,14 @@ def _gather(situation: Situation, model: Model, held: Held) -> Work[list[_Series
     homeless: dict[tuple[str, ...], list[tuple[Pod, Problem]]] = defaultdict(list)
     for pod in cluster.unbound.values():
         # A booking's placeholders stand for its pods until they are bound.
-        if not pod.idle and pod.gone_by is None and pod.booking not in bookings:
+        if wants_room(cluster, pod) and pod.booking not in bookings:
             homeless[_likeness(pod)].append(
                 (pod, Problem(_NEEDED, f"pending pod {pod.title} needs its room"))
             )
         yield 3
     for host in model.hosts.values():
         for pod in list(host.pods.values()) if host.node.is_leaving(situation.now) else ():
-            if pod.owner_kind and not pod.resident and pod.gone_by is None:
+            if pod.owner_kind and not pod.resident and wants_room(cluster, pod):
                 claim = Problem(_NEEDED, f"pod {pod.title} needs its room when {host.name} goes")
                 homeless[_likeness(pod)].append((replace(pod, uid=f"replacement/{pod.uid}"), claim))
                 model.remove(pod)
@@ -154,8 +165,9 @@ def _booked(
         if sets:
             left[(same or sets)[0]] -= 1
     claim = Problem(BOOKED, f"booking {key} holds room on it")
+    schedulers = [name for policy in situation.cluster.policies.values() for name in policy.schedulers]
     for index, template in enumerate(templates):
-        if left[index] and (what := template.needs.unmodelled):
+        if left[index] and (what := unmodelled(template, schedulers)):
             message = f"booking {key} uses {what}, so the simulator can't tell which nodes it needs"
             held.unreadable = Problem("BookingUnreadable", message)
         yield _copies(template, f"booking/{key}/{index}", left[index], claim)

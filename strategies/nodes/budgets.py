@@ -29,12 +29,17 @@ class Budgets:
             key for key in index.near(pod.labels) if selects(self._budgets[key].selector or (), pod.labels)
         ]
 
+    def is_spent_by(self, key: str, pod: Pod) -> bool:
+        return pod.health == "ready" or (pod.health == "unready" and not self._budgets[key].frees_unready)
+
     def objection(self, charges: list[Charge]) -> Problem | None:
+        lost: Counter[str] = Counter()  # to pods that nothing replaces, so that it never comes back
         for key, pod in charges:
-            if self._left(key) < 1:
-                when = "once other nodes are drained" if self._budgets[key].allowed > 0 else "now"
+            if self._left(key) - lost[key] < 1:
+                when = "once others are evicted" if self._budgets[key].allowed > 0 else "now"
                 message = f"PodDisruptionBudget {key} allows no eviction of pod {pod.title} {when}"
                 return Problem("DisruptionBudget", message)
+            lost[key] += not pod.owner_kind
         return None
 
     def spend(self, charges: list[Charge]) -> bool:

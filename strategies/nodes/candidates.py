@@ -43,10 +43,11 @@ def examine(
     if problem := why_ineligible(situation, host) or held.recalled.get(host.name) or held.unreadable:
         return problem
     pods = present_pods(situation, host, held)
-    share, resource = utilization(host, pods)
+    counted = [pod for pod in pods if pod.resident or not policy.is_expendable(pod)]
+    share, resource = utilization(host, counted)
     threshold = policy.utilization_max
     if share > threshold:
-        largest = max((pod for pod in pods if not pod.resident), key=lambda pod: utilization(host, [pod]))
+        largest = max((pod for pod in counted if not pod.resident), key=lambda pod: utilization(host, [pod]))
         message = (
             f"{share:.0%} of its {resource} is requested, above {threshold:.0%}; most by pod {largest.title}"
         )
@@ -54,11 +55,10 @@ def examine(
     occupants = blockers.sort(pods, policy)
     if isinstance(occupants, Problem):
         return occupants
-    if not threshold and occupants.load != "empty":
-        pod = next(pod for pod in pods if not pod.resident)
+    if not threshold and (pod := next((pod for pod in counted if not pod.resident), None)):
         return Problem("Utilized", f"it has pod {pod.title}, and a threshold of 0 lets only empty nodes go")
     if placeholders := [pod for pod in host.pods.values() if pod.uid in held.claims]:
-        share, resource = utilization(host, pods + placeholders)
+        share, resource = utilization(host, counted + placeholders)
         if share > threshold or not threshold:
             return held.claims[placeholders[0].uid]
     return Candidate(host, policy, occupants, share, resource, situation.drains.get(host.name))

@@ -11,12 +11,13 @@ from jobtide.pipeline.records.nodes.node import Marks, Node
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import CommandKind, Progress, SentCommand, Tending
+from jobtide.strategies.conditions import timestamp
 
 RETRY_S = 2.0
 _BUDGET_RETRY_S = 5.0
 _REFUSAL_PAUSE_S = 10.0
 _REST_S = 300.0
-_HANDED_OFF = ("released", "HandOff")
+_CALL_PAUSE_MAX_S = 60.0
 
 
 def send(
@@ -53,6 +54,8 @@ def abandon(turn: NodeTurn, tending: Tending, problem: Problem) -> None:
     assert tending.progress
     tending.progress.abandoned = problem
     tending.rests_until = turn.now + _REST_S
+    tending.failure = f"its last drain failed, so it is left alone until {timestamp(tending.rests_until)}"
+    tending.failure += f": {problem.message}"
 
 
 def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
@@ -60,10 +63,11 @@ def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
     if sent is None or sent.outcome is None:
         return
     outcome, progress = sent.outcome, tending.progress
+    problem = Problem(outcome.reason, outcome.message)
     refused = outcome.result == "refused" and outcome.reason != "Gone"
     # Only a budget that our own evictions have spent can be expected to recover.
     must_wait = outcome.reason == "DisruptionBudget" and bool(
-        outcome.evicted or (progress and progress.evicted)
+        outcome.evicted or (progress and (progress.evicted or progress.resumed))
     )
     if refused and sent.decision and not must_wait:
         drain = turn.state.drain_of(node.name)
@@ -80,26 +84,36 @@ def settle(turn: NodeTurn, node: Node, tending: Tending) -> None:
         return
     if outcome.result == "unknown":
         tending.retry_at = turn.now + RETRY_S
-    if sent.kind == "evict":
-        progress.evicted += outcome.evicted
-        if outcome.evicted:
-            progress.advanced_at = turn.now
-        if must_wait:
-            tending.retry_at = turn.now + _BUDGET_RETRY_S
-        elif refused:
-            abandon(turn, tending, Problem(outcome.reason, outcome.message))
-        turn.state.stir(node.name, turn.now)
-    elif outcome.result == "done" and sent.kind == "read":
-        _compare_pods(turn, node, progress, outcome)
-    elif outcome.result == "done" or outcome.reason == "TooLate":
-        progress.machine = "spared" if (sent.kind, outcome.result) == ("spare", "done") else "removed"
-    elif outcome.result == "refused" and sent.kind == "spare":
-        tending.refusal, tending.retry_at = (
-            Problem(outcome.reason, outcome.message),
-            turn.now + _REFUSAL_PAUSE_S,
-        )
-    elif outcome.result == "refused":
-        abandon(turn, tending, Problem(outcome.reason, outcome.message))
+        if sent.kind == "evict":  # any of them may have gone through
+            progress.resumed = True
+    match sent.kind, outcome.result:
+        case "evict", _:
+            progress.evicted += outcome.evicted
+            if outcome.evicted:
+                progress.advanced_at = turn.now
+            if must_wait:
+                tending.retry_at = turn.now + _BUDGET_RETRY_S
+            elif refused:
+                abandon(turn, tending, problem)
+            turn.state.stir(node.name, turn.now)
+        case "read", "done":
+            _compare_pods(turn, node, progress, outcome)
+        case "rehearse", "done":
+            progress.rehearsed = True
+        case "spare", "done":
+            progress.machine = "spared"
+        case _ if outcome.result == "done" or outcome.reason == "TooLate":
+            progress.machine = "removed"
+        case "call", _:
+            asked_s = turn.now - node.marks.drain.since if node.marks.drain else 0.0
+            tending.refusal, progress.call_at = problem, turn.now + min(asked_s, _CALL_PAUSE_MAX_S)
+            tending.retry_at = turn.now + RETRY_S
+        case "spare", "refused":
+            tending.refusal, tending.retry_at = problem, turn.now + _REFUSAL_PAUSE_S
+        case _, "refused":
+            abandon(turn, tending, problem)
+        case _:
+            progress.obstacle = outcome.message
 
 
 def _settle_write(turn: NodeTurn, node: Node, tending: Tending, *, refused: bool) -> None:
@@ -125,7 +139,7 @@ def _settle_write(turn: NodeTurn, node: Node, tending: Tending, *, refused: bool
 
 def _releases(node: Node, marks: Marks) -> bool:
     drain = marks.drain
-    return drain is not None and drain != node.marks.drain and (drain.phase, drain.removal) == _HANDED_OFF
+    return drain is not None and drain != node.marks.drain and drain.is_on_offer
 
 
 def _compare_pods(turn: NodeTurn, node: Node, progress: Progress, outcome: NodeCommandEnded) -> None:

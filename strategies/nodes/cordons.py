@@ -11,6 +11,9 @@ from jobtide.strategies.nodes.bookings import BOOKING_S
 from jobtide.strategies.nodes.commands import is_free, mark
 from jobtide.strategies.nodes.recheck import holds
 
+# An empty node that is in one of these phases for longer is stuck, and gives its slot to another.
+STUCK_S = {"removing": 600.0, "asking": 60.0}
+
 
 def start_drains(turn: NodeTurn) -> None:
     state = turn.state
@@ -59,14 +62,16 @@ def mark_bookings(turn: NodeTurn) -> None:
 
 
 class Slots:
-    """A node that waits for Jobs takes none, and neither does one that is now somebody else's to remove."""
+    """A node takes none while it waits for Jobs, is somebody else's to remove, or is stuck when empty."""
 
     def __init__(self, state: ScaleDown, now: float) -> None:
         self._removals: Counter[str] = Counter()
         self._drains: Counter[str] = Counter()
         for name in state.tending:
             drain, node = state.drain_of(name), state.cluster.nodes[name]
-            if drain and drain.phase not in ("waiting", "released") and not node.is_leaving(now):
+            if drain is None or drain.phase in ("waiting", "released") or node.is_leaving(now):
+                continue
+            if drain.phase not in STUCK_S or now < drain.since + STUCK_S[drain.phase]:
                 self._count(drain.policy, drain.load)
 
     def take(self, policy: Policy, load: Load) -> bool:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
+from jobtide.pipeline.records.nodes.node import GPUS, NODE_POOL_LABEL
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Situation
 
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-_GPUS = ("nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")
 _ORDINARY = ("cpu", "memory")
 
 
@@ -23,8 +23,10 @@ def why_ineligible(situation: Situation, host: Host) -> Problem | None:
     for resource in _ORDINARY:
         if not node.allocatable.get(resource):
             return Problem("NoAllocatable", f"it reports no allocatable {resource}")
-    if situation.before(situation.resting.get(node.name, 0.0)):
-        return Problem("RecentlyFailed", "its last drain was called off less than 5 minutes ago")
+    if (pool := node.labels.get(NODE_POOL_LABEL)) in situation.cluster.facts.static_pools:
+        return Problem("StaticPool", f"NodePool {pool} has spec.replicas, so Karpenter would replace it")
+    if node.name in situation.resting:
+        return Problem("RecentlyFailed", situation.resting[node.name])
     return None
 
 
@@ -34,7 +36,7 @@ def utilization(host: Host, pods: Iterable[Pod]) -> tuple[float, str]:
     A node with GPUs is judged by them alone.
     """
     allocatable = host.node.allocatable
-    used = dict.fromkeys([name for name in _GPUS if allocatable.get(name)] or _ORDINARY, 0)
+    used = dict.fromkeys([name for name in GPUS if allocatable.get(name)] or _ORDINARY, 0)
     room = {resource: allocatable.get(resource, 0) for resource in used}
     for pod in pods:
         for resource, amount in pod.needs.requests:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.nodes.blockers import owner_of
 from jobtide.strategies.nodes.bookings import Held
@@ -17,13 +18,15 @@ class Evacuator:
     def __init__(self, situation: Situation, model: Model, placer: Placer, held: Held) -> None:
         self._situation, self._model, self._placer, self._held = situation, model, placer, held
 
-    def evacuate(self, host: Host, order: Sequence[Predicate]) -> Work[Problem | None]:
+    def evacuate(self, host: Host, policy: Policy, order: Sequence[Predicate]) -> Work[Problem | None]:
         """A success is kept, so others see the moved pods and may move them on. A failure is undone."""
         model = self._model
         was_closed, was_cordoned = host.closed, host.cordoned
         leaving = [pod for pod in host.pods.values() if not pod.resident]
+        # What was moved here keeps the place that it was promised, whatever this policy thinks of it.
+        moving = [pod for pod in leaving if pod.node != host.name or not policy.is_expendable(pod)]
         # In a full cluster this settles it for most nodes, with nothing to undo.
-        for pod in leaving[:1]:
+        for pod in moving[:1]:
             if pod.gone_by is None and (objections := self._placer.known_objections(pod)):
                 return self._explain(pod, host, objections)
         for pod in leaving:
@@ -31,7 +34,7 @@ class Evacuator:
         model.close(host)
         yield 5 + 4 * len(leaving)
         placed: list[Pod] = []
-        problem = yield from self._place_all(self._replacements(leaving, host), host, order, placed)
+        problem = yield from self._place_all(self._replacements(moving, host), host, order, placed)
         if problem:
             for pod in placed:
                 model.remove(pod)
@@ -47,7 +50,7 @@ class Evacuator:
         for pod in pods:
             if pod.gone_by is not None:
                 # Only a StatefulSet waits for a pod's end before it makes the next.
-                if pod.owner_kind != "StatefulSet" or not self._situation.before(pod.gone_by):
+                if not pod.owner_kind.startswith("StatefulSet") or not self._situation.before(pod.gone_by):
                     continue
                 pod = replace(pod, gone_by=None)
             owner = owner_of(self._situation, pod)

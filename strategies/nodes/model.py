@@ -78,7 +78,7 @@ class Situation:
     now: float
     drains: dict[str, Drain] = field(default_factory=dict)
     evicting: dict[str, None] = field(default_factory=dict)  # drains that may have spent a budget themselves
-    resting: dict[str, float] = field(default_factory=dict)  # nodes whose drain failed, and until when
+    resting: dict[str, str] = field(default_factory=dict)  # nodes whose drain has lately failed: a sentence
     unneeded_since: dict[str, float] = field(default_factory=dict)
     limits: dict[str, int] = field(default_factory=dict)  # on unneeded nodes, by policy
     hints: dict[str, str] = field(default_factory=dict)
@@ -92,3 +92,10 @@ class Situation:
         if self.review_at is None or time < self.review_at:
             self.review_at = time
         return True
+
+
+def wants_room(cluster: Cluster, pod: Pod) -> bool:
+    """Of a pod that may come to any policy's node, so it is expendable only if all of them say so."""
+    if pod.idle or pod.gone_by is not None:
+        return False
+    return not all(policy.is_expendable(pod) for policy in cluster.policies.values())

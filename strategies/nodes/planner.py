@@ -17,6 +17,7 @@ from jobtide.strategies.nodes.model import Model, Situation, Work
 from jobtide.strategies.nodes.placement import Placer
 from jobtide.strategies.nodes.predicates import order_for
 from jobtide.strategies.nodes.recheck import wanting_room
+from jobtide.strategies.nodes.removals import Leftovers, Removals
 
 _WAITING_SHARE = 5  # one in this many of a policy's nodes may wait for Jobs behind a cordon
 
@@ -25,7 +26,8 @@ def plan_now(cluster: Cluster, now: float) -> Findings:
     """With no timers and no limit on unneeded nodes."""
     drains = {name: node.marks.drain for name, node in cluster.nodes.items() if node.marks.drain}
     evicting = {name: None for name, drain in drains.items() if drain.phase == "evicting"}
-    planner = Planner(Situation(cluster, now, drains, evicting))
+    resting = dict(each for policy in cluster.policies.values() for each in policy.failures)
+    planner = Planner(Situation(cluster, now, drains, evicting, resting))
     for _ in planner.run():
         pass
     return planner.findings
@@ -53,8 +55,9 @@ class Planner:
         budgets = Budgets(situation.cluster.facts.budgets, model.domain_counts.index)
         candidates = yield from self._find_candidates(Blockers(situation, budgets, model.volumes))
         chosen = yield from self._choose(candidates, budgets)
+        leftovers = Leftovers(situation)
         for candidate in chosen:
-            self.findings.verdicts[candidate.host.name] = self._approve(candidate)
+            self.findings.verdicts[candidate.host.name] = self._approve(candidate, leftovers)
             yield 5 + 2 * len(candidate.occupants.to_evict)
         self.findings.unneeded = [each.host.name for each in chosen if each.drain is None]
         # Those that fit nowhere keep an empty hint, which says that they were reckoned with.
@@ -70,7 +73,7 @@ class Planner:
         candidates = []
         for name, host in self._model.hosts.items():
             policy, drain = self._policy_of(host), self._situation.drains.get(name)
-            if drain and drain.phase == "released":
+            if drain and drain.is_over:
                 self.findings.verdicts[name] = self._judge_released(host, drain.policy)
             elif isinstance(policy, Problem):
                 self._keep(host, "", policy)
@@ -108,6 +111,8 @@ class Planner:
         for pod in present_pods(self._situation, host, self._held):
             if not pod.resident:
                 return Verdict(policy, "PodArrived", f"pod {pod.title} came after the drain")
+        if claim := self._held.recalled.get(host.name):
+            return Verdict(policy, "Uncollected", f"nobody has collected it, and {claim.message}")
         return Verdict(policy, "Released", "it is drained, and waits to be collected", "empty")
 
     def _choose(self, candidates: list[Candidate], budgets: Budgets) -> Work[list[Candidate]]:
@@ -117,7 +122,7 @@ class Planner:
         yield 5 * len(candidates)
         keepers = [host for name, host in model.hosts.items() if name not in going]
         placer = Placer(model, [*keepers, *reversed(going.values())], len(keepers))
-        evacuator = Evacuator(situation, model, placer, self._held)
+        evacuator, removals = Evacuator(situation, model, placer, self._held), Removals(situation)
         orders = {name: order_for(policy) for name, policy in situation.cluster.policies.items()}
         safe: list[Candidate] = []
         risky: list[Candidate] = []
@@ -126,7 +131,8 @@ class Planner:
             problem = (
                 (None if host.name in situation.evicting else budgets.objection(occupants.charges))
                 or self._over_quota(candidate)
-                or (yield from evacuator.evacuate(host, orders[policy.name]))
+                or removals.objection(candidate)
+                or (yield from evacuator.evacuate(host, policy, orders[policy.name]))
             )
             if problem:
                 self._keep(host, policy.name, problem)
@@ -135,6 +141,7 @@ class Planner:
                 self._spare[policy.name] -= 1
                 self._unneeded[policy.name] += candidate.drain is None
                 self._waiting[policy.name] += occupants.load == "jobs"
+                removals.count(candidate)
             yield 5
         return safe + risky
 
@@ -155,7 +162,7 @@ class Planner:
     def _keep(self, host: Host, policy: str, problem: Problem) -> None:
         self.findings.verdicts[host.name] = Verdict(policy, problem.reason, problem.message)
 
-    def _approve(self, candidate: Candidate) -> Verdict:
+    def _approve(self, candidate: Candidate, leftovers: Leftovers) -> Verdict:
         policy, occupants = candidate.policy.name, candidate.occupants
         if occupants.to_await:
             jobs = tuple(pod.title for pod in occupants.to_await)
@@ -163,9 +170,11 @@ class Planner:
             message = f"it goes when the Job of pod {jobs[0]}{others} has ended"
             return Verdict(policy, "WaitingForJob", message, "jobs", jobs=jobs)
         if occupants.load == "empty":
-            return Verdict(policy, "Empty", "no pod has to move", "empty")
+            awaits = leftovers.first_on(candidate.host.node)
+            message = f"no pod has to move; it waits for {awaits}" if awaits else "no pod has to move"
+            return Verdict(policy, "Empty", message, "empty", awaits=awaits)
         pods = {pod.uid: pod for _, pod in occupants.charges} | {pod.uid: pod for pod in occupants.to_evict}
-        where = self._model.where
-        moves = tuple(Move(pod.namespace, pod.name, uid, where[uid].name) for uid, pod in pods.items())
+        where = {uid: host.name for uid in pods if (host := self._model.where.get(uid))}
+        moves = tuple(Move(pod.namespace, pod.name, uid, where.get(uid, "")) for uid, pod in pods.items())
         message = f"{candidate.share:.0%} {candidate.resource} requested; its pods fit elsewhere"
         return Verdict(policy, "Underused", message, "pods", moves)

@@ -8,6 +8,7 @@ from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scale_down import ScaleDown
+from jobtide.strategies.nodes.model import wants_room
 
 
 def holds(state: ScaleDown, name: str, verdict: Verdict) -> bool:
@@ -18,12 +19,13 @@ def holds(state: ScaleDown, name: str, verdict: Verdict) -> bool:
     if state.blind or state.found_in < max(state.trusted_from, state.stirred.get(name, 0)):
         return False
     pods = state.cluster.bound.get(name, {})
-    for move in verdict.moves:
+    moves = [move for move in verdict.moves if move.to]
+    for move in moves:
         if move.to in state.stirred:
             pod, needs = pods[move.uid], pods[move.uid].needs
             if pod.storage or needs.ports or needs.affinity or needs.anti_affinity or needs.spread:
                 return False
-    stirred = dict.fromkeys(move.to for move in verdict.moves if move.to in state.stirred)
+    stirred = dict.fromkeys(move.to for move in moves if move.to in state.stirred)
     for destination in stirred:
         if any(pod.needs.anti_affinity for pod in state.cluster.bound.get(destination, {}).values()):
             return False
@@ -48,7 +50,10 @@ def _has_room(state: ScaleDown, destination: str, source: str) -> bool:
 
 
 def podless_jobs(turn: NodeTurn) -> dict[str, dict[str, int]]:
-    """How many pods are on their way, by ScaledJob and then Job."""
+    """How many pods are on their way, by ScaledJob and then Job.
+
+    A suspended Job has none on its way: Kueue may hold it for days, and books its own room when it admits it.
+    """
     found = {}
     for scaled_job in turn.store.scaled_jobs.values():
         podless, record = scaled_job.by_phase[Phase.PODLESS], scaled_job.record
@@ -66,7 +71,7 @@ def podless_jobs(turn: NodeTurn) -> dict[str, dict[str, int]]:
 
 def wanting_room(cluster: Cluster, podless: Mapping[str, dict[str, int]]) -> Iterator[str]:
     """The UID of each pending pod, and that of the first placeholder of each Job that has no pod."""
-    yield from (uid for uid, pod in cluster.unbound.items() if not pod.idle and pod.gone_by is None)
+    yield from (uid for uid, pod in cluster.unbound.items() if wants_room(cluster, pod))
     for key, names in podless.items():
         yield from (f"job/{key.partition('/')[0]}/{name}/0" for name in names)
 

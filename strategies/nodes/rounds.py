@@ -12,6 +12,8 @@ from jobtide.strategies.nodes.recheck import podless_jobs
 ROUND_INTERVAL_S = 1.0
 SLICE_WORK = 500  # about half a millisecond
 SLICE_INTERVAL_S = 0.002
+_PODLESS_LOOK_S = 2.0
+_BATCH_MIN_S = 1.0
 
 
 class Rounds:
@@ -43,6 +45,16 @@ class Rounds:
             state.round_at = turn.now + SLICE_INTERVAL_S
 
 
+def follow_podless_jobs(turn: NodeTurn) -> None:
+    """Such a Job may end, or be suspended, and no watch of scale-down's would tell."""
+    state = turn.state
+    if any(state.podless_jobs.values()) and not state.blind:
+        if podless_jobs(turn) == state.podless_jobs:
+            turn.reached(turn.now + _PODLESS_LOOK_S)
+        else:
+            state.want_round(turn.now)
+
+
 def _plan(situation: Situation) -> Work[Findings]:
     planner = Planner(situation)
     yield from planner.run()
@@ -51,20 +63,22 @@ def _plan(situation: Situation) -> Work[Findings]:
 
 def _freeze(turn: NodeTurn) -> Situation:
     state, cluster = turn.state, turn.cluster
+    state.podless_jobs = podless_jobs(turn)
     situation = Situation(
         cluster.view(),
         turn.now,
         unneeded_since=dict(state.unneeded_since),
         limits=_limits(turn),
         hints=state.findings.hints,
-        podless_jobs=podless_jobs(turn),
+        podless_jobs=state.podless_jobs,
     )
     for name, tending in state.tending.items():
-        situation.resting[name] = tending.rests_until
+        if situation.before(tending.rests_until):
+            situation.resting[name] = tending.failure
         if drain := state.drain_of(name):
-            situation.drains[name] = drain
-        if tending.progress and tending.progress.evicting:
-            situation.evicting[name] = None
+            situation.drains[name], progress = drain, tending.progress
+            if drain.phase == "evicting" and (progress is None or progress.resumed or progress.evicting):
+                situation.evicting[name] = None
     return situation
 
 
@@ -95,9 +109,6 @@ def _conclude(turn: NodeTurn, findings: Findings) -> None:
         state.want_round(turn.now)
     elif findings.review_at is not None:
         state.round_at = max(findings.review_at, state.round_earliest)
-
-
-_BATCH_MIN_S = 1.0
 
 
 def unneeded_limit(policy: Policy, previously: int) -> int:

@@ -5,10 +5,11 @@ from itertools import islice
 from typing import Any
 
 from jobtide.pipeline.node_commands import WritePolicyStatus
+from jobtide.pipeline.records.nodes.node import Capacity
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.nodes.verdict import Pool
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.specs.explanation import TIMETABLE_MAX
+from jobtide.pipeline.specs.scale_down_policy import TIMETABLE_MAX
 from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import LISTING, NOT_WATCHING
 from jobtide.strategies.conditions import condition
@@ -41,14 +42,16 @@ def _status(turn: NodeTurn, policy: Policy, written: dict[str, Any] | None) -> d
     state = turn.state
     pool = state.findings.pools.get(policy.name, Pool())
     phases: Counter[str] = Counter()
-    overdue, refusal = [], None
+    overdue, going, refusal = [], [], None
     for name, tending in state.tending.items():
         drain, verdict = turn.cluster.nodes[name].marks.drain, state.findings.verdicts.get(name)
         if verdict and verdict.policy == policy.name:
             refusal = refusal or tending.refusal
         if drain and drain.policy == policy.name:
             phases[drain.phase] += 1
-            if drain.phase == "released" and turn.reached(drain.since + UNCOLLECTED_S):
+            if drain.phase != "released":
+                going.append(name)
+            if drain.is_over and turn.reached(drain.since + UNCOLLECTED_S):
                 overdue.append(name)
     verdicts = state.findings.verdicts
     unneeded = [name for name in state.unneeded_since if verdicts[name].policy == policy.name]
@@ -68,13 +71,16 @@ def _status(turn: NodeTurn, policy: Policy, written: dict[str, Any] | None) -> d
         "Ready": (problem is None, problem or policy.warning or Problem("Ready", "")),
         "Uncollected": (bool(overdue), collection),
     }
+    nodes = turn.cluster.nodes
     return {
         "observedGeneration": policy.generation,
         "nodes": pool.nodes,
         "unneeded": len(unneeded),
         "waiting": phases["waiting"],
-        "draining": phases["settling"] + phases["evicting"] + phases["removing"],
+        "draining": len(going) - phases["waiting"],
         "released": phases["released"],
+        "toGiveBack": Capacity.of(nodes[name] for name in {*unneeded, *going} & nodes.keys()).as_json(),
+        "givenBack": state.reports[policy.name].given_back.as_json(),
         "conditions": [
             condition(type, str(is_true), cause, turn.now, written, policy.conditions)
             for type, (is_true, cause) in causes.items()

@@ -19,8 +19,7 @@ def timetable(state: ScaleDown, policy: Policy, now: float) -> Iterator[tuple[st
             if drain.policy == policy.name and drain.phase != "released":
                 yield name, tending.refusal or _progress(state, name, drain, tending, policy)
         elif verdict and verdict.policy == policy.name and verdict.reason == "RecentlyFailed":
-            rest = f"its last drain failed, so it is left alone until {timestamp(tending.rests_until)}"
-            yield name, Problem(verdict.reason, rest)
+            yield name, Problem(verdict.reason, verdict.message)
     slots = Slots(state, now)
     for name, since in state.unneeded_since.items():
         node = state.cluster.nodes.get(name)
@@ -63,8 +62,11 @@ def _progress(state: ScaleDown, name: str, drain: Drain, tending: Tending, polic
     if drain.phase == "settling":
         until = timestamp((progress.cordoned_at if progress else drain.since) + policy.settle_s)
         return Problem("Settling", f"it is cordoned, and is checked again at {until}")
-    if drain.phase == "removing":
-        return Problem("Removing", f"it is empty, and is being given back by {drain.removal}")
+    if verdict and verdict.awaits:
+        return Problem("Removing", f"it is drained, and waits for {verdict.awaits}")
+    if drain.phase != "evicting":
+        obstacle = f": {progress.obstacle}" if progress and progress.obstacle else ""
+        return Problem("Removing", f"it is empty, and is being given back by {drain.removal}{obstacle}")
     left = verdict.evictions if verdict else []
     rest = f"{len(left)} to go, the first {left[0]}" if left else "the last are ending"
     return Problem("Evicting", f"{progress.evicted if progress else 0} of its pods evicted; {rest}")

@@ -7,10 +7,13 @@ from contextlib import aclosing
 import aio_pika
 import pytest
 
+from jobtide.tools.simulator.objects import named
 from tests.e2e.conftest import pool, scaled_jobs
 from tests.e2e.dispatching import Case, RabbitEnd
 from tests.e2e.test_machines import fleet
+from tests.e2e.test_removal import events, webhook
 from tests.servers.api import ApiError
+from tests.servers.objects import path_of
 from tests.servers.waiting import eventually
 
 
@@ -64,3 +67,24 @@ async def test_nodes_are_drained_and_removed(pool, fleet, release, api, namespac
     await pool.until_phase("empty", "gone")
     assert (await api.get(policy))["status"]["conditions"][0]["status"] == "True"
     assert (await release.pod.stop(), release.complaints) == (0, [])
+
+
+async def test_no_pod_is_evicted_without_the_right_to_remove_its_node(pool, webhook, release, api, namespace):
+    await pool.add_nodes("going", "kept")
+    await pool.objects.create(pool.pod("ballast", "kept", "3"))
+    await pool.add_replica("web", "going", "500m")
+    await pool.objects.create(named("Secret", "hook", release.namespace, stringData={"key": "sesame"}))
+    rights = {"enabled": True, "deleteNodes": False, "webhookSecret": "hook"}
+    await release.install(namespaces=[release.namespace], scaleDown=rights)
+    await release.start()
+
+    made = await pool.add_policy()
+    await pool.until_phase("going", "settling")
+    await pool.until_phase("going", None)
+    assert pool.evicted == []
+    await eventually(lambda: events(pool, "Node", pool.full("going")))
+
+    webhook["secretRef"]["namespace"] = release.namespace
+    await api.patch(path_of(made), {"spec": {"removal": "Webhook", "webhook": webhook}})
+    await pool.add_nodes("empty")
+    await pool.until_phase("empty", "asking")

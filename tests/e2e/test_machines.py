@@ -15,7 +15,7 @@ from tests.servers.waiting import eventually
 
 GROUP = "cluster.x-k8s.io"
 API_VERSION = f"{GROUP}/v1beta2"
-KINDS = ("Machine", "MachineSet", "MachineDeployment")
+KINDS = ("Machine", "MachineSet", "MachineDeployment", "MachinePool")
 
 
 class Fleet:
@@ -25,16 +25,16 @@ class Fleet:
     async def create(self, *names, annotations=None, **status):
         await self._pool.add_nodes(*names)
         size = {"replicas": len(names)}
-        self.deployment = await self._add(
+        self.deployment = await self.add(
             "MachineDeployment", "workers", None, annotations, spec=size, status=status
         )
-        machine_set = await self._add("MachineSet", "workers-1", self.deployment, spec=size)
+        machine_set = await self.add("MachineSet", "workers-1", self.deployment, spec=size)
         for name in names:
-            await self._add(
+            await self.add(
                 "Machine", name, machine_set, spec={"providerID": f"test://{self._pool.full(name)}"}
             )
 
-    async def _add(self, kind, name, owner, annotations=None, **body):
+    async def add(self, kind, name, owner, annotations=None, **body):
         metadata = {"annotations": annotations or {}}
         if owner:
             identity = {key: owner["metadata"][key] for key in ("name", "uid")}

@@ -137,3 +137,19 @@ def test_a_json_dump_is_planned_without_the_heavy_libraries():
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.decode().splitlines()}
     assert "orjson" in imported
     assert not imported & {"aiohttp", "kubernetes_asyncio", "aio_pika", "aiokafka", "rich", "yaml"}
+
+
+def test_it_adds_up_what_would_be_and_has_been_given_back(plan):
+    before = {"nodes": 3, "cpu": 11.5, "memoryBytes": 2**31, "gpus": 0}
+    dump = [
+        node("a", extra={"nvidia.com/gpu": "1"}),
+        node("b", "1500m"),
+        policy() | {"status": {"givenBack": before}},
+    ]
+    found = orjson.loads(plan({"kind": "List", "items": dump})[1])
+    assert found["toGiveBack"] == {"nodes": 2, "cpu": 5.5, "memoryBytes": 2**37, "gpus": 1}
+    assert found["givenBack"] == before
+    assert plan({"kind": "List", "items": dump}, arguments=())[1].splitlines()[-2] == (
+        "To give back: 2 nodes (5.5 CPU, 128 GiB, 1 GPU). "
+        "Given back so far: 3 nodes (11.5 CPU, 2 GiB, 0 GPUs)."
+    )

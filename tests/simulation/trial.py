@@ -10,7 +10,7 @@ from tests.simulation.job_checks import JobChecks
 from tests.simulation.node_checks import NodeChecks
 from tests.simulation.setting import CORES, Setting
 from tests.simulation.tape import Tape
-from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SAFE_TO_EVICT, booking
+from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SAFE_TO_EVICT, booking, disk
 
 _STORM_S = 180
 _WORK_MAX_S = 3600
@@ -20,7 +20,9 @@ _TENANTS = (
     {},
     {},
     {"owner": "ReplicaSet/db"},
-    {"owner": "ReplicaSet/db"},
+    {"owner": "StatefulSet/db", "terminationGracePeriodSeconds": 130, "volumes": disk("db")},
+    {"terminationGracePeriodSeconds": 20, "volumes": disk("web")},
+    {"tolerations": [{"operator": "Exists"}]},
     {"annotations": {SAFE_TO_EVICT: "false"}},
     {"annotations": {SAFE_TO_EVICT: "true", DO_NOT_DISRUPT: "true"}},
 )
@@ -61,6 +63,8 @@ class Trial:
             self._publish(tenant)
         self._finish_work()
         self._wait(_SETTLING_S, step_s=5)
+        while self._node_checks.is_draining() and self._agenda.elapsed_s < _WORK_MAX_S:
+            self._wait(30, step_s=5)
         for checks in self._job_checks:
             checks.check_settled()
         self._node_checks.check_settled()

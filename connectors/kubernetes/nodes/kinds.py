@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from jobtide.connectors.kubernetes.nodes.decode import facts, storage
+from jobtide.connectors.kubernetes.nodes.decode import facts, machines, storage
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.decode.values import key_of
@@ -23,6 +24,9 @@ from jobtide.pipeline.events.nodes import (
     PolicyDeleted,
 )
 from jobtide.pipeline.records.nodes.facts import Facts
+from jobtide.pipeline.records.nodes.machines import GROUP_KINDS
+from jobtide.pipeline.records.nodes.node import NODE_POOL_LABEL, Node
+from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.specs.scale_down_policy import read_policy
 
 
@@ -33,11 +37,14 @@ class Kind:
     decode: Callable[[Object], Any]  # None for an object that doesn't matter
     namespaced: bool = True
     custom: bool = False  # its CRD may be absent
+    # Whether to read it at all, so that a cluster without it needs no rights and gets no requests.
+    matters: Callable[[Iterable[Policy], Iterable[Node]], bool] = lambda policies, nodes: True
 
     def key(self, manifest: Object) -> str:
         if self.table == "pods":
             return str(manifest["metadata"]["uid"])
-        return f"{self.resource.kind}/{key_of(manifest)}" if self.table == "owners" else key_of(manifest)
+        is_shared = self.table in ("owners", "machine_groups")
+        return f"{self.resource.kind}/{key_of(manifest)}" if is_shared else key_of(manifest)
 
     def changed(self, time: float, key: str, record: Any) -> Event:
         match self.table:
@@ -66,6 +73,13 @@ def _resource(group: str, kind: str, plural: str = "") -> Resource:
     return Resource(group, "v1", kind, plural or f"{kind.lower()}s")
 
 
+def _cluster_api(kind: str, table: str, decode: Callable[[Object], Any]) -> Kind:
+    def matters(policies: Iterable[Policy], nodes: Iterable[Node]) -> bool:
+        return any(policy.removal == "ClusterAPI" for policy in policies)
+
+    return Kind(machines.RESOURCES[kind], table, decode, custom=True, matters=matters)
+
+
 _STORAGE = "storage.k8s.io"
 _OWNERS = (
     *(_resource("apps", kind) for kind in ("ReplicaSet", "StatefulSet", "DaemonSet")),
@@ -90,14 +104,28 @@ CLUSTER_KINDS = (
         namespaced=False,
     ),
     Kind(_resource(_STORAGE, "CSINode"), "volume_limits", storage.decode_volume_limits, namespaced=False),
+    Kind(_resource(_STORAGE, "VolumeAttachment"), "attachments", storage.decode_attachment, namespaced=False),
     Kind(_resource("", "PodTemplate"), "pod_templates", facts.decode_pod_template),
     Kind(
-        _resource("autoscaling.x-k8s.io", "ProvisioningRequest"),
+        Resource("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", ("v1beta1",)),
         "bookings",
         facts.decode_booking,
         custom=True,
     ),
     Kind(SCALED_JOBS, "job_templates", facts.decode_job_template, custom=True),
+    _cluster_api("Machine", "machines", machines.decode_machine),
+    *(
+        _cluster_api(kind, "machine_groups", partial(machines.decode_machine_group, kind))
+        for kind in GROUP_KINDS
+    ),
+    Kind(
+        _resource("karpenter.sh", "NodePool"),
+        "static_pools",
+        facts.decode_static_pool,
+        namespaced=False,
+        custom=True,
+        matters=lambda policies, nodes: any(NODE_POOL_LABEL in node.labels for node in nodes),
+    ),
 )
 
 

@@ -5,54 +5,45 @@ removes another. So the same conditional write that lowers them notes the Machin
 """
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.nodes.decode.machines import (
+    DELETE_FIRST,
+    LOWERED_FOR,
+    OURS,
+    RESOURCES,
+    annotations_of,
+    decode_machine,
+    decode_machine_group,
+)
+from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.connectors.kubernetes.nodes.decode.values import key_of
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
-from jobtide.connectors.kubernetes.resources import NODES, Object, Resource
+from jobtide.connectors.kubernetes.resources import NODES, Object
+from jobtide.connectors.kubernetes.watch import served
+from jobtide.pipeline.events.process import Result
+from jobtide.pipeline.records.nodes.machines import GROUP_KINDS, PASSING, Fleet, MachineGroup
 from jobtide.pipeline.specs.base import GROUP
 
-_API = "cluster.x-k8s.io"
-_DELETE_FIRST = f"{_API}/delete-machine"
-_SIZE_MIN = f"{_API}/cluster-api-autoscaler-node-group-min-size"
-_REMOVED = f"{GROUP}/removed-machines"
 _SPARED = f"{GROUP}/spared-at"
-_OURS = "jobtide"
-_POOL_KINDS = ("MachineSet", "MachineDeployment", "MachinePool")
 
 
 @dataclass(frozen=True, slots=True)
 class _Found:
-    machine: Object
-    path: str
-    neighbours: list[Object]  # every Machine of its namespace
-    pool: Object | None
-    pool_path: str
+    """What the API server has just said."""
 
-    @property
-    def removed(self) -> list[str]:
-        """Those that the pool has been lowered for, and that still exist."""
-        noted = _annotations(self.pool).get(_REMOVED, "").split(",") if self.pool else []
-        return [each["metadata"]["uid"] for each in self.neighbours if each["metadata"]["uid"] in noted]
+    fleet: Fleet
+    key: str | None  # of the node's Machine
+    machines: dict[str, Object]
+    pool: Object | None = None
+    group: MachineGroup = field(default_factory=MachineGroup)  # the same, decoded
 
-    @property
-    def is_going(self) -> bool:
-        metadata = self.machine["metadata"]
-        return "deletionTimestamp" in metadata or metadata["uid"] in self.removed
-
-    @property
-    def rivals(self) -> list[Object]:
-        """Others of its set that we have marked, and not lowered the pool for."""
-        return [
-            each
-            for each in self.neighbours
-            if _annotations(each).get(_DELETE_FIRST) == _OURS
-            and each is not self.machine
-            and _owner(each) == _owner(self.machine)
-            and not replace(self, machine=each).is_going
-        ]
+    def is_marked(self, key: str) -> bool:
+        """By us, with no lowering to match."""
+        return annotations_of(self.machines[key]).get(DELETE_FIRST) == OURS and not self.fleet.is_going(key)
 
 
 class Machines:
@@ -60,30 +51,33 @@ class Machines:
         self._client = client
         self._one_at_a_time = asyncio.Lock()  # or parallel removals would only conflict with each other
 
-    async def remove(self, node: str) -> Outcome:
+    async def remove(self, node: str, *, dry_run: bool = False) -> Outcome:
         async with self._one_at_a_time:
             found = await self._find(node)
-            if found is None:
-                return Outcome("refused", "NoMachine", f"no Cluster API Machine has the node {node}")
-            if found.is_going:
+            fleet, key, pool, query = found.fleet, found.key, found.pool, "?dryRun=All" if dry_run else ""
+            if key and fleet.is_going(key):
                 return DONE
-            uid = found.machine["metadata"]["uid"]
-            if objection := _objection(found):
-                return objection
-            if found.pool is None:
-                await self._client.write("DELETE", found.path, {"preconditions": {"uid": uid}})
+            if problem := fleet.objection(key):
+                result: Result = "unknown" if problem.reason in PASSING else "refused"
+                return Outcome(result, problem.reason, problem.message)
+            assert key
+            machine = found.machines[key]
+            uid = machine["metadata"]["uid"]
+            if pool is None:
+                options = {"preconditions": {"uid": uid}, "dryRun": ["All"] if dry_run else []}
+                await self._client.write("DELETE", _path(machine), options)
                 return DONE
-            if rivals := found.rivals:
+            siblings = [each for each in found.machines if fleet.pool_of(each) == fleet.pool_of(key)]
+            rivals = [each for each in siblings if each != key and found.is_marked(each)]
+            if rivals and not dry_run:
                 # Cluster API might take one of them for this one, which would then stay for good.
-                await self._fence(found.pool_path, found.pool)
-                for each in rivals:
-                    path = f"{found.path.rpartition('/')[0]}/{each['metadata']['name']}"
-                    await self._patch(path, each, {_DELETE_FIRST: None})
+                await self._unmark(pool, *(found.machines[each] for each in rivals))
                 return Outcome("unknown", "Changed", "another Machine's removal had to be undone first")
-            if _DELETE_FIRST not in _annotations(found.machine):
-                await self._patch(found.path, found.machine, {_DELETE_FIRST: _OURS})
-            receipt = {_REMOVED: ",".join([*found.removed, uid])}
-            await self._patch(found.pool_path, found.pool, receipt, replicas=_replicas(found.pool) - 1)
+            if DELETE_FIRST not in annotations_of(machine):
+                await self._patch(machine, {DELETE_FIRST: OURS}, query)
+            uids = [each["metadata"]["uid"] for each in found.machines.values()]
+            receipt = ",".join([*(each for each in uids if each in found.group.lowered_for), uid])
+            await self._patch(pool, {LOWERED_FOR: receipt}, query, replicas=found.group.replicas - 1)
             return DONE
 
     async def spare(self, node: str) -> Outcome:
@@ -94,93 +88,55 @@ class Machines:
                 if error.status != HTTPStatus.FORBIDDEN:
                     raise
                 return DONE  # what we can't read, we can't have begun to remove
-            if found and found.is_going:
+            if found.key and found.fleet.is_going(found.key):
                 return Outcome("refused", "TooLate", f"the Machine of {node} is being removed")
-            if found and found.pool and _annotations(found.machine).get(_DELETE_FIRST) == _OURS:
-                await self._fence(found.pool_path, found.pool)
-                await self._patch(found.path, found.machine, {_DELETE_FIRST: None})
+            if found.key and found.pool and found.is_marked(found.key):
+                await self._unmark(found.pool, found.machines[found.key])
             return DONE
 
-    async def _fence(self, path: str, pool: Object) -> None:
-        """Changing the pool voids a lowering that a dead process may still have on its way."""
+    async def _unmark(self, pool: Object, *machines: Object) -> None:
+        """Changing the pool first voids a lowering that a dead process may still have on its way."""
         try:
-            await self._patch(path, pool, {_SPARED: pool["metadata"]["resourceVersion"]})
+            await self._patch(pool, {_SPARED: pool["metadata"]["resourceVersion"]})
         except ApiError as error:
             if not error.is_refusal:  # as that lowering would be
                 raise
+        for machine in machines:
+            await self._patch(machine, {DELETE_FIRST: None})
 
-    async def _patch(self, path: str, seen: Object, annotations: Object, **spec: int) -> None:
+    async def _patch(self, seen: Object, annotations: Object, query: str = "", **spec: int) -> None:
         metadata = {"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": annotations}
+        patch = {"metadata": metadata} | ({"spec": spec} if spec else {})
         try:
-            await self._client.write(
-                "PATCH", path, {"metadata": metadata} | ({"spec": spec} if spec else {}), MERGE_PATCH
-            )
+            await self._client.write("PATCH", _path(seen) + query, patch, MERGE_PATCH)
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
-            raise ApiError(
-                HTTPStatus.SERVICE_UNAVAILABLE, "Changed", error.message
-            ) from None  # worth another try
+            # It is worth another try.
+            raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, "Changed", error.message) from None
 
-    async def _find(self, name: str) -> _Found | None:
+    async def _find(self, name: str) -> _Found:
         client = self._client
-        node = await client.get(NODES.path(name=name))
+        node = decode_node(await client.get(NODES.path(name=name)))
         try:
-            version = (await client.get(f"/apis/{_API}"))["preferredVersion"]["version"]
+            resource = await served(client, RESOURCES["Machine"])
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
-            return None
-
-        def path(kind: str, namespace: str, name: str = "") -> str:
-            return Resource(_API, version, kind, f"{kind.lower()}s").path(namespace, name)
-
-        namespace = _annotations(node).get(f"{_API}/cluster-namespace", "")
-        machines = (await client.get(path("Machine", namespace))).get("items") or []
-        matches = [each for each in machines if _runs(each, node)]
-        if len(matches) != 1:
-            return None
-        metadata, pool, pool_path = matches[0]["metadata"], None, ""
-        namespace, owner = metadata["namespace"], _owner(matches[0])
-        while owner and owner["kind"] in _POOL_KINDS:
-            pool_path = path(owner["kind"], namespace, owner["name"])
-            pool = await client.get(pool_path)
-            owner = _owner(pool)
-        return _Found(matches[0], path("Machine", namespace, metadata["name"]), machines, pool, pool_path)
+            return _Found(Fleet({}, {}), None, {})
+        listed = await client.get(resource.path(node.machine.partition("/")[0]))
+        manifests = {key_of(each): each for each in listed.get("items") or ()}
+        machines = {key: decode_machine(each) for key, each in manifests.items()}
+        key = Fleet(machines, {}).machine_of(node)
+        owner, groups, pool, group = machines[key].owner if key else "", {}, None, MachineGroup()
+        while owner.partition("/")[0] in GROUP_KINDS and owner not in groups:
+            kind, namespace, name = owner.split("/")
+            pool = await client.get(replace(RESOURCES[kind], version=resource.version).path(namespace, name))
+            group = groups[owner] = decode_machine_group(kind, pool)
+            owner = group.owner
+        return _Found(Fleet(machines, groups), key, manifests, pool, group)
 
 
-def _objection(found: _Found) -> Outcome | None:
-    owner, pool = _owner(found.machine), found.pool
-    if pool is None:
-        message = f"its Machine belongs to a {owner['kind']}, which jobtide doesn't scale" if owner else ""
-        return Outcome("refused", "NoPool", message) if message else None
-    title, size_min = f"{pool['kind']} {pool['metadata']['name']}", _annotations(pool).get(_SIZE_MIN, "0")
-    if _replicas(pool) <= (int(size_min) if size_min.isdecimal() else 0):
-        return Outcome("refused", "PoolAtMinimum", f"{title} is at its minimum size")
-    # In either case Cluster API might take the replica from somewhere else.
-    status = pool.get("status") or {}
-    current = status.get("upToDateReplicas", status.get("updatedReplicas", status.get("replicas", 0)))
-    if current < status.get("replicas", 0) or status.get("replicas", _replicas(pool)) < _replicas(pool):
-        return Outcome("refused", "PoolChanging", f"{title} is rolling out or growing")
-    return None
-
-
-def _runs(machine: Object, node: Object) -> bool:
-    """Where both have a provider's ID, that alone decides: a name may be another cluster's."""
-    ours, theirs = ((each.get("spec") or {}).get("providerID") for each in (node, machine))
-    if ours and theirs:
-        return bool(ours == theirs)
-    return bool(machine["metadata"]["name"] == _annotations(node).get(f"{_API}/machine"))
-
-
-def _owner(manifest: Object) -> Object | None:
-    owners = [each for each in manifest["metadata"].get("ownerReferences") or () if each["kind"] != "Cluster"]
-    return next((each for each in owners if each.get("controller") or each["kind"] in _POOL_KINDS), None)
-
-
-def _annotations(manifest: Object) -> Object:
-    return manifest["metadata"].get("annotations") or {}
-
-
-def _replicas(pool: Object) -> int:
-    return int((pool.get("spec") or {}).get("replicas", 1))
+def _path(manifest: Object) -> str:
+    metadata, version = manifest["metadata"], manifest["apiVersion"].partition("/")[2]
+    return replace(RESOURCES[manifest["kind"]], version=version).path(metadata["namespace"], metadata["name"])

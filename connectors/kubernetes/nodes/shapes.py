@@ -54,6 +54,8 @@ _POD_SPEC = {
     "resources": _RESOURCES,
     "overhead": _AMOUNTS,
     "hostNetwork": _FLAG,
+    "priority": _COUNT,
+    "schedulerName": _TEXT,
     "nodeSelector": _MAP,
     "tolerations": [dict.fromkeys(("key", "operator", "value", "effect"), _TEXT)],
     "affinity": {
@@ -82,15 +84,31 @@ _METADATA = {
 _BODIES: dict[str, dict[str, Any]] = {
     "Pod": {
         "spec": _POD_SPEC,
-        "status": {"startTime": _TIME, "containerStatuses": _GRANTS, "initContainerStatuses": _GRANTS},
+        "status": {
+            "startTime": _TIME,
+            "conditions": _CONDITIONS,
+            "containerStatuses": _GRANTS,
+            "initContainerStatuses": _GRANTS,
+        },
     },
     "Node": {
-        "spec": {"unschedulable": _FLAG, "taints": [{"key!": _TEXT, "value": _TEXT, "effect!": _TEXT}]},
-        "status": {"allocatable": _AMOUNTS, "capacity": _AMOUNTS, "conditions": _CONDITIONS},
+        "spec": {
+            "unschedulable": _FLAG,
+            "providerID": _TEXT,
+            "taints": [{"key!": _TEXT, "value": _TEXT, "effect!": _TEXT}],
+        },
+        "status": {
+            "allocatable": _AMOUNTS,
+            "capacity": _AMOUNTS,
+            "conditions": _CONDITIONS,
+            "volumesAttached": [{"name!": _TEXT}],
+        },
     },
     "PodDisruptionBudget": {
         "spec": {"selector": _SELECTOR},
-        "status": {"disruptionsAllowed": _COUNT, "observedGeneration": _COUNT},
+        "status": dict.fromkeys(
+            ("disruptionsAllowed", "observedGeneration", "currentHealthy", "desiredHealthy"), _COUNT
+        ),
     },
     "PersistentVolumeClaim": {
         "spec": {"volumeName": _TEXT, "storageClassName": _TEXT, "accessModes": [_TEXT]}
@@ -98,6 +116,8 @@ _BODIES: dict[str, dict[str, Any]] = {
     "PersistentVolume": {"spec": {"nodeAffinity": {"required": _NODE_SELECTOR}, "csi": {"driver": _TEXT}}},
     "StorageClass": {"provisioner": _TEXT, "allowedTopologies": [{"matchLabelExpressions": _EXPRESSIONS}]},
     "CSINode": {"spec": {"drivers": [{"name!": _TEXT, "allocatable": {"count": _COUNT}}]}},
+    "VolumeAttachment": {"spec": {"nodeName": _TEXT, "source": {"persistentVolumeName": _TEXT}}},
+    "Machine": {"spec": {"providerID": _TEXT}},
     "PodTemplate": {"template": _TEMPLATE},
     "ProvisioningRequest": {
         "spec": {"podSets": [{"podTemplateRef!": {"name!": _TEXT}, "count": _COUNT}]},

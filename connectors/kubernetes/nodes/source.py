@@ -63,12 +63,18 @@ class NodeSource:
     async def _watch_cluster(self) -> None:
         log.info("Watching nodes and pods for scale-down")
         reporters = {kind: KindReporter(kind, self._emit, self._clock) for kind in CLUSTER_KINDS}
-        watches = [self._watch(kind, reporter) for kind, reporter in reporters.items()]
+        watches = {kind: self._watch(kind, reporter) for kind, reporter in reporters.items()}
         nodes, blind, idle_looks = reporters[NODE_KIND], None, 0
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(watch.run()) for watch in watches]
+            tasks: dict[Kind, asyncio.Task[None]] = {}
             while idle_looks < _LINGER_LOOKS:
-                if blind != (blind := _why_blind([self._policy_watch, *watches], reporters)):
+                needed = [self._policy_watch]
+                for kind, watch in watches.items():
+                    if kind.matters(self._policies.records(), nodes.records()):
+                        needed.append(watch)
+                        if kind not in tasks:
+                            tasks[kind] = group.create_task(watch.run())
+                if blind != (blind := _why_blind(needed, reporters)):
                     self._emit(SightChanged(self._clock(), blind))
                 busy = (
                     self._policies.present.is_set()
@@ -77,7 +83,7 @@ class NodeSource:
                 )
                 idle_looks = 0 if busy else idle_looks + 1
                 await asyncio.sleep(_LOOK_S)
-            for task in tasks:
+            for task in tasks.values():
                 task.cancel()
         self._emit(ClusterForgotten(self._clock()))
         log.info("No ScaleDownPolicy is left; no longer watching nodes")

@@ -5,21 +5,25 @@ import logging
 from http import HTTPStatus
 from typing import assert_never
 
+from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.machines import Machines
 from jobtide.connectors.kubernetes.nodes.marks import marking_patch
+from jobtide.connectors.kubernetes.nodes.webhook import Webhooks
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, outcome_of
 from jobtide.connectors.kubernetes.resources import NODES, PODS, POLICIES
 from jobtide.pipeline.events import Clock, Emit
 from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.node_commands import (
+    CallWebhook,
     DeleteNode,
     EvictPods,
     MarkNode,
     NodeCommand,
     ReadPods,
+    RehearseDrain,
     RemoveMachine,
     SpareMachine,
     WritePolicyStatus,
@@ -33,9 +37,9 @@ log = logging.getLogger(__name__)
 class NodeWriter:
     """Never retries. Nothing needs finishing at a stop, since a successor reads the progress off the node."""
 
-    def __init__(self, client: KubernetesClient, emit: Emit, clock: Clock) -> None:
+    def __init__(self, client: KubernetesClient, allowed: AllowedHosts, emit: Emit, clock: Clock) -> None:
         self._client, self._emit, self._clock = client, emit, clock
-        self._machines = Machines(client)
+        self._machines, self._webhooks = Machines(client), Webhooks(client, allowed, clock)
         self._running: set[asyncio.Task[None]] = set()
 
     def submit(self, command: NodeCommand) -> None:
@@ -71,6 +75,8 @@ class NodeWriter:
             case ReadPods():
                 async for page in client.pages(PODS.path(), {"fieldSelector": f"spec.nodeName={name}"}):
                     read += filter(None, map(decode_cluster_pod, page.get("items") or ()))
+            case RehearseDrain():
+                return await self._rehearse(command)
             case EvictPods():
                 for pod in command.pods:
                     if refusal := await self._evict(pod):
@@ -83,6 +89,8 @@ class NodeWriter:
                 return await self._machines.remove(name)
             case SpareMachine():
                 return await self._machines.spare(name)
+            case CallWebhook():
+                return await self._webhooks.call(command)
             case WritePolicyStatus():
                 path = f"{POLICIES.path(name=name)}/status"
                 await client.write("PATCH", path, {"status": command.status}, MERGE_PATCH)
@@ -90,14 +98,27 @@ class NodeWriter:
                 assert_never(command)
         return DONE
 
-    async def _evict(self, pod: Move) -> Outcome | None:
+    async def _rehearse(self, command: RehearseDrain) -> Outcome:
+        """A dry run meets the same rights, admission and budgets as the real request."""
+        for pod in command.pods:
+            if refusal := await self._evict(pod, dry_run=True):
+                return refusal
+        match command.drain.removal:
+            case "DeleteNode":
+                await self._client.write("DELETE", NODES.path(name=command.subject), {"dryRun": ["All"]})
+            case "ClusterAPI":
+                return await self._machines.remove(command.subject, dry_run=True)
+            case "Webhook":
+                return await self._webhooks.rehearse(command.drain.policy)
+        return DONE
+
+    async def _evict(self, pod: Move, *, dry_run: bool = False) -> Outcome | None:
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name},
-            "deleteOptions": {
-                "preconditions": {"uid": pod.uid}
-            },  # a StatefulSet's next pod has the same name
+            # A StatefulSet's next pod has the same name.
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []},
         }
         try:
             await self._client.write("POST", f"{PODS.path(pod.namespace, pod.name)}/eviction", eviction)

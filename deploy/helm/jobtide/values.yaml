@@ -21,6 +21,7 @@ scaleDown:
   enabled: false
   deleteNodes: true  # for removal: DeleteNode
   clusterAPI: false  # for removal: ClusterAPI
+  webhookSecret: ""  # for removal: Webhook: the name of its Secret, in the release's namespace
 dispatch:
   enabled: false
 keda:

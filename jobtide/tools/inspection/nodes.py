@@ -7,8 +7,7 @@ from jobtide.errors import RunError
 from jobtide.pipeline.records.nodes.node import Drain
 from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.records.nodes.verdict import Verdict
-from jobtide.pipeline.specs.explanation import TIMETABLE_MAX
-from jobtide.pipeline.specs.scale_down_policy import read_policy
+from jobtide.pipeline.specs.scale_down_policy import TIMETABLE_MAX, read_policy
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.tools.inspection.freshness import condition_of, staleness
@@ -17,7 +16,7 @@ from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.plan.live import read_cluster
 from jobtide.views.terminal.plan import verdict_fields
 
-_COUNTS = ("nodes", "unneeded", "waiting", "draining", "released")
+_COUNTS = ("nodes", "unneeded", "waiting", "draining", "released", "toGiveBack", "givenBack")
 
 
 def summarize_policy(manifest: Object) -> Object:

@@ -7,6 +7,7 @@ from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.errors import InputError
 from jobtide.pipeline.records.nodes.facts import Owner
+from jobtide.pipeline.records.nodes.machines import Machine
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.strategies.conditions import timestamp
 
@@ -82,5 +83,9 @@ class Assembly:
             self.warnings.append(
                 f"the dump has no {' and no '.join(owners)}; assuming that those its pods name exist"
             )
+        if "Machine" not in self._kinds_seen and KINDS["Machine"].matters(cluster.policies.values(), ()):
+            self.warnings.append("the dump has no Machine; assuming that Cluster API can remove any node")
+            for name, node in cluster.nodes.items():
+                cluster.nodes[name], cluster.facts.machines[name] = replace(node, machine=name), Machine(name)
         if "Pod" not in self._kinds_seen:
             self.warnings.append("the dump has no Pod, so every node looks empty")

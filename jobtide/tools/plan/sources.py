@@ -22,11 +22,12 @@ def load_cluster(dumps: Sequence[str], policy_file: str | None, now: float) -> t
             raise InputError(
                 f"{', '.join(dumps)}: no Node; dump the nodes too, or use --policy on the live cluster"
             )
+        assembly.cluster.policies = trial.cluster.policies or assembly.cluster.policies
         assembly.complete_dump()
     else:
         from jobtide.tools.plan.live import read_live
 
-        read_live(assembly)
+        read_live(assembly, trial.cluster.policies.values())
     cluster = assembly.cluster
     cluster.policies = trial.cluster.policies or cluster.policies
     if not cluster.policies:

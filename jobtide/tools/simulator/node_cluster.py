@@ -1,4 +1,4 @@
-"""An API server with nodes, a scheduler that minds CPU and cordons, and controllers that replace pods."""
+"""An API server with nodes, a scheduler that minds CPU and cordons, and the controllers behind them."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,17 +7,20 @@ from functools import partial
 from itertools import count
 
 from jobtide.connectors.kubernetes.nodes.decode.facts import decode_budget
+from jobtide.connectors.kubernetes.nodes.decode.machines import LOWERED_FOR, decode_machine_group
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.marks import marking_patch
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.node_commands import (
+    CallWebhook,
     DeleteNode,
     EvictPods,
     MarkNode,
     NodeCommand,
     ReadPods,
+    RehearseDrain,
     RemoveMachine,
     SpareMachine,
     WritePolicyStatus,
@@ -26,7 +29,7 @@ from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.strategies.conditions import timestamp
 from jobtide.tools.simulator.agenda import Agenda
-from jobtide.tools.simulator.objects import named
+from jobtide.tools.simulator.objects import attachment, named
 
 _BINDING_S = 0.05
 _STARTING_S = 5.0  # until a replacement counts for its budget
@@ -51,6 +54,9 @@ class NodeCluster:
         self.pods: dict[str, Pod] = {}
         self.evicted: list[Pod] = []
         self.machines_removed: list[str] = []
+        self.kept: set[str] = set()  # nodes whose removal is refused, as by an admission webhook
+        self.webhook_answers = True
+        self.detach_s = 6.0
         self.on_change: Callable[[Object, bool], None] = lambda manifest, exists: None
         self.on_bound: Callable[[Pod], None] = lambda pod: None
         self.on_evicted: Callable[[Pod], None] = self.replace_pod
@@ -75,14 +81,25 @@ class NodeCluster:
             if kind == "Pod":
                 self.pods.pop(name, None)
                 self._agenda.after(_BINDING_S, self._schedule)
-            for pod in self.pods_on(name) if kind == "Node" else ():
-                self.delete("Pod", pod.name)
+                if name in self.objects["VolumeAttachment"]:
+                    self._agenda.after(self.detach_s, partial(self.delete, "VolumeAttachment", name))
+            elif kind == "Node":
+                self.delete("Machine", name)
+                for pod in self.pods_on(name):
+                    self.delete("Pod", pod.name)
 
     def listing(self, kind: str) -> dict[str, Object]:
         return {each["metadata"]["uid"]: each for each in self.objects[kind].values()}
 
     def pods_on(self, node: str) -> list[Pod]:
         return [pod for pod in self.pods.values() if pod.node == node]
+
+    def volumes_on(self, node: str) -> list[str]:
+        return [
+            name
+            for name, each in self.objects["VolumeAttachment"].items()
+            if each["spec"]["nodeName"] == node
+        ]
 
     def free_cpu(self) -> dict[str, int]:
         """On each node that isn't cordoned."""
@@ -107,6 +124,10 @@ class NodeCluster:
                 return replace(done, result="refused", reason="Gone")
             case MarkNode() | DeleteNode() if node and command.version != node["metadata"]["resourceVersion"]:
                 return replace(done, result="refused", reason="Changed", message="the node has changed")
+            case RehearseDrain() | DeleteNode() | RemoveMachine() | CallWebhook() if name in self.kept:
+                return replace(done, result="refused", reason="Forbidden", message="this node must stay")
+            case CallWebhook() if not self.webhook_answers:
+                return replace(done, result="refused", reason="WebhookFailed", message="it answered 500")
             case MarkNode():
                 self.patch("Node", name, marking_patch(command.before, command.after))
             case DeleteNode():
@@ -121,12 +142,25 @@ class NodeCluster:
                             done, result="refused", reason="DisruptionBudget", message=message, evicted=number
                         )
                 return replace(done, evicted=len(command.pods))
-            case RemoveMachine() if name not in self.machines_removed:
+            case RemoveMachine() | CallWebhook() if name not in self.machines_removed:
+                if isinstance(command, RemoveMachine) and not self._lower_pool(name):
+                    return replace(done, result="refused", reason="PoolAtMinimum")
                 self.machines_removed.append(name)
                 self._agenda.after(_MACHINE_END_S, lambda: self.delete("Node", name))
             case SpareMachine() if name in self.machines_removed:
                 return replace(done, result="refused", reason="TooLate")
         return done
+
+    def _lower_pool(self, name: str) -> bool:
+        """A Machine has its node's name."""
+        machine = self.objects["Machine"][name]["metadata"]
+        pool = self.objects["MachineSet"][machine["ownerReferences"][0]["name"]]
+        group = decode_machine_group("MachineSet", pool)
+        if group.replicas > group.size_min:
+            receipt = {"annotations": {LOWERED_FOR: ",".join([*group.lowered_for, machine["uid"]])}}
+            lowering = {"metadata": receipt, "spec": {"replicas": group.replicas - 1}}
+            self.patch("MachineSet", pool["metadata"]["name"], lowering)
+        return group.replicas > group.size_min
 
     def _put(self, manifest: Object) -> None:
         manifest = _merged(manifest, {"metadata": {"resourceVersion": str(next(self._versions))}})
@@ -136,6 +170,8 @@ class NodeCluster:
             self.pods.pop(name, None)
             if pod := decode_cluster_pod(manifest):
                 self.pods[name] = pod
+                if pod.node and pod.storage and name not in self.objects["VolumeAttachment"]:
+                    self.add(attachment(name, pod.node))
         self.on_change(manifest, True)
         if kind in ("Pod", "Node"):
             self._agenda.after(_BINDING_S, self._schedule)
@@ -154,24 +190,32 @@ class NodeCluster:
         pod = self.pods.get(name)
         if pod is None or pod.gone_by is not None:
             return True
-        for key, manifest in self.objects["PodDisruptionBudget"].items():
-            budget = decode_budget(manifest)
-            if budget.selector is not None and selects(budget.selector, pod.labels):
-                if budget.allowed < 1:
-                    return False
-                self._change_budget(key, -1)
-                self._agenda.after(_STARTING_S, partial(self._change_budget, key, 1))
-        self.evicted.append(pod)
         manifest = self.objects["Pod"][name]
         grace_s = manifest["spec"].get("terminationGracePeriodSeconds", 2)
+        # Only a StatefulSet waits for a pod's end before it makes the next.
+        pause_s = grace_s if pod.owner_kind == "StatefulSet" else 0
+        for key, budget in self.objects["PodDisruptionBudget"].items():
+            record = decode_budget(budget)
+            if record.selector is not None and selects(record.selector, pod.labels):
+                if record.allowed < 1:
+                    return False
+                self._change_budget(key, -1)
+                self._agenda.after(pause_s + _STARTING_S, partial(self._change_budget, key, 1))
+        self.evicted.append(pod)
         self.patch("Pod", name, {"metadata": {"deletionTimestamp": timestamp(self._agenda.now + grace_s)}})
         self._agenda.after(grace_s, lambda: self.delete("Pod", name))
-        self.on_evicted(pod)
+        if pause_s:
+            self._agenda.after(pause_s, partial(self._add_successor, pod, manifest))
+        else:
+            self.on_evicted(pod)
         return True
 
     def replace_pod(self, pod: Pod) -> None:
+        self._add_successor(pod, self.objects["Pod"][pod.name])
+
+    def _add_successor(self, pod: Pod, manifest: Object) -> None:
         metadata = {"name": f"{pod.owner_name}-r{next(self._versions)}", "deletionTimestamp": None}
-        self.add(_merged(self.objects["Pod"][pod.name], {"metadata": metadata, "spec": {"nodeName": None}}))
+        self.add(_merged(manifest, {"metadata": metadata, "spec": {"nodeName": None}}))
 
     def _change_budget(self, name: str, step: int) -> None:
         if manifest := self.objects["PodDisruptionBudget"].get(name):

@@ -16,7 +16,7 @@ from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 
 PIECE_SIZE = 50  # ScaledJobs; see `exposition.render`
 _SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
-_NODE_STATES = ("needed", "unneeded", "waiting", "settling", "evicting", "removing", "released")
+_NODE_STATES = ("needed", "unneeded", "waiting", "settling", "evicting", "removing", "asking", "released")
 
 _Samples = Iterable[tuple[Sequence[str], float]]  # the values of a family's own labels, and a number
 

@@ -1,9 +1,12 @@
 """A round's verdicts, for people and for programs."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
+from jobtide.pipeline.records.nodes.node import Capacity
 from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.store.cluster import Cluster
 from jobtide.views.terminal.text import as_json, columns
 
 
@@ -13,16 +16,35 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
         "reason": verdict.reason,
         "message": verdict.message,
         "policy": verdict.policy or None,
-        "moves": [{"pod": f"{move.namespace}/{move.name}", "to": move.to} for move in verdict.moves],
+        "moves": [{"pod": f"{move.namespace}/{move.name}", "to": move.to or None} for move in verdict.moves],
     }
 
 
-def plan_json(verdicts: Mapping[str, Verdict]) -> str:
+def capacity_text(total: Mapping[str, float]) -> str:
+    nodes, cpu, memory, gpus = (total.get(key, 0) for key in ("nodes", "cpu", "memoryBytes", "gpus"))
+    size = f"{cpu:.10g} CPU, {round(memory / 2**30, 1):.10g} GiB, {gpus} GPU{'s' * (gpus != 1)}"
+    return f"{nodes} node{'s' * (nodes != 1)} ({size})"
+
+
+def _totals(cluster: Cluster, verdicts: Mapping[str, Verdict]) -> dict[str, dict[str, float]]:
+    """A released node has been given back already."""
+    going = [cluster.nodes[name] for name, verdict in verdicts.items() if verdict.removable]
+    ours = [node for node in going if not (node.marks.drain and node.marks.drain.phase == "released")]
+    given = reduce(Capacity.plus, (policy.given_back for policy in cluster.policies.values()), Capacity())
+    return {"toGiveBack": Capacity.of(ours).as_json(), "givenBack": given.as_json()}
+
+
+def totals_text(totals: Mapping[str, Any]) -> str:
+    coming, given = (capacity_text(totals[key] or {}) for key in ("toGiveBack", "givenBack"))
+    return f"To give back: {coming}. Given back so far: {given}."
+
+
+def plan_json(cluster: Cluster, verdicts: Mapping[str, Verdict]) -> str:
     nodes = [{"name": name, **verdict_fields(verdict)} for name, verdict in sorted(verdicts.items())]
-    return as_json({"nodes": nodes})
+    return as_json({"nodes": nodes, **_totals(cluster, verdicts)})
 
 
-def plan_table(verdicts: Mapping[str, Verdict]) -> str:
+def plan_table(cluster: Cluster, verdicts: Mapping[str, Verdict]) -> str:
     rows = [("NODE", "VERDICT", "REASON", "MOVES", "WHY")]
     for name, verdict in sorted(verdicts.items(), key=lambda item: (not item[1].removable, item[0])):
         moves = str(len(verdict.moves)) if verdict.removable else "-"
@@ -30,4 +52,5 @@ def plan_table(verdicts: Mapping[str, Verdict]) -> str:
             (name, "can go" if verdict.removable else "stays", verdict.reason, moves, verdict.message)
         )
     going = sum(verdict.removable for verdict in verdicts.values())
-    return "\n".join([*columns(rows), "", f"{going} of {len(verdicts)} nodes can go."])
+    totals = totals_text(_totals(cluster, verdicts))
+    return "\n".join([*columns(rows), "", totals, f"{going} of {len(verdicts)} nodes can go."])

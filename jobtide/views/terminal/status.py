@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from jobtide.views.terminal.plan import totals_text
 from jobtide.views.terminal.text import columns, printable
 
 Answer = dict[str, Any]
@@ -18,6 +19,8 @@ def status_text(answer: Answer, now: float) -> str:
     parts = [_table(scaled_jobs, _SCALED_JOB, "SCALEDJOB") if scaled_jobs else [f"No ScaledJob {where}."]]
     if answer["policies"]:
         parts.append(_table(answer["policies"], _POLICY, "SCALEDOWNPOLICY"))
+        counted = [each for each in answer["policies"] if each["givenBack"]]
+        parts[-1] += [printable(f"{each['name']}: {totals_text(each)}") for each in counted]
     parts.append([printable(f"Controller: {line}") for line in controller_lines(answer["leases"], now)])
     return "\n\n".join("\n".join(lines) for lines in parts)
 

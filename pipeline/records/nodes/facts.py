@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from jobtide.pipeline.records.nodes.machines import Machine, MachineGroup
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.selectors import Selector
 
@@ -25,6 +26,7 @@ class Budget:
     namespace: str
     selector: Selector | None
     allowed: int
+    frees_unready: bool = False  # a pod that isn't ready may go, and spends nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,12 @@ class Volume:
     zones: Selector = ()  # its zone and region labels
     driver: str = ""
     handle: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    node: str
+    volume: str  # a PersistentVolume's name, or the handle of a disk that is named in a pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +82,7 @@ class JobTemplate:
 
 @dataclass(slots=True)
 class Facts:
-    """Tables by name, or by namespace/name. An owner's key starts with its kind and a slash."""
+    """Tables by name, or by namespace/name. An owner's or a group's key starts with its kind and a slash."""
 
     owners: dict[str, Owner] = field(default_factory=dict)
     budgets: dict[str, Budget] = field(default_factory=dict)
@@ -86,3 +94,7 @@ class Facts:
     bookings: dict[str, Booking] = field(default_factory=dict)
     pod_templates: dict[str, Pod] = field(default_factory=dict)
     job_templates: dict[str, JobTemplate] = field(default_factory=dict)  # by ScaledJob
+    attachments: dict[str, Attachment] = field(default_factory=dict)
+    machines: dict[str, Machine] = field(default_factory=dict)
+    machine_groups: dict[str, MachineGroup] = field(default_factory=dict)
+    static_pools: dict[str, int] = field(default_factory=dict)  # Karpenter's, with their replicas

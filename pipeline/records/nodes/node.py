@@ -1,13 +1,16 @@
 """A node, with the marks that jobtide has left on it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from typing import Literal
 
-Removal = Literal["HandOff", "DeleteNode", "ClusterAPI"]
-DrainPhase = Literal["waiting", "settling", "evicting", "removing", "released"]
+Removal = Literal["HandOff", "DeleteNode", "ClusterAPI", "Webhook"]
+DrainPhase = Literal["waiting", "settling", "evicting", "removing", "asking", "released"]
 # What stands between a node and its removal: nothing, pods that have to leave, or Jobs that have to end.
 Load = Literal["empty", "pods", "jobs"]
 
+GPUS = ("nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")
+NODE_POOL_LABEL = "karpenter.sh/nodepool"
 KEEP_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
 
 
@@ -28,6 +31,16 @@ class Drain:
     load: Load
     removal: Removal
     cordoned: bool  # by us; false where the node was cordoned already
+
+    @property
+    def is_over(self) -> bool:
+        """The machine's owner may have heard of it, and may be ending the machine."""
+        return self.phase in ("asking", "released")
+
+    @property
+    def is_on_offer(self) -> bool:
+        """It is over, but nobody has agreed to take the node."""
+        return self.phase == "asking" or (self.phase, self.removal) == ("released", "HandOff")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +74,33 @@ class Node:
     keep_annotations: tuple[str, ...] = ()  # other people's, whatever their value
     kept_by: str = ""  # one of those that says true
     marks: Marks = Marks()
+    provider_id: str = ""
+    machine: str = ""  # the namespace/name that Cluster API has noted on it
+    attached: tuple[str, ...] = ()  # the handles of the volumes in its status
+    dead_at: float | None = None  # from when its kubelet isn't expected to confirm anything
 
     def is_leaving(self, now: float) -> bool:
         return bool(self.leaving) and (self.leaving_until is None or now < self.leaving_until)
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    """What some nodes have for pods."""
+
+    nodes: int = 0
+    millicores: int = 0
+    memory_bytes: int = 0
+    gpus: int = 0
+
+    @classmethod
+    def of(cls, nodes: Iterable[Node]) -> "Capacity":
+        amounts = [node.allocatable for node in nodes]
+        cpu, memory, *gpus = (sum(each.get(name, 0) for each in amounts) for name in ("cpu", "memory", *GPUS))
+        return cls(len(amounts), cpu, memory, sum(gpus))
+
+    def plus(self, other: "Capacity", times: int = 1) -> "Capacity":
+        return Capacity(*(max(a + times * b, 0) for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def as_json(self) -> dict[str, float]:
+        cpu = self.millicores / 1000
+        return {"nodes": self.nodes, "cpu": cpu, "memoryBytes": self.memory_bytes, "gpus": self.gpus}

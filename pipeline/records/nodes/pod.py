@@ -1,6 +1,7 @@
 """Any pod of the cluster: what it asks of a node, and what protects it from eviction."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from jobtide.pipeline.records.nodes.selectors import Selector
 
@@ -54,6 +55,7 @@ class Needs:
     anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
     unmodelled: str = ""  # something that the simulator can't judge
+    scheduler: str = ""  # empty for one that is known to have the default filters
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +107,8 @@ class Pod:
     idle: bool = False  # finished, or gated: it wants no room
     pinned_to: str = ""  # a template's `nodeName`
     nominated: str = ""
+    priority: int = 0
+    health: Literal["ready", "unready", "pending"] = "ready"  # as the Eviction API tells them apart
 
     @property
     def title(self) -> str:

@@ -1,9 +1,10 @@
 """A ScaleDownPolicy, as the stages use it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from jobtide.pipeline.records.nodes.node import Removal
+from jobtide.pipeline.records.nodes.node import Capacity, Removal
+from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.selectors import Selector
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import Condition
@@ -29,4 +30,18 @@ class Policy:
     running_jobs: RunningJobs = "Wait"
     predicate_orders: tuple[tuple[str, int], ...] = ()  # by today's plugin names
     warning: Problem | None = None
-    conditions: tuple[Condition, ...] = ()  # as last saved
+    collect_s: float = 600.0
+    expendable_below: int = -10
+    schedulers: tuple[str, ...] = ()
+    controllers: tuple[str, ...] = ()  # as `Pod.owner_kind`
+    # From its status, as last saved.
+    conditions: tuple[Condition, ...] = ()
+    given_back: Capacity = field(default_factory=Capacity)
+    failures: tuple[tuple[str, str], ...] = ()  # nodes whose drain has lately failed, each with a sentence
+
+    @property
+    def without_status(self) -> "Policy":
+        return replace(self, conditions=(), given_back=Capacity(), failures=())
+
+    def is_expendable(self, pod: Pod) -> bool:
+        return pod.priority < self.expendable_below

@@ -4,13 +4,18 @@ from dataclasses import dataclass, field
 
 from jobtide.pipeline.records.nodes.node import Load
 
+_ORDINARY_REASONS = (
+    *("NoPolicy", "NotExamined", "MinNodes", "ControlPlane", "ScaleDownDisabled", "AlreadyLeaving"),
+    *("Utilized", "RunningJob", "Booked", "NeededSoon", "Destination", "NoPlace"),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Move:
     namespace: str
     name: str
     uid: str
-    to: str  # where it fits; the real scheduler may choose another node
+    to: str  # where it fits, though the real scheduler may choose another node; empty if it is expendable
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +26,16 @@ class Verdict:
     load: Load | None = None  # None for a node that is needed
     moves: tuple[Move, ...] = ()  # the pods to evict, those under a budget first
     jobs: tuple[str, ...] = ()  # the pods to wait for
+    awaits: str = ""  # what has yet to leave a node that has no pod to move
 
     @property
     def removable(self) -> bool:
         return self.load in ("empty", "pods")
+
+    @property
+    def is_blocked(self) -> bool:
+        """It stays for a reason that somebody could remove."""
+        return self.load is None and self.reason not in _ORDINARY_REASONS
 
     @property
     def evictions(self) -> list[str]:

@@ -80,6 +80,7 @@ def test_the_pod_is_kept_from_other_autoscalers_unless_its_template_says_otherwi
 
     evict, disrupt = "cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt"
     assert annotations() == {evict: "false", disrupt: "true", "jobtide.dev/protection": f"{evict},{disrupt}"}
+    assert annotations(**{"jobtide.dev/protection": "none"}) == {"jobtide.dev/protection": "none"}
     assert annotations(**{evict: "true"}) == {
         evict: "true",
         disrupt: "true",

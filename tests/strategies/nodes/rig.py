@@ -6,13 +6,14 @@ from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.simulator.agenda import START
-from jobtide.tools.simulator.objects import HOSTNAME, named, policy
+from jobtide.tools.simulator.objects import HOSTNAME, named, node, policy
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+WEBHOOK = {"url": "http://127.0.0.1:1/", "secretRef": {"name": "hook"}}
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 
 
@@ -30,6 +31,32 @@ def booking(count, resources, *, at=START, name="train", namespace="default"):
         named("PodTemplate", name, namespace, template=template),
         named("ProvisioningRequest", name, namespace, spec=spec, status=status),
     )
+
+
+def disk(name):
+    """The `volumes` of a pod."""
+    return [{"name": "data", "gcePersistentDisk": {"pdName": name, "readOnly": True}}]
+
+
+def machine_group(replicas, size_min=0, kind="MachineSet", annotations=None, **body):
+    minimum = {"cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size": str(size_min)}
+    metadata = {"annotations": minimum | (annotations or {})}
+    return named(kind, "workers", "default", metadata=metadata, spec={"replicas": replicas}, **body)
+
+
+def machine(name, kind="MachineSet", **metadata):
+    """That of a node whose `providerID` is its name."""
+    metadata |= {
+        "uid": f"uid-{name}",
+        "ownerReferences": [{"kind": kind, "name": "workers", "controller": True}],
+    }
+    return named("Machine", name, "default", metadata=metadata, spec={"providerID": name})
+
+
+def fleet(*names, **group):
+    """Nodes, their Machines, and the one group that has them all."""
+    machines = [machine(name, group.get("kind", "MachineSet")) for name in names]
+    return machine_group(len(names), **group), *machines, *(node(name, providerID=name) for name in names)
 
 
 def pod_rule(kind, app, key=HOSTNAME, **term):

@@ -15,9 +15,9 @@ from tests.strategies.nodes.rig import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Rig,
 ROOMY = (node("kept", "16"), pod("ballast", "kept", "9", owner="ReplicaSet/ballast"))
 
 
-def refuse(rig, kind, reason):
+def refuse(rig, kind, reason, result="refused"):
     execute = rig.cluster.execute
-    refusal = NodeCommandEnded(0.0, "", 0, "refused", reason, "the server says no")
+    refusal = NodeCommandEnded(0.0, "", 0, result, reason, "the server says no")
     rig.cluster.execute = lambda command: (
         replace(refusal, subject=command.subject, command=command.id)
         if isinstance(command, kind)

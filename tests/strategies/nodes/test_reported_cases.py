@@ -10,6 +10,7 @@ from tests.strategies.nodes.rig import (
     Rig,
     booking,
     budget,
+    fleet,
     spread,
     verdicts,
 )
@@ -89,7 +90,7 @@ def test_a_movable_pod_resets_the_timer_of_an_empty_node():
 
 
 def test_the_step_that_ends_the_machine_looks_for_protected_pods_again():
-    rig = Rig(node("n0"), removal="ClusterAPI", unneededTime="1s")
+    rig = Rig(*fleet("n0"), removal="ClusterAPI", unneededTime="1s")
     rig.run_until(lambda: rig.phase("n0") == "removing")
     rig.stall("Pod", 30)
     rig.cluster.add(pod("late", "n0", annotations={DO_NOT_DISRUPT: "true"}))
@@ -209,7 +210,12 @@ def test_a_slow_drain_does_not_hold_up_empty_nodes():
 
 def test_eighteen_parallel_removals_take_eighteen_machines():
     """tests/e2e/test_machines.py checks the pool's size on a real API server."""
-    rig = Rig(*nodes(20), pod("a", "n0", "3"), pod("b", "n1", "3"), removal="ClusterAPI")
+    rig = Rig(
+        *fleet(*(f"n{index}" for index in range(20))),
+        pod("a", "n0", "3"),
+        pod("b", "n1", "3"),
+        removal="ClusterAPI",
+    )
     rig.world.network.losses = 0.3
     assert list(rig.run(200).nodes) == ["n0", "n1"]
     assert len(rig.cluster.machines_removed) == 18

@@ -156,9 +156,8 @@ def test_a_node(manifest, reason):
 
 @pytest.mark.parametrize("other", [node("n1", taints=DOOMED), node("n1") | {"status": NOT_READY["status"]}])
 def test_a_node_that_is_leaving_or_not_ready_is_no_destination(other):
-    assert (
-        verdicts(node("n0"), other, subject(tolerations=[{"operator": "Exists"}]))["n0"].reason == "NoPlace"
-    )
+    tolerant = subject(tolerations=[{"key": DOOMED[0]["key"], "operator": "Exists"}])
+    assert verdicts(node("n0"), other, tolerant)["n0"].reason == "NoPlace"
 
 
 def test_the_threshold_is_inclusive_and_leaves_daemons_out():

@@ -25,10 +25,18 @@ def decode_budget(manifest: Object) -> Budget:
     # The Eviction API refuses while the status is behind the spec.
     generation = metadata.get("generation") or 0
     is_current = (status.get("observedGeneration") or generation) >= generation
-    selector = label_selector((manifest.get("spec") or NOTHING).get("selector"))
+    spec, desired = manifest.get("spec") or NOTHING, status.get("desiredHealthy") or 0
     return Budget(
-        metadata["namespace"], selector, (status.get("disruptionsAllowed") or 0) if is_current else 0
+        metadata["namespace"],
+        label_selector(spec.get("selector")),
+        (status.get("disruptionsAllowed") or 0) if is_current else 0,
+        spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        or 0 < desired <= (status.get("currentHealthy") or 0),
     )
+
+
+def decode_static_pool(node_pool: Object) -> int | None:
+    return (node_pool.get("spec") or NOTHING).get("replicas")
 
 
 def decode_namespace(manifest: Object) -> dict[str, str]:

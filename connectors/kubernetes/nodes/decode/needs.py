@@ -23,6 +23,8 @@ _UNMODELLED = {
     "workloadRef": "gang scheduling",
     "schedulingGroup": "gang scheduling",
 }
+# GKE gives pods its own by itself. It differs only in how it scores nodes.
+_DEFAULT_FILTERS = (None, "", "default-scheduler", "gke.io/optimize-utilization-scheduler")
 _RULES = frozenset(
     (
         *("resources", "overhead", "hostNetwork", "tolerations", "nodeSelector", "affinity"),
@@ -66,7 +68,8 @@ def _needs(source: bytes) -> Needs:
         tuple(_term(each) for each in (affinity.get("podAffinity") or NOTHING).get(REQUIRED) or ()),
         tuple(_term(each) for each in (affinity.get("podAntiAffinity") or NOTHING).get(REQUIRED) or ()),
         tuple(_spread(spec)),
-        _unmodelled(spec),
+        next((what for key, what in _UNMODELLED.items() if spec.get(key)), ""),
+        "" if spec.get("schedulerName") in _DEFAULT_FILTERS else spec["schedulerName"],
     )
     # Of the result, so that a pod's needs don't change when its status fills in.
     return Needs(hashlib.blake2b(orjson.dumps(parts), digest_size=10).hexdigest(), *parts)
@@ -115,10 +118,3 @@ def _spread(spec: Object) -> Iterator[Spread]:
                 honors_affinity=each.get("nodeAffinityPolicy") != "Ignore",
                 honors_taints=each.get("nodeTaintsPolicy") == "Honor",
             )
-
-
-def _unmodelled(spec: Object) -> str:
-    scheduler = spec.get("schedulerName") or "default-scheduler"
-    if scheduler != "default-scheduler":
-        return f"the scheduler {scheduler}"
-    return next((what for key, what in _UNMODELLED.items() if spec.get(key)), "")

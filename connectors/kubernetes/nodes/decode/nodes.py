@@ -8,6 +8,7 @@ from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Node, Taint
 # The last has the time at which it was set as its value.
 _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")
 _REMOVAL_S = 300.0
+_UNREADY_S = 300.0
 # The node controller adds this to every cordoned node, and takes it off again a moment after the cordon.
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
@@ -28,6 +29,10 @@ def decode_node(manifest: Object) -> Node:
     others = tuple(key for key in KEEP_ANNOTATIONS if key in annotations and key not in (marks.booked or ()))
     allocatable = status.get("allocatable") or status.get("capacity") or NOTHING
     conditions = status.get("conditions") or ()
+    unready = next(
+        (each for each in conditions if each["type"] == "Ready" and each.get("status") != "True"), None
+    )
+    machine = [annotations.get(f"cluster.x-k8s.io/{key}", "") for key in ("cluster-namespace", "machine")]
     return Node(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -37,14 +42,25 @@ def decode_node(manifest: Object) -> Node:
         taints=taints,
         unschedulable=unschedulable,
         cordon_tainted=any(each["key"] == _CORDON_TAINT for each in spec.get("taints") or ()),
-        ready=all(each.get("status") == "True" for each in conditions if each["type"] == "Ready"),
+        ready=unready is None,
         created_at=seconds(metadata.get("creationTimestamp")),
         leaving=leaving,
         leaving_until=leaving_until,
         keep_annotations=others,
         kept_by=next((key for key in others if annotations[key] == "true"), ""),
         marks=marks,
+        provider_id=spec.get("providerID") or "",
+        machine="/".join(machine) if all(machine) else "",
+        attached=tuple(each["name"].rpartition("^")[2] for each in status.get("volumesAttached") or ()),
+        dead_at=_dead_at(unready) if unready else None,
     )
+
+
+def _dead_at(unready: Object) -> float:
+    """Unknown means that the kubelet has fallen silent. One that says False may yet recover."""
+    if unready.get("status") == "Unknown":
+        return 0.0
+    return seconds(unready.get("lastTransitionTime")) + _UNREADY_S
 
 
 def _removal(taints: tuple[Taint, ...]) -> tuple[str, float | None]:

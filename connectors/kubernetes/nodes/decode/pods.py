@@ -1,10 +1,11 @@
 """Any pod, and the pods that templates would make."""
 
 from dataclasses import replace
+from typing import Literal
 
 from jobtide.connectors.kubernetes.nodes.decode.needs import decode_needs
 from jobtide.connectors.kubernetes.nodes.decode.storage import decode_storage
-from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, seconds
+from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, seconds, true_conditions
 from jobtide.connectors.kubernetes.resources import (
     DO_NOT_DISRUPT,
     OWN_PROTECTION_ANNOTATION,
@@ -18,6 +19,7 @@ _CONSUMES = (
     "autoscaling.x-k8s.io/consume-provisioning-request",
     "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
 )
+_DO_NOT_EVICT = "karpenter.sh/do-not-evict"  # the older mark
 _BUILT_IN_GROUPS = ("", "apps", "batch")
 _GRACE_DEFAULT_S = 30
 _TERMINATION_MARGIN_S = 30
@@ -66,6 +68,19 @@ def decode_cluster_pod(manifest: Object) -> Pod | None:
         booking=f"{namespace}/{booking}" if booking else "",
         idle=finished or bool(spec.get("schedulingGates")),
         nominated=status.get("nominatedNodeName") or "",
+        priority=spec.get("priority") or 0,
+        health=_health(status),
+    )
+
+
+def _health(status: Object) -> Literal["ready", "unready", "pending"]:
+    """A pod in a dump that says nothing is ready, which asks the most of its budget."""
+    if status.get("phase") == "Pending":
+        return "pending"
+    return (
+        "unready"
+        if status.get("conditions") and "Ready" not in true_conditions({"status": status})
+        else "ready"
     )
 
 
@@ -87,6 +102,8 @@ def _protection(annotations: Object, volumes: list[Object], status: Object) -> P
     mark, ends_at = "", None
     if permit in ("false", "on-completion"):
         mark = f"{SAFE_TO_EVICT}: {permit}"
+    elif annotations.get(_DO_NOT_EVICT) == "true":
+        mark = f"{_DO_NOT_EVICT}: true"
     elif hold and (hold == "true" or (hold_s := _duration_s(hold))):
         mark = f"{DO_NOT_DISRUPT}: {hold}"
         if hold != "true" and status.get("startTime"):

@@ -2,7 +2,7 @@
 
 from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, expressions, node_selector, seconds
 from jobtide.connectors.kubernetes.resources import Object
-from jobtide.pipeline.records.nodes.facts import ZONE_LABELS, Claim, StorageClass, Volume
+from jobtide.pipeline.records.nodes.facts import ZONE_LABELS, Attachment, Claim, StorageClass, Volume
 from jobtide.pipeline.records.nodes.pod import Disk, Storage
 from jobtide.pipeline.records.nodes.selectors import Requirement
 
@@ -78,6 +78,15 @@ def decode_volume(manifest: Object) -> Volume:
         driver=csi.get("driver") or disk.driver,
         handle=csi.get("volumeHandle") or disk.id,
     )
+
+
+def decode_attachment(manifest: Object) -> Attachment:
+    """It exists from before the volume is attached until after it is detached."""
+    spec = manifest.get("spec") or NOTHING
+    source = spec.get("source") or NOTHING
+    inline = decode_volume({"metadata": NOTHING, "spec": source.get("inlineVolumeSpec")})
+    volume = source.get("persistentVolumeName") or inline.handle or manifest["metadata"]["name"]
+    return Attachment(spec.get("nodeName") or "", volume)
 
 
 def decode_storage_class(manifest: Object) -> StorageClass:

@@ -35,25 +35,32 @@
 {{- end }}
 
 {{- define "jobtide.rules.scale-down" -}}
-- {apiGroups: [jobtide.dev], resources: [scaledownpolicies, scaledjobs], verbs: [list, watch]}
+- {apiGroups: [jobtide.dev], resources: [scaledownpolicies], verbs: [get, list, watch]}
+- {apiGroups: [jobtide.dev], resources: [scaledjobs], verbs: [list, watch]}
 - {apiGroups: [jobtide.dev], resources: [scaledownpolicies/status], verbs: [patch]}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - apiGroups: [""]
   resources: [pods, namespaces, podtemplates, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
   verbs: [list, watch]
 - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, volumeattachments], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
 - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
 {{- if .Values.scaleDown.deleteNodes }}
 - {apiGroups: [""], resources: [nodes], verbs: [delete]}
 {{- end }}
 {{- if .Values.scaleDown.clusterAPI }}
-- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, patch, delete]}
-- {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments, machinepools], verbs: [get, patch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch, patch, delete]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments, machinepools], verbs: [get, list, watch, patch]}
 {{- end }}
+{{- end }}
+
+{{- define "jobtide.rules.webhook" -}}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ .Values.scaleDown.webhookSecret | quote }}], verbs: [get]}
 {{- end }}
 
 {{/* Takes the text of some rules. */}}

@@ -5,6 +5,9 @@
 {{- end }}
 {{- if .Values.scaleDown.enabled }}
 {{- $grants = append $grants (list "scale-down" "") }}
+{{- if .Values.scaleDown.webhookSecret }}
+{{- $grants = append $grants (list "webhook" .Release.Namespace) }}
+{{- end }}
 {{- else if .Values.scaleDown.clusterAPI }}
 {{- fail "scaleDown.clusterAPI needs scaleDown.enabled=true" }}
 {{- end }}

@@ -25,15 +25,14 @@ _DRAINS: dict[DrainPhase, str] = {
     "settling": "Cordoned",
     "evicting": "Draining",
     "removing": "Removing",
+    "asking": "Removing",
     "released": "Drained",
 }
-# Any other reason for a node to stay is a blocker.
 _STAYING: dict[str, tuple[Tone, str]] = {
     BOOKED: ("booked", "Booked"),
     "AlreadyLeaving": ("moving", "Leaving"),
     "NoPolicy": ("quiet", "No policy"),
     "NotExamined": ("quiet", "Not examined"),
-    **dict.fromkeys(("Utilized", "RunningJob", "NeededSoon", "Destination", "NoPlace"), ("good", "In use")),
     **dict.fromkeys(("MinNodes", "ControlPlane", "ScaleDownDisabled"), ("quiet", "Kept")),
 }
 
@@ -110,8 +109,10 @@ def _row(state: ScaleDown, name: str, bookings: Counter[str]) -> Row:
         return Row(name, "bad", "Failing", tending.refusal.reason, tending.refusal.message, terms)
     if drain := state.drain_of(name):
         return Row(name, "moving", _DRAINS[drain.phase], verdict.reason, verdict.message, terms)
+    if verdict.is_blocked:
+        return Row(name, "warning", "Blocked", verdict.reason, verdict.message, terms)
     if verdict.load is None:
-        tone, label = _STAYING.get(verdict.reason, ("warning", "Blocked"))
+        tone, label = _STAYING.get(verdict.reason, ("good", "In use"))
         return Row(name, tone, label, verdict.reason, verdict.message, terms)
     return Row(name, "moving", "Unneeded", verdict.reason, verdict.message, terms)
 
