@@ -6,6 +6,7 @@ import math
 import re
 import ssl
 import time
+from collections.abc import Hashable
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -21,13 +22,41 @@ from jobtide.pipeline.records.problem import ProblemError
 class HttpError(Exception):
     """The words are ours: the server's and aiohttp's can hold credentials."""
 
-    def __init__(self, cause: str, *, reason: str = "BrokerUnreachable", status: int | None = None) -> None:
+    def __init__(
+        self, cause: str, *, reason: str = "BrokerUnreachable", status: int | None = None, body: bytes = b""
+    ) -> None:
         super().__init__(cause)
-        self.reason, self.status = reason, status
+        self.reason, self.status, self.body = reason, status, body
+
+
+class Sessions:
+    """The connections to one server, for `context.share`. A limit of 0 is none."""
+
+    def __init__(
+        self, server: Hashable, limit: int, reply: type[aiohttp.ClientResponse] = aiohttp.ClientResponse
+    ) -> None:
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=limit),
+            cookie_jar=aiohttp.DummyCookieJar(),  # since tenants share it
+            auto_decompress=False,
+            skip_auto_headers=("Accept-Encoding",),
+            response_class=reply,
+        )
+
+    async def aclose(self) -> None:
+        await self.session.close()
 
 
 def basic(username: str, password: str) -> str:
     return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
+
+
+async def read_body(reply: aiohttp.ClientResponse, bytes_max: int) -> bytes:
+    try:
+        await reply.content.readexactly(bytes_max)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
+    raise HttpError("its answer is too long")
 
 
 async def fetch(
@@ -37,9 +66,10 @@ async def fetch(
     *,
     timeout_s: float,
     bytes_max: int,
+    keeps_errors: bool = False,
     **options: Any,
 ) -> bytes:
-    """The body of a 200."""
+    """The body of a 200. With `keeps_errors`, that of another status is in the `HttpError`."""
     try:
         async with (
             asyncio.timeout(timeout_s),
@@ -47,12 +77,9 @@ async def fetch(
         ):
             if reply.status != 200:
                 note = ", and redirects aren't followed" if 300 <= reply.status < 400 else ""
-                raise HttpError(f"it answered {reply.status}{note}", status=reply.status)
-            try:
-                await reply.content.readexactly(bytes_max)
-            except asyncio.IncompleteReadError as whole:
-                return whole.partial
-            raise HttpError("its answer is too long")
+                body = await read_body(reply, REPLY_BYTES_MAX) if keeps_errors else b""
+                raise HttpError(f"it answered {reply.status}{note}", status=reply.status, body=body)
+            return await read_body(reply, bytes_max)
     except (aiohttp.ClientError, OSError, ValueError) as error:
         # aiohttp's wrappers pose as the errors that they wrap, without their fields.
         root = error if type(error) is TimeoutError else list(causes(error))[-1]

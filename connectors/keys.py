@@ -4,6 +4,7 @@ No error repeats a value, since any of them may be a misplaced password.
 """
 
 import os
+import re
 import ssl
 import sys
 import tempfile
@@ -36,6 +37,16 @@ class Grant:
         address = Address.parse(url.netloc, HTTP_PORTS[url.scheme])
         checked = url._replace(netloc=str(address)).geturl()  # so that the host called is the host checked
         return cls(address, checked, client, tuple(form))
+
+
+def parse_base_url(text: str) -> tuple[str, Address]:
+    """An http(s) URL with no login or query, as it is to be called, less a last slash. Or `ValueError`."""
+    parts = re.fullmatch(r"(https?)://([^/?#]+)((?:/[\w.-]+)*)/?", text, re.ASCII)
+    if not parts:
+        raise ValueError("must be an http(s):// URL with no login or query in it")
+    address = Address.parse(parts[2], HTTP_PORTS[parts[1]])
+    authority = str(address).removesuffix(f":{HTTP_PORTS[parts[1]]}")
+    return f"{parts[1]}://{authority}{parts[3]}", address
 
 
 def trimmed(parameters: Mapping[str, str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from typing import ClassVar, Literal, TypeVar, TypeVarTuple, cast
 
 from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.identity import Identity, identity_of
 from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.pool import Pool
 from jobtide.connectors.rates import Budget, Pace
@@ -19,6 +20,7 @@ from jobtide.pipeline.events import Clock, Emit
 from jobtide.pipeline.events.queues import Level, Partitions, QueueFailed, QueueRead, Reading
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.identity import Cloud, PodIdentity
 from jobtide.pipeline.specs.trigger import Evidence, TriggerSettings
 
 T = TypeVar("T")
@@ -54,6 +56,11 @@ class Context:
     created_at: float = 0.0  # for a mailbox: when its ScaledJob was made
     _leases: ExitStack = field(default_factory=ExitStack)
 
+    @property
+    def identity(self) -> Identity | None:
+        """For a type with a `CLOUD`, where the trigger has `podIdentity`."""
+        return identity_of(self.parameters)
+
     def share(self, make: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """One `make(*arguments)` for all who ask with equal arguments. Its `aclose()` follows the last."""
         return cast(T, self._pool.lease(self._leases, make, *arguments))
@@ -88,9 +95,10 @@ class Queue:
 class TriggerType(TriggerSettings):
     """Declares a type. It is imported without the client library, which `open` and `mailbox` import."""
 
-    LIBRARIES: ClassVar[tuple[str, ...]] = ()  # top-level modules that may be missing,
+    LIBRARIES: ClassVar[tuple[str, ...]] = ()  # modules that may be missing,
     EXTRA: ClassVar[str] = ""  # and what to install for them, such as jobtide[redis]
     IGNORED_KEYS: ClassVar[tuple[str, ...]] = ()  # KEDA's, which jobtide has no need of
+    CLOUD: ClassVar[Cloud | None] = None  # whose `podIdentity` it can log in with
     SAMPLES: ClassVar[dict[str, tuple[str, ...]]] = {}  # for `check`, where only the cluster has the value
 
     def open(self, context: Context) -> Queue:
@@ -103,6 +111,10 @@ class TriggerType(TriggerSettings):
 
     def check(self, parameters: Mapping[str, str]) -> None:
         """Raises `ProblemError`, with a message that starts with the wrong parameter's name."""
+
+    def identity(self, parameters: Mapping[str, str], asked: PodIdentity | None) -> PodIdentity | None:
+        """For a type whose own keys can ask for an identity too."""
+        return asked
 
     def evidence(self, parameters: Mapping[str, str]) -> Evidence:
         """The part of `EVIDENCE` that this trigger's readings carry while all is well."""
@@ -122,9 +134,20 @@ class TriggerType(TriggerSettings):
 
     @classmethod
     def check_installed(cls) -> None:
-        if missing := [name for name in cls.LIBRARIES if not find_spec(name)]:
-            fix = f"pip install '{cls.EXTRA or ' '.join(missing)}'"
-            raise ProblemError("LibraryMissing", f"this type needs the library {missing[0]}: {fix}")
+        require_libraries("this type", cls.LIBRARIES, cls.EXTRA)
+
+
+def require_libraries(subject: str, modules: Iterable[str], extra: str) -> None:
+    if missing := [name for name in modules if not _is_installed(name)]:
+        fix = f"pip install '{extra or ' '.join(missing)}'"
+        raise ProblemError("LibraryMissing", f"{subject} needs the library {missing[0]}: {fix}")
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent is missing too.
+        return False
 
 
 def declaration(settings: TriggerSettings) -> TriggerType:

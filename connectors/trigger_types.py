@@ -13,6 +13,11 @@ from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.reading import Blueprint, split_scaled_job
 
 GROUP = "jobtide.triggers"
+# None has a server to test against. One that is installed from outside is served.
+UNSERVED = {"azure-servicebus": "Service Bus", "azure-pipelines": "Azure Pipelines", "gcp-pubsub": "Pub/Sub"}
+_WAYS_IN = (
+    "give its depth through a prometheus, metrics-api, external or event trigger, or write a trigger type"
+)
 
 
 class _TriggerTypes(Mapping[str, type[TriggerType]]):
@@ -22,7 +27,7 @@ class _TriggerTypes(Mapping[str, type[TriggerType]]):
     def built_in(self) -> dict[str, type[TriggerType]]:
         folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/settings.py"))
         modules = (import_module(f"{__package__}.{folder}.settings") for folder in folders)
-        return {name: declared for module in modules for name, declared in module.TYPES.items()}
+        return dict(sorted(each for module in modules for each in module.TYPES.items()))
 
     @cached_property
     def _installed(self) -> dict[str, EntryPoint]:
@@ -31,6 +36,10 @@ class _TriggerTypes(Mapping[str, type[TriggerType]]):
     def __getitem__(self, name: str) -> type[TriggerType]:
         if name in self.built_in:
             return self.built_in[name]
+        if name in UNSERVED and name not in self._installed:
+            raise ProblemError(
+                "InvalidSpec", f"{name} is not served: jobtide can't read {UNSERVED[name]}; {_WAYS_IN}"
+            )
         entry = self._installed[name]
         try:
             declared = entry.load()

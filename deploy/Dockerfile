@@ -6,7 +6,7 @@ WORKDIR /src
 COPY . .
 # As constraints, the tests' pins fix each version and add no package. pip compiles the bytecode.
 RUN python -m venv --without-pip /opt/jobtide \
-    && pip --python /opt/jobtide/bin/python install --no-cache-dir --constraint requirements-dev.txt .
+    && pip --python /opt/jobtide/bin/python install --no-cache-dir --constraint requirements-dev.txt '.[all]'
 
 FROM ${BASE}
 # The base has no bytecode for the standard library, and on a read-only root each start would compile it anew.

@@ -14,6 +14,7 @@ from aiokafka import errors
 from aiokafka.conn import ScramAuthenticator
 from aiokafka.protocol.admin import ApiVersionRequest, SaslAuthenticateRequest, SaslHandShakeRequest
 
+from jobtide.connectors.aws.keys import Access
 from jobtide.connectors.hosts import Address, AllowedHosts, is_plain_host
 from jobtide.connectors.http import Tokens
 from jobtide.connectors.kafka import problems
@@ -88,6 +89,19 @@ class _Socket:
             self.close(error)
 
 
+class _MskTokens:
+    def __init__(self, access: Access) -> None:
+        from jobtide.connectors.aws.signer import Signer
+
+        self._signer = Signer(access)
+
+    async def bearer(self) -> str:
+        return f"Bearer {await self._signer.msk_token()}"
+
+    def forget(self) -> None:
+        """Each is signed anew."""
+
+
 class Dialer:
     def __init__(self, endpoint: Endpoint, allowed: AllowedHosts) -> None:
         """Raises `ProblemError` for a host that isn't allowed, or certificates that can't be loaded."""
@@ -98,7 +112,8 @@ class Dialer:
         self._tls = tls.context() if tls else None
         # `ca` is trusted for tokens too, but the client certificate and `unsafeSsl` are for brokers only.
         trust = replace(tls, verify=True, cert="").context() if oauth and tls and tls.ca else None
-        self._tokens = Tokens(oauth, trust) if oauth else None
+        aws = endpoint.login.aws if endpoint.login else None
+        self._tokens = Tokens(oauth, trust) if oauth else _MskTokens(aws) if aws else None
 
     async def connect(self, address: Address) -> _Socket:
         """Any address may be one that a broker advertised, so each is checked."""

@@ -9,12 +9,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from jobtide.connectors.aws.keys import REGION, Access, parse_access
 from jobtide.connectors.hosts import Address
+from jobtide.connectors.identity import Identity
 from jobtide.connectors.keys import Grant, Tls, enables_tls, invalid, trimmed
 from jobtide.connectors.urls import FILE_KEYS, TLS_KEYS, read_keys
 from jobtide.pipeline.records.problem import ProblemError
 
 SERVERS_MAX = 32
+MSK_IAM = "aws_msk_iam"
+_MSK_HOST = re.compile(rf".+\.kafka(-serverless)?\.{REGION}\.amazonaws\.com(\.cn)?")
 _DEFAULT_PORT = 9092
 _MECHANISMS = {
     "plaintext": "PLAIN",
@@ -32,6 +36,7 @@ class Login:
     password: str = field(repr=False)
     oauth: Grant | None = None
     extensions: tuple[str, ...] = field(default=(), repr=False)  # of OAUTHBEARER, as NAME=VALUE
+    aws: Access | None = None  # for MSK's IAM, in place of `oauth`
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +55,22 @@ def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -
     given = trimmed(parameters)
     servers = _servers(given.get("bootstrapServers", ""))
     tls = Tls.from_parameters(given, verify=not unsafe_ssl) if enables_tls(given) else None
+    if (given.get("sasl"), given.get("saslTokenProvider")) == ("oauthbearer", MSK_IAM):
+        return Endpoint(servers, tls, _msk_login(parse_access(parameters), servers, tls))
     return Endpoint(servers, tls, _login(given))
+
+
+def _msk_login(access: Access, servers: tuple[Address, ...], tls: Tls | None) -> Login:
+    """Whoever gets the token can use it on any cluster that trusts its signer."""
+    access.host_of("kafka")
+    if tls is None:
+        raise invalid(f"tls must be enable with saslTokenProvider {MSK_IAM}")
+    is_msk = tls.verify and not tls.ca and all(_MSK_HOST.fullmatch(each.host) for each in servers)
+    if isinstance(access.login, Identity) and access.login.is_controllers and not is_msk:
+        raise invalid(
+            "bootstrapServers must be MSK's own names, with no ca or unsafeSsl, for the controller's identity"
+        )
+    return Login(_MECHANISMS["oauthbearer"], "", "", aws=access)
 
 
 def check_topic(name: str) -> str:
@@ -89,13 +109,8 @@ def _login(given: Mapping[str, str]) -> Login | None:
 
 
 def _oauth(given: Mapping[str, str]) -> Grant:
-    provider = given.get("saslTokenProvider", "bearer")
-    if provider == "aws_msk_iam":
-        raise ProblemError(
-            "SaslNotSupported", "saslTokenProvider aws_msk_iam is not supported: only bearer is"
-        )
-    if provider != "bearer":
-        raise invalid("saslTokenProvider must be bearer")
+    if given.get("saslTokenProvider", "bearer") != "bearer":
+        raise invalid(f"saslTokenProvider must be bearer or {MSK_IAM}")
     scope = " ".join(_items(given.get("scopes", "")))
     client = given.get("username", ""), given.get("password", "")
     try:
@@ -137,6 +152,8 @@ def url_parameters(url: str) -> dict[str, str]:
             "with any / ? # % in the user or password percent-escaped"
         )
     given = read_keys(parts["login"] or "", parts["query"] or "", _KEYS)
+    if given.get("saslTokenProvider") == MSK_IAM:
+        raise ValueError(f"saslTokenProvider {MSK_IAM} is for triggers, and not supported in a URL")
     # Going on without them would send in the clear what was meant to be protected.
     for keys, switch, off in ((TLS_KEYS, "tls", "disable"), (_SASL_KEYS, "sasl", "none")):
         if given.get(switch, off) == off and (unused := [key for key in keys if key in given]):

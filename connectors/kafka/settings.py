@@ -5,12 +5,14 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from jobtide.connectors.kafka.endpoint import Endpoint, check_topic, parse_endpoint
+from jobtide.connectors.aws import keys as aws
+from jobtide.connectors.kafka.endpoint import MSK_IAM, Endpoint, check_topic, parse_endpoint
 from jobtide.connectors.keys import invalid
 from jobtide.connectors.mailbox import Mailbox
-from jobtide.connectors.queues import Context, Queue, TriggerType
+from jobtide.connectors.queues import Context, Queue, TriggerType, require_libraries
 from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.identity import PodIdentity
 from jobtide.pipeline.specs.ranges import parse_ranges
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
@@ -24,16 +26,19 @@ class KafkaSettings(TriggerType):
 
     EVIDENCE = Evidence.ARRIVALS | Evidence.PARTITIONS
     DISPATCHES = COMMITS_EXPIRE = True
-    IGNORED_KEYS = ("version", "awsRegion")
+    IGNORED_KEYS = ("version",)
+    CLOUD = "aws"
     PARAMETERS: ClassVar[dict[str, Source]] = {
         **dict.fromkeys(("bootstrapServers", "consumerGroup", "topic"), Source.METADATA | Source.ENVIRONMENT),
         **dict.fromkeys(("tls", "sasl", "saslTokenProvider"), Source.METADATA | Source.REFERENCE),
         **dict.fromkeys((*_SECRETS, *_OAUTH), Source.REFERENCE),
+        **aws.PARAMETERS,
     }
     REQUIRED: ClassVar[tuple[str, ...]] = ("bootstrapServers", "consumerGroup")
     SAMPLES: ClassVar[dict[str, tuple[str, ...]]] = {
         **dict.fromkeys((*REQUIRED, "topic", "username", "password", "cert", "key"), ("unknown.invalid",)),
         "oauthTokenEndpointUri": ("https://unknown.invalid",),
+        **aws.SAMPLES,
     }
 
     # These four name the queue. Connectors take the resolved values from the parameters.
@@ -106,7 +111,11 @@ class KafkaSettings(TriggerType):
         return KafkaMailbox(self, context)
 
     def check(self, parameters: Mapping[str, str]) -> None:
-        self.locate(parameters)
+        if (login := self.locate(parameters)[0].login) and login.aws:
+            require_libraries(f"saslTokenProvider {MSK_IAM}", aws.LIBRARIES, aws.EXTRA)
+
+    def identity(self, parameters: Mapping[str, str], asked: PodIdentity | None) -> PodIdentity | None:
+        return aws.aws_identity(parameters, asked) if parameters.get("saslTokenProvider") == MSK_IAM else None
 
     def locate(self, parameters: Mapping[str, str]) -> tuple[Endpoint, str, str]:
         """The cluster, the group, and the topic if it names one."""

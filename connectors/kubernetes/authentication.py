@@ -11,6 +11,7 @@ from jobtide.connectors.kubernetes.references import References, quoted
 from jobtide.connectors.kubernetes.resources import CLUSTER_TRIGGER_AUTHENTICATIONS, TRIGGER_AUTHENTICATIONS
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.specs.authentication import AuthenticationSpec, read_authentication
+from jobtide.pipeline.specs.identity import PodIdentity
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import AuthenticationRef
 
@@ -21,6 +22,10 @@ class Authentication:
         self._scaled_job, self._own = spec, own
         self._references = own
         self._spec = AuthenticationSpec()
+
+    @property
+    def pod_identity(self) -> PodIdentity | None:
+        return self._spec.pod_identity
 
     async def load(self, ref: AuthenticationRef, cluster_secrets: str) -> None:
         resource, holder = TRIGGER_AUTHENTICATIONS, self._own

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 
+from jobtide.connectors.identity import Identity, IdentityRules, Parameters
 from jobtide.connectors.kubernetes.authentication import Authentication
 from jobtide.connectors.kubernetes.environment import Environment
+from jobtide.connectors.kubernetes.identities import Identities, TokenIssuer
 from jobtide.connectors.kubernetes.references import (
     ClusterUnavailableError,
-    ObjectReader,
     ReferenceCache,
     References,
 )
+from jobtide.connectors.queues import declaration
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.identity import CLOUDS, PodIdentity
 from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
 from jobtide.pipeline.specs.trigger import Source
 
@@ -19,10 +22,13 @@ __all__ = ["ClusterUnavailableError", "ParameterResolver"]
 
 
 class ParameterResolver:
-    def __init__(self, client: ObjectReader, clock: Clock, cluster_secrets: str = "") -> None:
+    def __init__(
+        self, client: TokenIssuer, clock: Clock, cluster_secrets: str = "", rules: IdentityRules | None = None
+    ) -> None:
         """`cluster_secrets` is the namespace that ClusterTriggerAuthentications read, if they may."""
         self._cluster_secrets = cluster_secrets
         self._cache = ReferenceCache(client, clock)
+        self._identities = Identities(client, rules or IdentityRules())
 
     @property
     def objects_count(self) -> int:
@@ -36,8 +42,8 @@ class ParameterResolver:
         *,
         max_age_s: float,
         on_missing: Callable[[Problem], None] = lambda problem: None,
-    ) -> dict[str, str]:
-        """The parameters that have a value.
+    ) -> Parameters:
+        """The parameters that have a value, and the identity.
 
         Raises `ProblemError` for what the ScaledJob's owner must mend, and `ClusterUnavailableError`
         when the API server can't say. `on_missing` is told of what `authenticationRef` lacks, if that can
@@ -67,4 +73,22 @@ class ParameterResolver:
                 raise ProblemError("ParameterEmpty", f"{name} is required, but its source is empty or unset")
         if authentication.missing:
             on_missing(authentication.missing)
-        return parameters
+        asked = trigger.trigger.pod_identity or authentication.pod_identity
+        return Parameters(parameters, await self._identity(asked, parameters, blueprint, trigger, references))
+
+    async def _identity(
+        self,
+        asked: PodIdentity | None,
+        parameters: dict[str, str],
+        blueprint: Blueprint,
+        trigger: TriggerBlueprint,
+        references: References,
+    ) -> Identity | None:
+        declared = declaration(trigger.settings)
+        asked = declared.identity(parameters, asked if asked and asked.provider in CLOUDS else None)
+        if asked is None:
+            return None
+        if CLOUDS[asked.provider] != declared.CLOUD:
+            message = f"podIdentity {asked.provider} is of no use to a trigger of type {trigger.trigger.type}"
+            raise ProblemError("ProviderNotSupported", f"{message}; give it parameters from a Secret")
+        return await self._identities.find(asked, blueprint.spec, references)

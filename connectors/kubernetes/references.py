@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import Any, Protocol
 
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, Object, Resource
+from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS, Object, Resource
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.trigger import TargetRef
@@ -21,7 +21,7 @@ _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _KEY = re.compile(r"[-._a-zA-Z0-9]{1,253}")
 
 _Key = tuple[Resource, str, str]  # namespace, name
-_Data = dict[str, Any]  # the `data` of a Secret or ConfigMap, or a custom resource's `spec`
+_Data = dict[str, Any]  # `data`, a custom resource's `spec`, or a ServiceAccount's annotations
 
 
 class ObjectReader(Protocol):
@@ -73,6 +73,8 @@ class ReferenceCache:
     async def _fetch(self, resource: Resource, namespace: str, name: str) -> _Data | ApiError:
         try:
             found = await self._client.get(resource.path(namespace, name))
+            if resource is SERVICE_ACCOUNTS:
+                return found["metadata"].get("annotations") or {}
             return found.get("spec" if resource.group else "data") or {}
         except ApiError as error:
             return error

@@ -53,6 +53,7 @@ PODS = Resource("", "v1", "Pod", "pods")
 EVENTS = Resource("", "v1", "Event", "events")
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases")
 SECRETS = Resource("", "v1", "Secret", "secrets")
+SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts")
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")
 TRIGGER_AUTHENTICATIONS = Resource("keda.sh", "v1alpha1", "TriggerAuthentication", "triggerauthentications")
 CLUSTER_TRIGGER_AUTHENTICATIONS = Resource(

@@ -3,10 +3,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jobtide.cli.serving import identity_options
 from jobtide.cli.values import Parsed, output_option, parse_namespace, parse_target
 
 if TYPE_CHECKING:
     from jobtide.connectors.hosts import Address
+    from jobtide.connectors.identity import IdentityRules
 
 
 def _parse_forward(text: str) -> "tuple[Address | None, Address]":
@@ -47,6 +49,7 @@ def _parse_forward(text: str) -> "tuple[Address | None, Address]":
     type=Parsed("namespace", parse_namespace),
     help="As for jobtide run, if the trigger has a ClusterTriggerAuthentication.",
 )
+@identity_options
 @output_option("text", "json")
 def redrive(
     name: tuple[str, str],
@@ -56,6 +59,7 @@ def redrive(
     reasons: tuple[str, ...],
     forwards: "tuple[tuple[Address | None, Address], ...]",
     cluster_secrets: str | None,
+    identity_rules: "IdentityRules",
     output: str,
 ) -> None:
     """Send a ScaledJob's dead letters back to its queue."""
@@ -67,7 +71,9 @@ def redrive(
     if name[0] and namespace not in (None, name[0]):
         raise click.UsageError(f"{'/'.join(name)} isn't in namespace {namespace}; leave out -n")
     target = Target(name[1], name[0] or namespace or "", is_scaled_job=True)
-    request = tool.Request(target, reasons, limit, dry_run, dict(forwards), cluster_secrets or "")
+    request = tool.Request(
+        target, reasons, limit, dry_run, dict(forwards), cluster_secrets or "", identity_rules
+    )
     result = tool.redrive(request, partial(showing_progress, "sending dead letters back"))
     if output == "json":
         counts = {"found": result.found, "sent": result.sent, "reasons": dict(result.reasons)}

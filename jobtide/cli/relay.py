@@ -7,12 +7,14 @@ from jobtide.cli.brokers import EVENT_SOURCE, distinct
 from jobtide.cli.serving import (
     allow_host_option,
     cluster_secrets_option,
+    identity_options,
     log_options,
     namespace_option,
     serve,
 )
 from jobtide.cli.values import Parsed, parse_namespace, setting
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
+from jobtide.connectors.identity import IdentityRules
 from jobtide.controller.options import EventSource
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ def _parse_queue(url: str) -> "RelayedQueue":
 @namespace_option
 @allow_host_option
 @cluster_secrets_option
+@identity_options
 @log_options
 def relay(
     events: tuple[EventSource, ...],
@@ -46,6 +49,7 @@ def relay(
     namespace: tuple[list[str], ...],
     allow_host: tuple[list[HostPattern], ...],
     cluster_secrets: str | None,
+    identity_rules: IdentityRules,
     log_level: str,
     log_format: str,
 ) -> None:
@@ -57,7 +61,7 @@ def relay(
 
     topics, allowed = distinct(each.topic for each in events), AllowedHosts(tuple(chain(*allow_host)))
     serve(
-        run_relay(topics, tuple(chain(*namespace)), queue, allowed, cluster_secrets or ""),
+        run_relay(topics, tuple(chain(*namespace)), queue, allowed, cluster_secrets or "", identity_rules),
         log_level,
         log_format,
     )

@@ -9,6 +9,7 @@ from jobtide.cli.brokers import EVENT_SOURCE, TOPIC, distinct
 from jobtide.cli.serving import (
     allow_host_option,
     cluster_secrets_option,
+    identity_options,
     log_options,
     namespace_option,
     serve,
@@ -24,6 +25,7 @@ from jobtide.cli.values import (
     switch,
 )
 from jobtide.connectors.hosts import HostPattern
+from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic
 from jobtide.controller.options import EventSource, RunOptions
 from jobtide.controller.streams.topics import open_topic
@@ -80,6 +82,7 @@ def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
 )
 @allow_host_option
 @cluster_secrets_option
+@identity_options
 @setting(
     "--events",
     multiple=True,
@@ -113,6 +116,7 @@ def run(
     keda: KedaRole | None,
     allow_host: tuple[list[HostPattern], ...],
     cluster_secrets: str | None,
+    identity_rules: IdentityRules,
     events: tuple[EventSource, ...],
     pod_watch: bool,
     decisions: tuple[Topic, ...],
@@ -147,6 +151,7 @@ def run(
         keda=keda,
         allowed_hosts=tuple(chain(*allow_host)),
         cluster_secrets=cluster_secrets or "",
+        identity_rules=identity_rules,
         pod_watch=pod_watch,
         events=events,
         decisions=distinct(decisions),

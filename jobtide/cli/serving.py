@@ -1,12 +1,16 @@
 """What the commands that run until they are stopped share."""
 
+import os
 from collections.abc import Coroutine
-from typing import Any
+from functools import wraps
+from itertools import chain
+from typing import Any, cast
 
 import click
 
 from jobtide.cli.values import Function, Parsed, listed, parse_namespace, setting
 from jobtide.connectors.hosts import HostPattern
+from jobtide.connectors.identity import IdentityRules
 
 
 def namespace_option(function: Function) -> Function:
@@ -24,6 +28,40 @@ def allow_host_option(function: Function) -> Function:
 def cluster_secrets_option(function: Function) -> Function:
     help = "Serve ClusterTriggerAuthentications, with the Secrets and ConfigMaps of this namespace."
     return setting("--cluster-secrets", type=Parsed("namespace", parse_namespace), help=help)(function)
+
+
+def _parse_service_url(text: str) -> str:
+    from jobtide.connectors.keys import parse_base_url
+
+    try:
+        return parse_base_url(text)[0]
+    except ValueError:
+        raise ValueError("must be an http(s):// URL with no login or query in it") from None
+
+
+def identity_options(function: Function) -> Function:
+    """The command gets them as one argument, `identity_rules`."""
+
+    @setting(
+        "--controller-identity",
+        multiple=True,
+        type=Parsed("namespace", listed(lambda text: text if text == "*" else parse_namespace(text))),
+        help="Let this namespace's ScaledJobs use the controller's cloud identity; repeatable, or * for all.",
+    )
+    @setting("--aws-sts-url", type=Parsed("url", _parse_service_url), help="By default the region's STS.")
+    @setting(
+        "--azure-authority-url", type=Parsed("url", _parse_service_url), help="By default the cloud's Entra."
+    )
+    @setting("--azure-tenant-id", metavar="ID", help="For ServiceAccounts that name no tenant.")
+    @wraps(function)
+    def command(controller_identity: tuple[list[str], ...], **options: Any) -> Any:
+        texts = {
+            key: options.pop(key) or "" for key in ("aws_sts_url", "azure_authority_url", "azure_tenant_id")
+        }
+        rules = IdentityRules(tuple(chain(*controller_identity)), **texts, environment=os.environ)
+        return function(identity_rules=rules, **options)
+
+    return cast(Function, command)
 
 
 def log_options(function: Function) -> Function:

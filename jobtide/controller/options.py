@@ -1,7 +1,8 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jobtide.connectors.hosts import HostPattern
+from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic
 from jobtide.pipeline.records.nodes.selectors import Selector
 from jobtide.pipeline.records.scaled_job import KedaRole
@@ -26,6 +27,7 @@ class RunOptions:
     keda: KedaRole | None = None
     allowed_hosts: tuple[HostPattern, ...] = ()
     cluster_secrets: str = ""  # the namespace that ClusterTriggerAuthentications read; none refuses them
+    identity_rules: IdentityRules = field(default_factory=IdentityRules)
     pod_watch: bool = True
     events: tuple[EventSource, ...] = ()
     decisions: tuple[Topic, ...] = ()

@@ -10,6 +10,7 @@ from itertools import count
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
+from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
@@ -44,10 +45,13 @@ async def run_relay(
     queues: Sequence[RelayedQueue],
     allowed: AllowedHosts,
     cluster_secrets: str,
+    identity_rules: IdentityRules,
 ) -> None:
     stop = stop_on_signals()
     async with cluster_client() as client, AsyncExitStack() as cleanup:
-        await _Relay(client, topics, namespaces, allowed, cluster_secrets).run(queues, stop, cleanup)
+        await _Relay(client, topics, namespaces, allowed, cluster_secrets, identity_rules).run(
+            queues, stop, cleanup
+        )
     log.info("Stopped")
 
 
@@ -59,12 +63,16 @@ class _Relay:
         namespaces: Sequence[str],
         allowed: AllowedHosts,
         cluster_secrets: str,
+        identity_rules: IdentityRules,
     ) -> None:
         clock = self._clock = SteadyClock()
         self._outboxes = [Outbox(topic) for topic in topics]
         self._source_name, self._ids = f"/jobtide/relay/{secrets.token_hex(6)}", count(1)
         self._triggers = Triggers(
-            Poller(allowed), ParameterResolver(client, clock, cluster_secrets), self._take, clock
+            Poller(allowed),
+            ParameterResolver(client, clock, cluster_secrets, identity_rules),
+            self._take,
+            clock,
         )
         self._catalog = Catalog(self._follow)
         self._cluster = ClusterSource(client, namespaces, self._take, clock, self._catalog)

@@ -11,11 +11,14 @@ from typing import Any
 
 import orjson
 
+from jobtide.connectors.identity import Parameters
+from jobtide.connectors.kubernetes.identities import service_account_of
 from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import declaration
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.pipeline.specs.dispatch import ORDER_NEEDED
 from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
 
 _PARAMETERS_AGE_MAX_S = 5.0
@@ -34,7 +37,7 @@ class Route:
 class Routes:
     def __init__(self, resolver: ParameterResolver) -> None:
         self._resolver = resolver
-        self._last_good: OrderedDict[tuple[str, str, bytes], dict[str, str]] = OrderedDict()
+        self._last_good: OrderedDict[tuple[str, str, bytes], Parameters] = OrderedDict()
 
     async def of_blueprint(self, blueprint: Blueprint, *, is_current: bool = True) -> Route:
         dispatch, trigger, packed = blueprint.spec.dispatch, blueprint.triggers[0], _pack(blueprint)
@@ -51,8 +54,9 @@ class Routes:
             if key not in self._last_good:
                 raise ProblemError(*_explain(error)) from None
             parameters = self._last_good[key]
-        if missing and not is_current:  # what an authenticationRef has lost is no error, only left out
-            parameters = self._last_good.get(key, {}) | parameters
+        # What an authenticationRef has lost is no error, only left out.
+        if missing and not is_current and (last := self._last_good.get(key)) is not None:
+            parameters = Parameters(last | parameters, parameters.identity or last.identity)
         self._last_good[key] = parameters
         self._last_good.move_to_end(key)
         if len(self._last_good) > _REMEMBERED_MAX:
@@ -60,7 +64,9 @@ class Routes:
         queue = declaration(trigger.settings).queue_in(parameters)
         if dispatch.dead_letter == queue:
             raise ProblemError("InvalidParameter", "deadLetter must not be the trigger's own queue")
-        return Route(trigger, parameters, queue, dispatch.dead_letter_of(queue), packed)
+        if dispatch.breaks_order(trigger.settings, queue):  # Its name may have come from a variable.
+            raise ProblemError("InvalidParameter", f"orderBy {ORDER_NEEDED}")
+        return Route(trigger, parameters, queue, dispatch.dead_letter_of(trigger.settings, queue), packed)
 
     async def of_payload(self, packed: bytes, namespace: str, uid: str, current: Blueprint | None) -> Route:
         """While the ScaledJob takes from the same queue, its present spec counts: an edit may be the cure."""
@@ -96,7 +102,8 @@ def _pack(blueprint: Blueprint) -> bytes:
         "env_source_container_name": True,
     }
     kept = spec.model_dump(include=names, by_alias=True, exclude_defaults=True)
-    template = {"template": {"spec": {"containers": containers or [{}]}}}
+    pod = {"containers": containers or [{}], "serviceAccountName": service_account_of(spec)}
+    template = {"template": {"spec": pod}}
     return orjson.dumps(kept | {"jobTargetRef": template})
 
 

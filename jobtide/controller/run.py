@@ -97,7 +97,7 @@ class _Controller:
         engine = Engine(job_stages(list(stages.values())), store, mode, node_stages())
         driver = self._driver = Driver(engine, clock)
         allowed = AllowedHosts(options.allowed_hosts)
-        resolver = ParameterResolver(client, clock, options.cluster_secrets)
+        resolver = ParameterResolver(client, clock, options.cluster_secrets, options.identity_rules)
         self._triggers = Triggers(Poller(allowed), resolver, driver.emit, clock)
         catalog = Catalog(self._follow)
         self._dispatcher = Dispatcher(

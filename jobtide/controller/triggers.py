@@ -66,7 +66,7 @@ def _has_references(blueprint: TriggerBlueprint) -> bool:
     """Whether its parameters can change without an edit."""
     trigger = blueprint.trigger
     references = trigger.secret_target_ref or trigger.config_map_target_ref or trigger.authentication_ref
-    return bool(references) or any(key.endswith("FromEnv") for key in trigger.keys)
+    return bool(references or trigger.pod_identity) or any(key.endswith("FromEnv") for key in trigger.keys)
 
 
 class _Keeper:

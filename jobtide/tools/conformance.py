@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import pairwise
 
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
@@ -20,6 +20,8 @@ Publish = Callable[[bytes], Awaitable[object]]
 Ack = Callable[[], Awaitable[object]]
 
 _BODIES = (b"first", b"second \xff\x00", b"third")
+_TEXTS = (b"first", 'second <é & "€">\n'.encode(), b"third")
+_SILENCE_S = 0.5  # that a take which waits for messages is given to find none
 # As many as a failed Job's letter has.
 _WHY = {REASON_HEADER: "Conformance"} | {f"{OUR_HEADERS}note-{number}": "text" for number in range(8)}
 _NO_HOST = AllowedHosts((HostPattern("nowhere.invalid", None),))
@@ -33,13 +35,15 @@ async def check_trigger(
     take: Callable[[], Awaitable[Ack]] | None = None,
     broken: Sequence[Mapping[str, str]] = (),
     connects: bool = True,
+    binary: bool = True,
     within_s: float = 20.0,
 ) -> None:
     """Raises `AssertionError` for the first rule that the type breaks.
 
     `keys` are the metadata and parameters of an empty queue. `take` takes one message as a worker would, and
     returns what acks it. A type that gives a level needs neither it nor `publish`. Each of `broken` changes
-    some keys so that no reading is possible. A type that `connects` must heed `--allow-host`.
+    some keys so that no reading is possible. A type that `connects` must heed `--allow-host`. Without
+    `binary`, every body is text.
     """
     settings, parameters = _split(declared, keys)
     evidence = settings.evidence(parameters)
@@ -52,7 +56,7 @@ async def check_trigger(
         if not settings.gives_level:
             _require(publish is not None and take is not None, "give publish and take")
             assert publish and take
-            await _check_counts(watch, evidence, publish, take)
+            await _check_counts(watch, evidence, publish, take, _BODIES if binary else _TEXTS)
         await watch.measured()
         totals = [each.arrivals for each in watch.readings if each.arrivals is not None]
         _require(all(a <= b for a, b in pairwise(totals)), "arrivals must never fall")
@@ -68,16 +72,20 @@ async def check_trigger(
 
 
 async def _check_counts(
-    watch: "_Watch", evidence: Evidence, publish: Publish, take: Callable[[], Awaitable[Ack]]
+    watch: "_Watch",
+    evidence: Evidence,
+    publish: Publish,
+    take: Callable[[], Awaitable[Ack]],
+    bodies: Sequence[bytes],
 ) -> None:
-    start, count = watch.readings[-1].arrivals or 0, len(_BODIES)
+    start, count = watch.readings[-1].arrivals or 0, len(bodies)
 
     def shows(ready: int, unacked: int) -> Callable[[Reading], bool]:
         arrivals = start + count if Evidence.ARRIVALS in evidence else None
         wanted = (evidence, ready, unacked if Evidence.IN_FLIGHT in evidence else None, arrivals)
         return lambda it: (_carried(it), it.ready, it.unacked, it.arrivals) == wanted
 
-    for body in _BODIES:
+    for body in bodies:
         await publish(body)
     await watch.until(f"{count} messages must show unasked, with {evidence}", shows(count, 0))
     for ready in reversed(range(count)):
@@ -114,12 +122,14 @@ async def check_mailbox(
     *,
     publish: Publish,
     dead_letter: str,
+    binary: bool = True,
     within_s: float = 20.0,
 ) -> None:
     """Raises `AssertionError` likewise. The queue is empty, and the queue `dead_letter` doesn't exist."""
     _require(declared.DISPATCHES, "a type with a mailbox must set DISPATCHES")
     settings, parameters = _split(declared, keys)
     settings.check_dead_letter(dead_letter)
+    bodies = _BODIES if binary else _TEXTS
 
     @asynccontextmanager
     async def opened() -> AsyncIterator[Mailbox]:
@@ -139,17 +149,24 @@ async def check_mailbox(
         _require(len(taken) == count, f"{rule}: {count} were asked for, and {len(taken)} came")
         return taken
 
+    async def is_empty(mailbox: Mailbox) -> bool:
+        """A take that waits is cancelled, which must cost no later message."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SILENCE_S if declared.LONG_POLLS else None):
+                return await mailbox.take(1, ()) == []
+        return True
+
     async with opened() as mailbox:
-        _require(await mailbox.take(1, ()) == [], "an empty queue must give nothing")
+        _require(await is_empty(mailbox), "an empty queue must give nothing")
         letters, count = await mailbox.open_dead_letters(dead_letter)
         await letters.aclose()
         _require(count == 0, "a missing queue has no dead letters")
         mailbox.describe(Message(b"", b"\xff junk"))
-        for body in _BODIES:
+        for body in bodies:
             await publish(body)
         taken = await take(mailbox, 1, "it gives no more than is asked")
-        taken += await take(mailbox, len(_BODIES) - 1, "it gives what waits")
-        _require(sorted(each.message.body for each in taken) == sorted(_BODIES), "bodies must be unchanged")
+        taken += await take(mailbox, len(bodies) - 1, "it gives what waits")
+        _require(sorted(each.message.body for each in taken) == sorted(bodies), "bodies must be unchanged")
         _require(len({each.key for each in taken}) == len(taken), "each message needs a key of its own")
         acked, requeued, held = taken
         await acked.ack()
@@ -162,7 +179,7 @@ async def check_mailbox(
         [again] = await take(mailbox, 1, "what wasn't acked must come again after a close")
         _require(again.key == held.key, "only what wasn't acked may come again, and under its key")
         await again.ack()
-        _require(await mailbox.take(1, ()) == [], "an acked message must not come again")
+        _require(await is_empty(mailbox), "an acked message must not come again")
         letters, count = await mailbox.open_dead_letters(dead_letter)
         try:
             _require(count == 1, f"one dead letter waits, not {count}")

@@ -15,6 +15,7 @@ from typing import Any
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import Address, AllowedHosts
+from jobtide.connectors.identity import IdentityRules, identity_of
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
 from jobtide.connectors.mailbox import REASON_HEADERS, Delivery, Mailbox
 from jobtide.connectors.pool import Pool
@@ -39,6 +40,7 @@ class Request:
     dry_run: bool = False
     forwards: Mapping[Address | None, Address] = field(default_factory=dict)  # None is any other address
     cluster_secrets: str = ""
+    identity_rules: IdentityRules | None = None
 
 
 @dataclass(slots=True)
@@ -73,8 +75,11 @@ async def _find_route(request: Request) -> Route:
         if blueprint is None or blueprint.spec.dispatch is None:
             raise InputError(f"{title_of(manifest)} has no dispatch, so jobtide keeps no dead letters for it")
         try:
-            resolver = ParameterResolver(client, time.time, request.cluster_secrets)
-            return await Routes(resolver).of_blueprint(blueprint)
+            resolver = ParameterResolver(client, time.time, request.cluster_secrets, request.identity_rules)
+            route = await Routes(resolver).of_blueprint(blueprint)
+            if identity := identity_of(route.parameters):
+                await identity.token()  # which it keeps for when the cluster's client is closed
+            return route
         except ProblemError as error:
             raise RunError(str(error)) from None
 

@@ -6,10 +6,10 @@ from pydantic import Field, ValidationError
 
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.base import Spec, describe
+from jobtide.pipeline.specs.identity import CLOUDS, PodIdentity
 from jobtide.pipeline.specs.trigger import TargetRef
 
 UNSERVED_PROVIDERS = (
-    "podIdentity",
     "hashiCorpVault",
     "azureKeyVault",
     "gcpSecretManager",
@@ -32,14 +32,16 @@ class AuthenticationSpec(Spec):
     env: list[EnvRef] = Field([])
     config_map_target_ref: list[TargetRef] = Field([])
     secret_target_ref: list[TargetRef] = Field([])
+    pod_identity: PodIdentity | None = None
 
 
 def unserved_providers(spec: dict[str, Any]) -> list[str]:
     """The fields of a raw spec that ask for what jobtide can't give."""
+    unserved = [provider for provider in UNSERVED_PROVIDERS if spec.get(provider)]
     match spec.get("podIdentity"):
-        case {"provider": "none"}:
-            spec = spec | {"podIdentity": None}
-    return [provider for provider in UNSERVED_PROVIDERS if spec.get(provider)]
+        case {"provider": str(name)} if name not in ("none", *CLOUDS):
+            unserved.append("podIdentity")
+    return unserved
 
 
 def read_authentication(spec: dict[str, Any], subject: str) -> AuthenticationSpec:

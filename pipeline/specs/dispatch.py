@@ -13,7 +13,7 @@ from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings
 PAYLOAD_PATH = "/jobtide/payload"
 DETAILS_PATH = "/jobtide/message.json"
 PAYLOAD_BYTES_MAX = 1_000_000  # a Secret holds 1 MiB, and the headers need some of that
-DEAD_LETTER_SUFFIX = ".dead-letter"
+ORDER_NEEDED = "must be key on a FIFO queue, or the Jobs of one group would run side by side"
 LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_VALUE}"
 # Controllers act on these, so a message would steer them.
@@ -61,7 +61,7 @@ class Dispatch(Spec):
         "",
         max_length=255,
         description="The queue or topic, on the same broker, for the payloads of Jobs that don't succeed."
-        f" By default the trigger's own name and {DEAD_LETTER_SUFFIX}.",
+        " By default the trigger's own name and .dead-letter, or -dead-letter where a name can have no dot.",
     )
     retry: Retry | None = Field(None, description="New Jobs for a message whose Job has failed.")
     order_by: str = Field(
@@ -78,8 +78,11 @@ class Dispatch(Spec):
             raise ValueError("must be key, or header:NAME")
         return text
 
-    def dead_letter_of(self, queue: str) -> str:
-        return self.dead_letter or queue + DEAD_LETTER_SUFFIX
+    def dead_letter_of(self, settings: TriggerSettings, queue: str) -> str:
+        return self.dead_letter or settings.default_dead_letter(queue)
+
+    def breaks_order(self, settings: TriggerSettings, queue: str) -> bool:
+        return settings.keeps_order(queue) and self.order_by != "key"
 
 
 class DispatchStatus(Spec):
@@ -98,13 +101,15 @@ class DispatchStatus(Spec):
 
 def trigger_conflicts(dispatch: Dispatch, trigger: Trigger, settings: TriggerSettings) -> Iterator[Fault]:
     """Why dispatch can't take messages from this, the only trigger."""
-    dead_letter = dispatch.dead_letter_of(settings.queue)
+    dead_letter = dispatch.dead_letter_of(settings, settings.queue)
     if not settings.DISPATCHES:
         yield Fault(
             (*_TRIGGER, "type"), f"dispatch can't take messages from a trigger of type {trigger.type}"
         )
     for path, message in settings.dispatch_faults(trigger.keys):
         yield Fault((*_TRIGGER, "metadata", *path), message)
+    if dispatch.breaks_order(settings, settings.queue):
+        yield Fault(("spec", "dispatch", "orderBy"), ORDER_NEEDED)
     try:
         settings.check_dead_letter(dead_letter)
     except ValueError as error:

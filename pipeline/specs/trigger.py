@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from jobtide.pipeline.specs.base import Spec
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.identity import PodIdentity
 
 
 def _as_text(value: object) -> object:
@@ -64,6 +65,9 @@ class Trigger(Spec):
     config_map_target_ref: list[TargetRef] = Field([], description="Parameters read from ConfigMaps.")
     authentication_ref: AuthenticationRef | None = Field(
         None, description="One of KEDA's authentication objects, for parameters that aren't given inline."
+    )
+    pod_identity: PodIdentity | None = Field(
+        None, description="Log in to a cloud as the Job's ServiceAccount."
     )
 
     @property
@@ -124,6 +128,13 @@ class TriggerSettings(Spec):
     def dispatch_faults(self, keys: Mapping[str, str]) -> Iterable[Fault]:
         """The keys of the metadata that rule out dispatch."""
         return ()
+
+    def keeps_order(self, queue: str) -> bool:
+        """The broker gives one key's messages to one worker at a time, which dispatch must keep up."""
+        return False
+
+    def default_dead_letter(self, queue: str) -> str:
+        return f"{queue}.dead-letter"
 
     def check_dead_letter(self, name: str) -> None:
         """Raises `ValueError` if the broker can have no queue of this name."""

@@ -8,11 +8,29 @@ def kafka(**metadata):
     return {"type": "kafka", "metadata": keys | metadata}
 
 
+def sqs(url):
+    return {"type": "aws-sqs-queue", "metadata": {"queueURL": url}}
+
+
 @pytest.mark.parametrize("source", [trigger(), kafka()])
 @pytest.mark.parametrize(("dispatch", "name"), [({}, "work.dead-letter"), ({"deadLetter": "dead"}, "dead")])
 def test_dead_letters_always_have_a_place(source, dispatch, name):
     _, blueprint = read(triggers=[source], dispatch=dispatch)
-    assert blueprint.spec.dispatch.dead_letter_of("work") == name
+    assert blueprint.spec.dispatch.dead_letter_of(blueprint.triggers[0].settings, "work") == name
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (sqs("https://sqs.eu-west-1.amazonaws.com/1/work"), "work-dead-letter"),
+        (sqs("work.fifo"), "work-dead-letter.fifo"),
+        ({"type": "azure-queue", "metadata": {"queueName": "work"}}, "work-dead-letter"),
+    ],
+)
+def test_the_default_is_a_name_that_the_broker_takes(source, name):
+    _, blueprint = read(triggers=[source], dispatch={"orderBy": "key"})
+    settings = blueprint.triggers[0].settings
+    assert blueprint.spec.dispatch.dead_letter_of(settings, settings.queue) == name
 
 
 @pytest.mark.parametrize(
@@ -22,6 +40,8 @@ def test_dead_letters_always_have_a_place(source, dispatch, name):
         ({"triggers": [{"type": "event", "metadata": {"queue": "work"}}]}, "spec.triggers[0].type"),
         ({"triggers": [trigger(host="https://broker.invalid")]}, "spec.triggers[0].metadata.host"),
         ({"triggers": [kafka(topic="")]}, "spec.triggers[0].metadata.topic"),
+        ({"triggers": [sqs("work.fifo")]}, "spec.dispatch.orderBy"),
+        ({"triggers": [sqs("work")], "dispatch": {"deadLetter": "a.b"}}, "spec.dispatch.deadLetter"),
         ({"parallelismMode": "fit"}, "spec.parallelismMode"),
         ({"minReplicaCount": 1}, "spec.minReplicaCount"),
         ({"scalingStrategy": {"strategy": "accurate"}}, "spec.scalingStrategy.strategy"),

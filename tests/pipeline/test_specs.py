@@ -46,7 +46,7 @@ def test_the_target_as_people_write_it(metadata, value):
         ({"parallelismMode": "fit", "scalingStrategy": {"strategy": "eager"}}, "needs the strategy exact"),
         ({"jobTargetRef": {"template": {"spec": []}}}, "spec.jobTargetRef.template.spec.containers: "),
         ({"scalingStrategy": {"strategy": "best"}}, "spec.scalingStrategy.strategy: "),
-        ({"triggers": [trigger("aws-sqs-queue")]}, "spec.triggers[0].type: 'aws-sqs-queue' is not one of"),
+        ({"triggers": [trigger("beanstalkd")]}, "spec.triggers[0].type: 'beanstalkd' is not one of"),
         ({"triggers": [trigger(), trigger(host="")]}, "spec.triggers[1].metadata.host: required"),
         ({"triggers": [trigger(queueName="")]}, "metadata.queueName: "),
         ({"triggers": [trigger(queueName="q" * 256)]}, "metadata.queueName: must be at most 255 bytes"),

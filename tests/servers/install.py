@@ -1,10 +1,12 @@
-"""Installs the servers from conda-forge or Maven, once per machine."""
+"""Installs the servers from conda-forge, Maven or npm, once per machine."""
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 INSTALLERS = ("micromamba", "mamba", "conda")
@@ -22,9 +24,40 @@ def install(name: str, *packages: str) -> Path:
 
 def install_jars(name: str, pom: Path) -> Path:
     """Return the folder that holds the jars that this POM depends on, fetching them if need be."""
-    if shutil.which("java") is None:
-        raise NotInstalled(f"put java (17 or later) and mvn on PATH, to run {name}")
     return install_once(name, pom.read_text(), lambda folder: _copy_jars(folder, pom))
+
+
+def install_node_package(name: str, version: str) -> Path:
+    """Return the package's folder, under the node_modules that has what it needs."""
+
+    def fill(folder: Path) -> None:
+        options = ("--ignore-scripts", "--no-audit", "--no-fund", "--prefix", folder)
+        command = ["env", _path_with(node()), "npm", "install", *options, f"{name}@{version}"]
+        run_installer(command, f"npm couldn't install {name} {version}")
+
+    return install_once(name, version, fill) / "node_modules" / name
+
+
+def java() -> Path:
+    return _program("java", 17, "openjdk=21")
+
+
+def node() -> Path:
+    return _program("node", 22, "nodejs=22", beside="npm")
+
+
+@cache
+def _program(name: str, version_min: int, package: str, beside: str = "") -> Path:
+    """The machine's own if that will do, and else conda-forge's."""
+    if (found := shutil.which(name)) and shutil.which(beside or name):
+        said = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
+        if (version := re.search(r"\d+", said)) and int(version[0]) >= version_min:
+            return Path(found)
+    return install(package.partition("=")[0], package) / "bin" / name
+
+
+def _path_with(program: Path) -> str:
+    return f"PATH={program.parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def install_once(name: str, wanted: str, fill: Callable[[Path], None]) -> Path:
@@ -65,10 +98,9 @@ def _create(prefix: Path, packages: tuple[str, ...]) -> None:
 
 
 def _copy_jars(folder: Path, pom: Path) -> None:
-    if shutil.which("mvn") is None:
-        raise NotInstalled(f"put mvn (Apache Maven) on PATH, to fetch the jars of {pom.name}")
+    maven = shutil.which("mvn") or install("maven", "maven=3") / "bin" / "mvn"
     run_installer(
-        ["mvn", "-B", "-q", "-f", pom, COPY_JARS, f"-DoutputDirectory={folder}"],
+        ["env", _path_with(java()), maven, "-B", "-q", "-f", pom, COPY_JARS, f"-DoutputDirectory={folder}"],
         f"mvn couldn't fetch the jars of {pom.name}",
     )
 

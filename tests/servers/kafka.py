@@ -17,6 +17,7 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from cryptography.hazmat.primitives import serialization
 
 from tests.servers.install import install_jars
+from tests.servers.install import java as java_program
 from tests.servers.ports import LOOPBACK, is_listening
 from tests.servers.process import StartFailed
 from tests.servers.proxy import Proxy
@@ -93,7 +94,7 @@ class Kafka(Server):
 
     def _start(self) -> None:
         java = (
-            "java",
+            java_program(),
             *JAVA_FLAGS,
             f"-Djava.io.tmpdir={self.folder}",
             "-cp",

@@ -28,6 +28,10 @@ keda:
   mode: ""  # shadow or takeover
 clusterSecrets:
   namespace: ""
+podIdentity:
+  enabled: false  # tokens for the ServiceAccounts of Jobs
+  controllerNamespaces: []  # whose ScaledJobs may use the controller's own identity
+  azureTenantId: ""
 
 # Broker URLs hold passwords, so each comes from a Secret in the release's namespace.
 events: {secretName: "", key: url}

@@ -73,6 +73,8 @@ def _inline(
     moved = {
         key: [ref.model_dump() for ref in refs] + raw.get(key, []) for key, refs in lists.items() if refs
     }
+    if (identity := authentication.pod_identity) and identity.provider != "none":
+        rest.setdefault("podIdentity", identity.model_dump(by_alias=True, exclude_unset=True))
     return rest | {"metadata": metadata} | moved
 
 

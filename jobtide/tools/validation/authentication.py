@@ -18,12 +18,15 @@ def spec_schema() -> Schema:
 
 
 def check(subject: Subject, review: Review) -> None:
+    unserved = unserved_providers(subject.spec)
     try:
-        AuthenticationSpec.model_validate(subject.spec)
+        AuthenticationSpec.model_validate(
+            {key: each for key, each in subject.spec.items() if key not in unserved}
+        )
     except ValidationError as error:
         subject.findings.errors(faults_of(error, ("spec",)))
     # No error, since it may serve only ScaledObjects. A ScaledJob that names it gets one.
-    for provider in unserved_providers(subject.spec):
+    for provider in unserved:
         subject.findings.warn(
             ("spec", provider), "jobtide can't read this; for a ScaledJob, use secretTargetRef"
         )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from jobtide.connectors.identity import Identity, Parameters
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
 from jobtide.connectors.queues import TriggerType, declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
@@ -12,10 +13,11 @@ from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.examining import Examined, has_container
 from jobtide.pipeline.specs.faults import Fault, Path
+from jobtide.pipeline.specs.keda import is_kedas
 from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
 from jobtide.pipeline.specs.trigger import Source, Trigger
 from jobtide.tools.validation.review import Review, Subject
-from jobtide.tools.validation.standins import ELSEWHERE, UNKNOWN, FileCluster
+from jobtide.tools.validation.standins import ANY_RULES, ELSEWHERE, UNKNOWN, FileCluster
 
 _ANY_CONTAINER = {"template": {"spec": {"containers": [{"envFrom": [{"secretRef": {"name": ELSEWHERE}}]}]}}}
 
@@ -35,6 +37,8 @@ def check_connection(subject: Subject, review: Review, examined: Examined, index
     except ProblemError as error:
         subject.findings.errors(_locate_unresolved(error.problem, trigger, path))
         return
+    if parameters.identity:
+        _warn_of_identity(subject, parameters.identity, path)
     while problem := _problem(settings, parameters):
         name = problem.message.partition(" ")[0]
         subject.findings.errors([_locate(name, problem.message, trigger, path)])
@@ -43,26 +47,43 @@ def check_connection(subject: Subject, review: Review, examined: Examined, index
         parameters[name] = UNKNOWN  # to see what else is wrong
 
 
+def _warn_of_identity(subject: Subject, identity: Identity, path: Path) -> None:
+    asked = identity.asked
+    if identity.is_controllers:
+        fix = "or drop identityOwner, and give podIdentity to use the Job's ServiceAccount"
+        subject.findings.warn(
+            path, f"the controller's identity needs jobtide run --controller-identity; {fix}"
+        )
+    elif (
+        is_kedas(subject.value)
+        and "identity_owner" not in asked.model_fields_set
+        and UNKNOWN not in asked.role_arn
+    ):
+        account = identity.subject.rpartition("/")[2]
+        message = f"KEDA logs in as its operator, and jobtide as the Job's ServiceAccount, {account}"
+        subject.findings.warn(path, f"{message}; the cloud must trust that one")
+
+
 async def _resolve(
     subject: Subject, review: Review, examined: Examined, trigger: TriggerBlueprint
-) -> dict[str, str]:
+) -> Parameters:
     spec = examined.spec
     if not has_container(spec):
         spec = spec.model_copy(update={"job_target_ref": _ANY_CONTAINER, "env_source_container_name": ""})
     record = ScaledJobRecord(subject.namespace or "default", subject.name, "")
     referable = trigger.settings.parameters_from(Source.REFERENCE)
-    resolver = ParameterResolver(FileCluster(review, subject, referable), lambda: 0.0, ELSEWHERE)
+    resolver = ParameterResolver(FileCluster(review, subject, referable), lambda: 0.0, ELSEWHERE, ANY_RULES)
     return await resolver.resolve(Blueprint(record, spec, (trigger,), {}, {}), trigger, max_age_s=1.0)
 
 
-def _problem(settings: TriggerType, parameters: dict[str, str]) -> Problem | None:
+def _problem(settings: TriggerType, parameters: Parameters) -> Problem | None:
     """What is wrong whatever the unknown parameters turn out to be."""
     if any(UNKNOWN in parameters[name] and name not in settings.SAMPLES for name in settings.REQUIRED):
         return None
     problems = []
     for guess in _guesses(settings, parameters):
         try:
-            settings.check(guess)
+            settings.check(Parameters(guess, parameters.identity))
         except ProblemError as error:
             problems.append(error.problem)
         else:

@@ -79,7 +79,7 @@ def test_a_kerberos_parameter_is_refused_by_name():
         ({"sasl": "hunter2"}, "sasl must be one of"),
         ({"sasl": "gssapi"}, "gssapi"),
         ({"sasl": "scram_sha512", "password": "hunter2"}, "needs username and password"),
-        ({"sasl": "oauthbearer", "saslTokenProvider": "aws_msk_iam"}, "aws_msk_iam"),
+        ({"sasl": "oauthbearer", "saslTokenProvider": "aws_msk_iam"}, "awsRegion"),
         ({**OAUTH, "oauthTokenEndpointUri": "file:///hunter2"}, "oauthTokenEndpointUri"),
         ({**OAUTH, "oauthTokenEndpointUri": "https://u:hunter2@issuer.invalid/"}, "oauthTokenEndpointUri"),
         ({**OAUTH, "oauthExtensions": "hunter2"}, "oauthExtensions"),

@@ -7,7 +7,7 @@ import yaml
 
 FOLDER = Path(__file__).parents[4] / "shared/data/keda-manifests"
 FILES = sorted(FOLDER.glob("*.yaml"))
-ERRORS = {**dict.fromkeys(("09", "10", "22", "24", "30"), "host"), "19": "jobTargetRef", "23": "type"}
+ERRORS = {**dict.fromkeys(("09", "10", "22", "24", "30"), "host"), "19": "jobTargetRef"}
 
 
 # The data isn't part of the repository, and under CI a skip fails. So without it there are no cases.

@@ -152,7 +152,7 @@ def test_an_error_is_one_line_with_file_line_field_and_fix(cli, text, expected):
         (in_job(KEDA, "parallelism: 30"), "8: warning: spec.jobTargetRef.parallelism: "),
         (in_job(KEDA, "parallelism: 30"), "up to 240 pods"),
         (with_spec(KEDA, "scalingStrategy: {strategy: custom}"), "custom acts as default"),
-        (authentication("{podIdentity: {provider: aws}}"), "spec.podIdentity: jobtide can't read this"),
+        (authentication("{podIdentity: {provider: gcp}}"), "spec.podIdentity: jobtide can't read this"),
     ],
 )
 def test_a_warning_leaves_the_file_valid(cli, text, expected):

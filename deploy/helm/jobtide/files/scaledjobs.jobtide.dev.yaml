@@ -79,9 +79,9 @@ spec:
                   - metadata
                   properties:
                     type:
-                      description: The kind of queue. Such as cron, event, kafka,
-                        rabbitmq, redis, redis-sentinel, redis-cluster, redis-streams,
-                        redis-sentinel-streams, redis-cluster-streams.
+                      description: The kind of queue. Such as aws-sqs-queue, azure-queue,
+                        cron, event, kafka, rabbitmq, redis, redis-cluster, redis-cluster-streams,
+                        redis-sentinel, redis-sentinel-streams, redis-streams.
                       type: string
                       minLength: 1
                     name:
@@ -147,6 +147,47 @@ spec:
                           enum:
                           - TriggerAuthentication
                           - ClusterTriggerAuthentication
+                    podIdentity:
+                      description: Log in to a cloud as the Job's ServiceAccount.
+                      type: object
+                      required:
+                      - provider
+                      properties:
+                        provider:
+                          description: The cloud.
+                          type: string
+                          enum:
+                          - none
+                          - aws
+                          - aws-eks
+                          - azure-workload
+                        identityOwner:
+                          description: 'workload is the Job''s ServiceAccount. keda
+                            is the controller''s, and needs jobtide run --controller-identity.
+                            Default: workload.'
+                          type: string
+                          enum:
+                          - workload
+                          - keda
+                        roleArn:
+                          description: 'AWS: another role than the ServiceAccount''s.'
+                          type: string
+                          maxLength: 2048
+                        externalID:
+                          description: 'AWS: for roleArn.'
+                          type: string
+                          maxLength: 1224
+                        identityId:
+                          description: 'Azure: another client id than the ServiceAccount''s.'
+                          type: string
+                          maxLength: 255
+                        identityTenantId:
+                          description: 'Azure: another tenant, likewise.'
+                          type: string
+                          maxLength: 255
+                        identityAuthorityHost:
+                          description: 'Ignored: the trigger''s cloud decides.'
+                          type: string
               minReplicaCount:
                 description: 'The fewest unfinished Jobs. Default: 0.'
                 type: integer
@@ -196,7 +237,7 @@ spec:
                   deadLetter:
                     description: The queue or topic, on the same broker, for the payloads
                       of Jobs that don't succeed. By default the trigger's own name
-                      and .dead-letter.
+                      and .dead-letter, or -dead-letter where a name can have no dot.
                     type: string
                     maxLength: 255
                   retry:

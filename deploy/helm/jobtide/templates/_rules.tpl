@@ -11,6 +11,10 @@
 {{- if .Values.dispatch.enabled }}
 - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
 {{- end }}
+{{- if .Values.podIdentity.enabled }}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+- {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
+{{- end }}
 {{- if .Values.keda.mode }}
 - {apiGroups: [keda.sh], resources: [scaledjobs], verbs: [list, watch]}
 {{- end }}
@@ -63,11 +67,11 @@
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ .Values.scaleDown.webhookSecret | quote }}], verbs: [get]}
 {{- end }}
 
-{{/* Takes the text of some rules. */}}
+{{/* Takes the text of some rules. Asking for a token stores nothing, and a dry run needs one to read a queue. */}}
 {{- define "jobtide.withoutWrites" -}}
 {{- $reading := list }}
 {{- range $rule := fromYamlArray . }}
-{{- with without $rule.verbs "create" "update" "patch" "delete" }}
+{{- with ternary $rule.verbs (without $rule.verbs "create" "update" "patch" "delete") (has "serviceaccounts/token" $rule.resources) }}
 {{- $reading = append $reading (set $rule "verbs" .) }}
 {{- end }}
 {{- end }}

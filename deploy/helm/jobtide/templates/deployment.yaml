@@ -50,6 +50,12 @@ spec:
             {{- with .Values.clusterSecrets.namespace }}
             - --cluster-secrets={{ . }}
             {{- end }}
+            {{- range .Values.podIdentity.controllerNamespaces }}
+            - {{ print "--controller-identity=" . | quote }}
+            {{- end }}
+            {{- with .Values.podIdentity.azureTenantId }}
+            - {{ print "--azure-tenant-id=" . | quote }}
+            {{- end }}
             {{- if .Values.dashboard.enabled }}
             - --dashboard={{ if not .Values.dashboard.hosts }}127.0.0.1{{ end }}:8090
             {{- range .Values.dashboard.hosts }}

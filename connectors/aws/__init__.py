@@ -1,0 +1,1 @@
+"""Logging in to AWS, for SQS and for Kafka on MSK."""
