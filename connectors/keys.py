@@ -1,4 +1,4 @@
-"""The keys that many trigger types read alike: TLS and OAuth.
+"""The keys that many trigger types read alike: TLS, OAuth and a time-out.
 
 No error repeats a value, since any of them may be a misplaced password.
 """
@@ -11,13 +11,25 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Self
-from urllib.parse import SplitResult
+from typing import Annotated, Self
+from urllib.parse import SplitResult, parse_qsl
+
+from pydantic import BeforeValidator
 
 from jobtide.connectors.hosts import Address
 from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.base import parse_duration
 
 HTTP_PORTS = {"http": 80, "https": 443}
+DEFAULT_TIMEOUT_S = 3.0
+
+
+def _parse_timeout(text: str) -> float:
+    """A bare number is milliseconds, and 0 stands for the default."""
+    return parse_duration(f"{text}ms" if text.isdecimal() else text) or DEFAULT_TIMEOUT_S
+
+
+Timeout = Annotated[float, BeforeValidator(_parse_timeout)]  # in seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +49,13 @@ class Grant:
         address = Address.parse(url.netloc, HTTP_PORTS[url.scheme])
         checked = url._replace(netloc=str(address)).geturl()  # so that the host called is the host checked
         return cls(address, checked, client, tuple(form))
+
+    @classmethod
+    def of(cls, url: SplitResult, client_id: str, given: Mapping[str, str]) -> Self:
+        """With the parameters `clientSecret`, `scopes` and `endpointParams`."""
+        scope = " ".join((given.get("scopes") or given.get("scope", "")).replace(",", " ").split())
+        form = parse_qsl(given.get("endpointParams", "")) + ([("scope", scope)] if scope else [])
+        return cls.at(url, (client_id, given.get("clientSecret", "")), form)
 
 
 def parse_base_url(text: str) -> tuple[str, Address]:

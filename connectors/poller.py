@@ -32,6 +32,7 @@ class Poller:
         parameters: Mapping[str, str],
         reporter: Reporter,
         *,
+        name: str = "",
         dispatched: bool = False,
         polling_interval_s: float | None = None,
     ) -> "Monitor":
@@ -39,6 +40,7 @@ class Poller:
         settings.check_installed()
         settings.check(parameters)
         context = Context(parameters, self._allowed, self._pool, reporter.clock, dispatched=dispatched)
+        context.namespace, context.name = reporter.namespace, name
         try:
             monitor = Monitor(settings, context, reporter, polling_interval_s)
         except BaseException:

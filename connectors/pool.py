@@ -61,11 +61,11 @@ class Kept(Generic[T]):
     def __init__(self, make: Callable[[], Coroutine[Any, Any, T]], is_usable: Callable[[T], bool]) -> None:
         self._make, self._is_usable = make, is_usable
         self._attempt: asyncio.Task[T] | None = None
-        self._value: T | None = None
+        self.last: T | None = None
 
     async def get(self) -> T:
-        if self._value is not None and self._is_usable(self._value):
-            return self._value
+        if self.last is not None and self._is_usable(self.last):
+            return self.last
         if self._attempt is None or self._attempt.done():
             self._attempt = asyncio.create_task(self._keep())
             # All who asked may have left by the time that it fails.
@@ -76,12 +76,12 @@ class Kept(Generic[T]):
         return attempt.result()
 
     async def _keep(self) -> T:
-        self._value = await self._make()
-        return self._value
+        self.last = await self._make()
+        return self.last
 
     async def aclose(self) -> T | None:
         """Returns the last that was made, for the caller to close."""
         if self._attempt:
             self._attempt.cancel()
             await asyncio.wait([self._attempt])
-        return self._value
+        return self.last

@@ -54,6 +54,8 @@ class Context:
     ring: Callable[[], None] = lambda: None  # has the queue read at once
     dispatched: bool = False
     created_at: float = 0.0  # for a mailbox: when its ScaledJob was made
+    namespace: str = ""  # for a queue: its ScaledJob's,
+    name: str = ""  # and that one's name
     _leases: ExitStack = field(default_factory=ExitStack)
 
     @property

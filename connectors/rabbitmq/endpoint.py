@@ -7,7 +7,7 @@ from a URL's query. No error repeats a value, since any of them may be a misplac
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from jobtide.connectors.hosts import Address
 from jobtide.connectors.keys import HTTP_PORTS, Grant, Tls, enables_tls, invalid, trimmed
@@ -96,12 +96,8 @@ def _oauth(given: Mapping[str, str]) -> Grant | None:
         raise invalid("oauthTokenURI and username or password exclude each other: give one way to log in")
     if "clientID" not in given:
         raise invalid("oauthTokenURI needs clientID")
-    scope = " ".join((given.get("scopes") or given.get("scope", "")).replace(",", " ").split())
-    form = parse_qsl(given.get("endpointParams", "")) + ([("scope", scope)] if scope else [])
     try:
-        return Grant.at(
-            _split(given["oauthTokenURI"]), (given["clientID"], given.get("clientSecret", "")), form
-        )
+        return Grant.of(_split(given["oauthTokenURI"]), given["clientID"], given)
     except ValueError:
         raise invalid("oauthTokenURI must be an http(s):// URL with no user or password in it") from None
 

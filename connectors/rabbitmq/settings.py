@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from jobtide.connectors.keys import invalid
+from jobtide.connectors.keys import DEFAULT_TIMEOUT_S, Timeout, invalid
 from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.queues import Context, Queue, TriggerType
 from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint, parse_management
-from jobtide.pipeline.specs.base import INT32_MAX, parse_duration
+from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
 _DEFAULT_TARGET = 20.0  # KEDA's
-_DEFAULT_TIMEOUT_S = 3.0
 _DISPATCH_NEEDS_AMQP = "dispatch takes messages over AMQP: give an amqp:// host"
 _OAUTH = ("oauthTokenURI", "clientID", "clientSecret", "scopes", "scope", "endpointParams")
 
@@ -31,11 +30,6 @@ def _fits_amqp(name: str) -> str:
     if len(name.encode()) > 255:
         raise ValueError("must be at most 255 bytes")
     return name
-
-
-def _parse_timeout(text: str) -> float:
-    """A bare number is milliseconds, and 0 stands for the default."""
-    return parse_duration(f"{text}ms" if text.isdecimal() else text) or _DEFAULT_TIMEOUT_S
 
 
 AmqpName = Annotated[str, AfterValidator(_fits_amqp)]
@@ -75,7 +69,7 @@ class RabbitSettings(TriggerType):
     use_regex: bool = False
     operation: Literal["sum", "max", "avg"] = "sum"
     page_size: int = Field(100, ge=1, le=INT32_MAX)
-    timeout: Annotated[float, BeforeValidator(_parse_timeout)] = _DEFAULT_TIMEOUT_S  # in seconds
+    timeout: Timeout = DEFAULT_TIMEOUT_S
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

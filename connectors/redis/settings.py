@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from jobtide.connectors.mailbox import Mailbox
+from jobtide.connectors.numbers import Target
 from jobtide.connectors.queues import Context, Queue, TriggerType
 from jobtide.connectors.redis.endpoint import Endpoint, Form, parse_endpoint
 from jobtide.pipeline.specs.base import INT32_MAX, Duration
@@ -22,7 +23,6 @@ _LOGIN = {
 _SEVERAL = dict.fromkeys(("addresses", "hosts", "ports"), _ANYWHERE) | _LOGIN
 
 Name = Annotated[str, Field(max_length=1000)]
-Target = Annotated[float, Field(gt=0, le=INT32_MAX)]
 
 
 class _Redis(TriggerType):

@@ -81,8 +81,10 @@ spec:
                   properties:
                     type:
                       description: The kind of queue. Such as aws-sqs-queue, azure-queue,
-                        cron, event, kafka, rabbitmq, redis, redis-cluster, redis-cluster-streams,
-                        redis-sentinel, redis-sentinel-streams, redis-streams.
+                        cron, event, external, external-push, kafka, metrics-api,
+                        nats-jetstream, postgresql, prometheus, rabbitmq, redis, redis-cluster,
+                        redis-cluster-streams, redis-sentinel, redis-sentinel-streams,
+                        redis-streams.
                       type: string
                       minLength: 1
                     name:

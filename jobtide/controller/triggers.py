@@ -137,6 +137,7 @@ class _Keeper:
                     declaration(trigger.settings),
                     parameters,
                     self._reporter,
+                    name=blueprint.record.name,
                     dispatched=dispatched,
                     polling_interval_s=interval_s,
                 )

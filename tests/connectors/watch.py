@@ -41,11 +41,12 @@ def split(type, keys):
 
 
 @asynccontextmanager
-async def watching(type, *all_keys, allowed=None, **options):
+async def watching(type, *all_keys, allowed=None, parameters=None, **options):
     """A trigger for each set of keys, on one poller. Gives the watch of the first."""
     poller = Poller(allowed or AllowedHosts())
     try:
-        watches = [Watch(poller, *split(type, keys), **options) for keys in all_keys]
+        triggers = [split(type, keys) for keys in all_keys]
+        watches = [Watch(poller, settings, parameters or own, **options) for settings, own in triggers]
         yield watches[0]
     finally:
         await poller.aclose()
@@ -83,6 +84,10 @@ class Watch:
             return event.reading
 
         return await eventually(check, interval=0.01)
+
+    async def reported(self):
+        """The first report."""
+        return (await eventually(lambda: self.events, interval=0.01))[0]
 
     async def fails(self, reason):
         def check():

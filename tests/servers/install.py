@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+HOME = "~/.cache/jobtide/servers"
 INSTALLERS = ("micromamba", "mamba", "conda")
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
@@ -17,9 +18,9 @@ class NotInstalled(Exception):
     """A server is missing and couldn't be installed. The message says what to do."""
 
 
-def install(name: str, *packages: str) -> Path:
+def install(name: str, *packages: str, home: str = HOME) -> Path:
     """Return the prefix that holds exactly these packages, installing them if need be."""
-    return install_once(name, " ".join(packages), lambda prefix: _create(prefix, packages))
+    return install_once(name, " ".join(packages), lambda prefix: _create(prefix, packages), home)
 
 
 def install_jars(name: str, pom: Path) -> Path:
@@ -60,8 +61,25 @@ def _path_with(program: Path) -> str:
     return f"PATH={program.parent}{os.pathsep}{os.environ['PATH']}"
 
 
-def install_once(name: str, wanted: str, fill: Callable[[Path], None]) -> Path:
-    root = Path(os.environ.get("JOBTIDE_TEST_SERVERS") or "~/.cache/jobtide/servers").expanduser().resolve()
+def install_debian(package: str) -> Path:
+    """Return the folder that holds this package's files. It isn't installed, so no service starts."""
+
+    def unpack(folder: Path) -> None:
+        failure = f"put {package} on PATH, since apt-get couldn't fetch it"
+        if shutil.which("apt-get") is None:
+            raise NotInstalled(failure)
+        folder.mkdir()
+        # Lists of its own, so that it needs no root and takes no lock that another apt-get holds.
+        script = """set -e; cd "$0"; mkdir -p lists/partial
+            apt="apt-get -qq -o Dir::State::Lists=$0/lists -o Dir::Cache=$0"
+            { apt-get -qq download "$1" || { $apt update && $apt download "$1"; }; } && dpkg-deb -x *.deb ."""
+        run_installer(["sh", "-c", script, folder, package], failure)
+
+    return install_once(package, package, unpack)
+
+
+def install_once(name: str, wanted: str, fill: Callable[[Path], None], home: str = HOME) -> Path:
+    root = Path(os.environ.get("JOBTIDE_TEST_SERVERS") or home).expanduser().resolve()
     root.mkdir(parents=True, exist_ok=True)
     prefix = root / name
     # Written last, so that an interrupted install, or one of other versions, is done again.

@@ -1,0 +1,1 @@
+"""The `prometheus` and `metrics-api` triggers, which get a number over HTTP."""

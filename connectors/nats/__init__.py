@@ -1,0 +1,1 @@
+"""The `nats-jetstream` trigger, which reads a server's monitoring endpoint."""

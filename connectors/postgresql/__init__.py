@@ -1,0 +1,1 @@
+"""The `postgresql` trigger: the number that a query gives."""
