@@ -10,6 +10,9 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
 
 from jobtide.connectors.mailbox import Delivery, Mailbox, Message, message_key
 from jobtide.pipeline.records.problem import ProblemError
@@ -17,6 +20,21 @@ from jobtide.pipeline.records.problem import ProblemError
 HIDE_S = 30
 RENEW_S = 8.0  # between rounds, each of which renews what was held at the one before; one may fail
 _CLOSING_S = 3.0
+
+
+class Envelope(BaseModel):
+    """As JSON, it is also how a dead letter carries our headers."""
+
+    id: str | None = None
+    time: float | None = None
+    ours: dict[str, str] = {}
+
+    @classmethod
+    def read(cls, text: str | bytes) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:  # It comes from a Secret or a message, which a tenant can write.
+            return cls()
 
 
 @dataclass(slots=True, eq=False)

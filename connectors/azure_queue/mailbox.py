@@ -8,30 +8,16 @@ from contextlib import suppress
 
 from azure.core.exceptions import ResourceExistsError
 from azure.storage.queue import QueueMessage
-from pydantic import BaseModel, ValidationError
 
 from jobtide.connectors.azure_queue.client import BATCH_MAX, Client
 from jobtide.connectors.azure_queue.settings import Account
-from jobtide.connectors.hiding import HIDE_S, HidingMailbox, Received
+from jobtide.connectors.hiding import HIDE_S, Envelope, HidingMailbox, Received
 from jobtide.connectors.mailbox import OUR_HEADERS, Details, Mailbox, Message
 from jobtide.connectors.queues import Context
 from jobtide.pipeline.records.problem import ProblemError
 
 MARK = f"{OUR_HEADERS}letter "
 _FOR_EVER = -1
-
-
-class _Envelope(BaseModel):
-    id: str | None = None
-    time: float | None = None
-    ours: dict[str, str] = {}
-
-    @classmethod
-    def read(cls, text: str | bytes) -> "_Envelope":
-        try:
-            return cls.model_validate_json(text)
-        except ValidationError:  # It comes from a Secret or a message, which a tenant can write.
-            return cls()
 
 
 class AzureMailbox(HidingMailbox):
@@ -57,12 +43,12 @@ class AzureMailbox(HidingMailbox):
             await queue.delete_message(received.id, received.receipt)
 
     def describe(self, message: Message) -> Details:
-        envelope = _Envelope.read(message.envelope)
+        envelope = Envelope.read(message.envelope)
         return Details(envelope.id, None, envelope.ours, None, envelope.time)
 
     async def dead_letter(self, name: str, message: Message, headers: Mapping[str, str]) -> None:
         letters, text = Client(self._context, self._account, name), message.body.decode(errors="replace")
-        why = _Envelope(ours={**_Envelope.read(message.envelope).ours, **headers})
+        why = Envelope(ours={**Envelope.read(message.envelope).ours, **headers})
         try:
             await _send_or_create(letters, f"{MARK}{why.model_dump_json(exclude_defaults=True)}\n{text}")
         except ProblemError as error:
@@ -103,7 +89,7 @@ async def _send_or_create(client: Client, text: str) -> None:
 def _received(raw: QueueMessage) -> Received:
     text = raw.content or ""
     first_line, _, rest = text.partition("\n")
-    ours = _Envelope.read(first_line.removeprefix(MARK)).ours if first_line.startswith(MARK) else {}
-    envelope = _Envelope(id=raw.id, time=raw.inserted_on.timestamp() if raw.inserted_on else None, ours=ours)
+    ours = Envelope.read(first_line.removeprefix(MARK)).ours if first_line.startswith(MARK) else {}
+    envelope = Envelope(id=raw.id, time=raw.inserted_on.timestamp() if raw.inserted_on else None, ours=ours)
     message = Message((rest if ours else text).encode(), envelope.model_dump_json().encode())
     return Received(raw.id, raw.pop_receipt or "", message, (raw.dequeue_count or 1) > 1)

@@ -1,5 +1,6 @@
 """The `cron` trigger: a window of time in which a number of Jobs is kept unfinished."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -12,6 +13,7 @@ from jobtide.connectors.rates import Pace
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.events.queues import Level
 from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.trigger import Evidence
 
 
@@ -69,6 +71,15 @@ class CronSettings(TriggerType):
 
     def open(self, context: Context) -> Queue:
         return _Window(self, context.clock)
+
+    def cautions(self) -> Iterator[Fault]:
+        start, end = (_schedule(each, datetime.fromtimestamp(0, UTC)) for each in (self.start, self.end))
+        if (start.days, start.months, start.weekdays) != (end.days, end.months, end.weekdays):
+            yield Fault(
+                ("end",),
+                "has other days than start: the window stays open from a start until the next end, and is"
+                " also open before an end that had no start; give both the same days unless you mean that",
+            )
 
     def window(self, time: float) -> tuple[bool, float]:
         """Whether the window is open at `time`, and until when that is sure to stay so."""

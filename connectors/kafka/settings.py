@@ -112,7 +112,7 @@ class KafkaSettings(TriggerType):
 
     def check(self, parameters: Mapping[str, str]) -> None:
         if (login := self.locate(parameters)[0].login) and login.aws:
-            require_libraries(f"saslTokenProvider {MSK_IAM}", aws.LIBRARIES, aws.EXTRA)
+            require_libraries("IAM on MSK", aws.LIBRARIES, aws.EXTRA)
 
     def identity(self, parameters: Mapping[str, str], asked: PodIdentity | None) -> PodIdentity | None:
         return aws.aws_identity(parameters, asked) if parameters.get("saslTokenProvider") == MSK_IAM else None

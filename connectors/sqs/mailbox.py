@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import Field
 
-from jobtide.connectors.hiding import HIDE_S, HidingMailbox, Received
+from jobtide.connectors.hiding import HIDE_S, Envelope, HidingMailbox, Received
 from jobtide.connectors.mailbox import OUR_HEADERS, Details, Mailbox, Message
 from jobtide.connectors.queues import Context
 from jobtide.connectors.sqs.client import Client
@@ -28,19 +28,9 @@ _KEPT_S = 14 * 86400  # the longest that SQS allows
 _SYSTEM_ATTRIBUTES = ("ApproximateReceiveCount", "SentTimestamp", "MessageGroupId")
 
 
-class _Envelope(BaseModel):
-    id: str | None = None
-    time: float | None = None
+class _Envelope(Envelope):
     group: str | None = None
-    attributes: dict[str, dict[str, str]] = {}  # as SQS takes them
-    ours: dict[str, str] = {}
-
-    @classmethod
-    def read(cls, text: str | bytes) -> "_Envelope":
-        try:
-            return cls.model_validate_json(text)
-        except ValidationError:  # It comes from a Secret or a message, which a tenant can write.
-            return cls()
+    attributes: dict[str, dict[str, str]] = Field({})  # as SQS takes them
 
 
 class SqsMailbox(HidingMailbox):

@@ -41,24 +41,31 @@ def validate(files: tuple[str, ...]) -> int:
 def migrate(files: tuple[str, ...]) -> int:
     """Print KEDA's ScaledJobs as jobtide's, with the files' other objects. - is standard input.
 
-    What will behave differently, and how to delete the old objects, goes to standard error. After an
-    error no manifest is printed.
+    What will behave differently, and how to delete the old objects, goes to standard error. An object
+    with an error is printed unchanged, and the exit status is 1.
     """
     from jobtide.tools.manifests.dialect import dump_objects
     from jobtide.tools.migration.advice import advice
-    from jobtide.tools.migration.objects import kedas_scaled_jobs, migrate_objects
+    from jobtide.tools.migration.objects import migratable, migrate_objects
+    from jobtide.views.terminal.text import printable
 
     review, exit_code = _judge(files)
-    if exit_code or any(subject.findings.has_errors for subject in review.subjects):
+    if exit_code:  # Without a file's objects, the output would delete them under GitOps.
         return max(exit_code, _tell(review))
     objects = migrate_objects(review)
-    _tell(review)
+    exit_code = _tell(review)
     click.echo(dump_objects(objects), nl=False)
-    if old := kedas_scaled_jobs(review):
+    if old := migratable(review):
         click.echo(advice(old), err=True)
-    else:
+    elif not exit_code:
         note("nothing to migrate: there is no ScaledJob of keda.sh, so the objects are as they were")
-    return 0
+    for subject in review.subjects:
+        if subject.findings.has_errors:
+            title = (
+                f"{subject.kind or 'a document'} {'/'.join(filter(None, (subject.namespace, subject.name)))}"
+            )
+            note(printable(f"not migrated, for its errors above, and printed unchanged: {title.strip()}"))
+    return exit_code
 
 
 def _judge(files: tuple[str, ...]) -> tuple["Review", int]:

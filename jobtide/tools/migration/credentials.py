@@ -26,6 +26,8 @@ def inline_credentials(subject: Subject, review: Review, index: int) -> tuple[di
             raise _CannotInlineError("its Secrets are in another namespace, which a trigger can't name")
         if found is None:
             raise _CannotInlineError("give migrate its file too, to have its references moved here")
+        if found.findings.has_errors:
+            raise _CannotInlineError("mend its errors, to have its references moved here")
         inlined = _inline(subject, review, raw, AuthenticationSpec.model_validate(found.spec))
     except _CannotInlineError as why:
         subject.findings.warn(path, f"{_KEPT}; {why}")

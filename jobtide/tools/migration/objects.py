@@ -1,4 +1,4 @@
-"""The objects that take the place of a valid set of KEDA's manifests."""
+"""The objects that take the place of KEDA's manifests."""
 
 from typing import Any
 
@@ -21,15 +21,16 @@ _STALE_ANNOTATIONS = (
 )
 
 
-def kedas_scaled_jobs(review: Review) -> list[Subject]:
-    return [each for each in review.subjects if (each.group, each.kind) == (KEDA_GROUP, "ScaledJob")]
+def migratable(review: Review) -> list[Subject]:
+    kedas = (each for each in review.subjects if (each.group, each.kind) == (KEDA_GROUP, "ScaledJob"))
+    return [each for each in kedas if not each.findings.has_errors]
 
 
 def migrate_objects(review: Review) -> list[dict[str, Any]]:
-    """Other kinds come along: under GitOps, an object that leaves its file is deleted."""
+    """All others come along: under GitOps, an object that leaves its file is deleted."""
     objects = {subject: subject.document.value for subject in review.subjects}
     inlined = []
-    for subject in kedas_scaled_jobs(review):
+    for subject in migratable(review):
         results = [
             inline_credentials(subject, review, index) for index in range(len(subject.spec["triggers"]))
         ]

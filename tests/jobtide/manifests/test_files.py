@@ -74,8 +74,12 @@ def test_lines_are_those_of_the_file(cli, encoding):
 @pytest.mark.parametrize("name", HOSTILE)
 def test_a_hostile_file_is_refused_in_one_line(cli, name):
     result = cli("migrate", HOSTILE[name])
-    (line,) = result.err.splitlines()
-    assert (result.code, result.out) == (1 if name in ("zero", "negative", "huge-number") else 2, "")
+    if name in ("zero", "negative", "huge-number"):  # These can be read, and so pass through.
+        (line,) = result.lines("error")
+        assert result.code == 1 and "jobtide.dev" not in result.out
+    else:
+        (line,) = result.err.splitlines()
+        assert (result.code, result.out) == (2, "")
     assert "1.yaml" in line
     assert "hunter2" not in line
 

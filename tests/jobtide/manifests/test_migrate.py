@@ -131,10 +131,27 @@ def test_an_authentication_that_a_scaled_object_shares_stays(cli):
     assert [each["kind"] for each in objects] == ["ScaledJob", "TriggerAuthentication", "ScaledObject"]
 
 
-def test_a_trigger_that_is_not_served_stops_everything(cli):
-    result = cli("migrate", KEDA, edit(KEDA, "rabbitmq", "mysql"))
-    assert (result.code, result.out) == (1, "")
-    assert result.err.startswith("2.yaml:17: error: spec.triggers[0].type: 'mysql'")
+def test_what_cannot_be_migrated_passes_through(cli):
+    unserved = edit(edit(HOSTLESS, "rabbitmq", "mysql"), "mill", "vat") + BY_REFERENCE
+    result = cli("migrate", HOSTLESS + BY_REFERENCE + keys("host"), unserved)
+    migrated, shared, passed = yaml.safe_load_all(result.out)
+    assert (result.code, migrated["apiVersion"], shared["metadata"]["name"]) == (
+        1,
+        "jobtide.dev/v1alpha1",
+        "keys",
+    )
+    assert passed == yaml.safe_load(unserved)
+    assert "2.yaml:17: error: spec.triggers[0].type: 'mysql'" in result.err
+    assert result.err.endswith("printed unchanged: ScaledJob vat\n")
+    assert "scaledjobs.keda.sh mill" in result.err and "scaledjobs.keda.sh vat" not in result.err
+
+
+def test_a_wrong_authentication_stays_and_an_unreadable_file_stops_everything(cli):
+    result = cli("migrate", HOSTLESS + BY_REFERENCE + authentication("{secretTargetRef: 5}"))
+    migrated, _ = yaml.safe_load_all(result.out)
+    assert (result.code, migrated["spec"]["triggers"][0]["authenticationRef"]) == (1, {"name": "keys"})
+    result = cli("migrate", KEDA, "{")
+    assert (result.code, result.out) == (2, "")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ if FILES:
         validated, migrated = cli("validate", file), cli("migrate", file)
         assert "PASSWORD" not in validated.out + validated.err + migrated.err
         if field := ERRORS.get(file.name[:2]):
-            assert (validated.code, migrated.code, migrated.out) == (1, 1, "")
+            assert (validated.code, migrated.code) == (1, 1) and "jobtide.dev" not in migrated.out
             assert any(f".{field}: " in line for line in validated.lines("error"))
             return
         again = cli("validate", migrated.out)

@@ -55,10 +55,10 @@ def ticking(monkeypatch):
     monkeypatch.setattr(World, "start_controller", lambda world: (worlds.insert(0, world), start(world)))
 
 
-def run(world, times):
+def run(world, times, for_s=400):
     for time in times:
         world.agenda.at(START + time, world.publish)
-    world.agenda.run_for(max(times) + 400)
+    world.agenda.run_for(max(times) + for_s)
     assert all(message.done for message in world.messages)
     return max(message.taken_at - message.published_at for message in world.messages)
 
@@ -141,3 +141,14 @@ def test_kedas_formulas_replace_no_job_on_a_count_from_before_its_end(ticking):
     )
     run(world, [1] * 5)
     assert world.cluster.created == 5
+
+
+@pytest.mark.parametrize("ack", ["early", "late"])
+@pytest.mark.parametrize("work_s", [0.3, 40, 200])
+def test_counts_that_lag_by_a_minute_double_no_job(ticking, monkeypatch, ack, work_s):
+    """As SQS's may."""
+    for name, seconds in (("TICK_S", 59), ("STALE_S", 60)):
+        monkeypatch.setitem(globals(), name, seconds)
+    world = World(scaled_job(), WorkerModel(pull_s=2, boot_s=3, work_s=work_s, ack=ack))
+    run(world, [1] * 5 + [70] * 3, for_s=900)
+    assert world.cluster.created == 8
