@@ -142,7 +142,11 @@ class Trial:
             tenant.workload.publish(key="abc"[len(tenant.workload.messages) % 3])
 
     def _add_pod(self, on=""):
-        manifest = pod(self.setting.name("tenant"), on, **self._random.choice(_TENANTS))
+        traits = self._random.choice(_TENANTS)
+        if "tolerations" in traits and not on:  # our scheduler knows none, so such a pod is never pending
+            on = next((name for name, free in self._nodes.free_cpu().items() if free >= 1000), "")
+            traits = traits if on else {}
+        manifest = pod(self.setting.name("tenant"), on, **traits)
         self._note(f"add {manifest['metadata']['name']} {on}")
         self._nodes.add(manifest)
 
