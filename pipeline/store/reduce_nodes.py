@@ -138,7 +138,7 @@ def _sight_changed(state: ScaleDown, event: SightChanged, now: float) -> None:
 def _forgotten(state: ScaleDown, event: ClusterForgotten, now: float) -> None:
     state.cluster, state.findings = Cluster(state.cluster.policies), Findings()
     state.blind, state.planning, state.round_at, state.found_in = NOT_WATCHING, False, None, 0
-    state.stirred, state.unneeded_since, state.tending = {}, {}, {}
+    state.stirred, state.unneeded_since, state.tending, state.awaited_jobs = {}, {}, {}, {}
 
 
 def _command_ended(state: ScaleDown, event: NodeCommandEnded, now: float) -> None:

@@ -92,6 +92,7 @@ class ScaleDown:
     stirred: dict[str, int] = field(default_factory=dict)  # by node: the first round to trust about it
     podless_jobs: dict[str, dict[str, int]] = field(default_factory=dict)  # as the latest round saw them
     unneeded_since: dict[str, float] = field(default_factory=dict)
+    awaited_jobs: dict[str, dict[str, str]] = field(default_factory=dict)  # their nodes, by ScaledJob and Job
     tending: dict[str, Tending] = field(default_factory=dict)
     reports: dict[str, PolicyReport] = field(default_factory=dict)
 

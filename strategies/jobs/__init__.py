@@ -8,6 +8,7 @@ from jobtide.strategies.jobs import beside_keda
 from jobtide.strategies.jobs.act.create import create_jobs, settle_commands
 from jobtide.strategies.jobs.act.deadline import set_deadlines
 from jobtide.strategies.jobs.act.delete import sweep
+from jobtide.strategies.jobs.act.move import move_idle_jobs
 from jobtide.strategies.jobs.allocate.backoff import back_off, follow_failures
 from jobtide.strategies.jobs.allocate.limits import apply_limits, keep_level, pack_pods
 from jobtide.strategies.jobs.allocate.partitions import fit_partitions
@@ -73,4 +74,6 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
     yield take_messages if strategy == "dispatch" else create_jobs
     if rules.work_deadline_s is not None:
         yield set_deadlines
+    if strategy == "dispatch" or (strategy == "exact" and rules.claimed_when):
+        yield move_idle_jobs
     yield from (ask_for_readings, judge_health, report_status)

@@ -107,7 +107,7 @@ def _roll_out(turn: Turn) -> None:
         if job.phase not in FINISHED and job.phase is not ENDING and _is_outdated(turn, job)
     ]
     message = "the template has changed, and rollout.strategy is immediate"
-    _delete(turn, jobs, "Rollout", message, {"template": turn.rules.template})
+    delete_jobs(turn, jobs, "Rollout", message, {"template": turn.rules.template})
 
 
 def _some_are_overdue(turn: Turn, search: Sweep) -> bool:
@@ -127,7 +127,7 @@ def _replace_broken(turn: Turn, search: Sweep) -> None:
     broken = [job for job in _pending(turn) if job.life is not Life.UNSTARTABLE and job.life.is_fault]
     mended = [job for job in broken if _is_outdated(turn, job) and _has_no_work(turn, job)]
     message = "made from an earlier template, and failing without work"
-    _delete(turn, mended, "TemplateOutdated", message, _inputs(turn))
+    delete_jobs(turn, mended, "TemplateOutdated", message, _inputs(turn))
     if mended or rules.strategy != "exact" or not (state.waiting or rules.buffer):
         return
     on_nodes = (state.jobs[name] for name in state.by_phase[STARTING])
@@ -141,7 +141,7 @@ def _replace_broken(turn: Turn, search: Sweep) -> None:
         patience_s = rules.claim_timeout_s * 2 ** min(search.cleared, 16)
         gone = [job for job in overdue if turn.reached(job.phase_since + patience_s)]
         search.cleared += bool(gone)
-    _delete(turn, gone, "StartOverdue", "not running after claimTimeout, and without work", _inputs(turn))
+    delete_jobs(turn, gone, "StartOverdue", "not running after claimTimeout, and without work", _inputs(turn))
 
 
 def _is_written_off(job: JobState) -> bool:
@@ -200,7 +200,7 @@ def _withdraw(turn: Turn, search: Sweep) -> None:
     # A pod that is merely starting may be running before anyone is told.
     held_up = (job for job in pending if job.life is not Life.STARTING or is_unstartable(state, job))
     unstarted = [job for job in held_up if _has_no_work(turn, job)]
-    idle = _known_idle(turn)
+    idle = known_idle(turn)
     gone: list[JobState] = []
     if _edit_is_due(turn):
         gone = [job for job in unstarted if _is_outdated(turn, job)]
@@ -209,7 +209,7 @@ def _withdraw(turn: Turn, search: Sweep) -> None:
         retired = stale[: max(above_minimum - len(gone), 0)]
         state.creation.to_replace = len(stale) - len(retired)
         gone += retired
-        _delete(
+        delete_jobs(
             turn, gone, "TemplateOutdated", "made from an earlier template, and without work", _inputs(turn)
         )
     if gone or not _surplus_is_due(turn, search) or not readings_are_fresh(turn):
@@ -224,7 +224,7 @@ def _withdraw(turn: Turn, search: Sweep) -> None:
         if _may_go(turn, counted, without_work, state.staying - len(gone)):
             gone.append(job)
             without_work -= counted
-    _delete(turn, gone, "WorkGone", "no message is left for them", _inputs(turn))
+    delete_jobs(turn, gone, "WorkGone", "no message is left for them", _inputs(turn))
 
 
 def _inputs(turn: Turn) -> dict[str, object]:
@@ -273,7 +273,7 @@ def _queue_is_untouched(turn: Turn, job: JobState) -> bool:
     )
 
 
-def _known_idle(turn: Turn) -> list[JobState]:
+def known_idle(turn: Turn) -> list[JobState]:
     """A condition lags the take behind it, so the queues must have been still for a while too."""
     state, rules = turn.state, turn.rules
     ledger = state.ledger
@@ -314,10 +314,10 @@ def _trim_history(turn: Turn) -> None:
         oldest = sorted((time, job_number(prefix, name) or 0, name) for time, name in ended[:edge])[:excess]
         jobs = [state.jobs[name] for _, number, name in oldest if number <= saved]
         inputs: dict[str, object] = {"finished": len(ended), "limit": kept}
-        _delete(turn, jobs, "HistoryLimit", f"{len(ended)} {phase}, and {kept} are kept", inputs)
+        delete_jobs(turn, jobs, "HistoryLimit", f"{len(ended)} {phase}, and {kept} are kept", inputs)
 
 
-def _delete(
+def delete_jobs(
     turn: Turn, jobs: Sequence[JobState], reason: str, message: str, inputs: dict[str, object]
 ) -> None:
     """A withdrawal is called off if the Job has started, or found work, since we last heard of it."""
