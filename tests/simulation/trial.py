@@ -3,6 +3,7 @@
 from functools import partial
 from random import Random
 
+from jobtide.pipeline.node_commands import ReadPods
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.objects import pod
 from tests.simulation.faults import PARTS, Faults
@@ -113,6 +114,9 @@ class Trial:
         for each in output.decisions:
             self._note(f"> {each.type} {each.data.get('jobs', each.subject)} {each.data['message']}")
             self._ambush(each)
+        is_last_look = any(isinstance(each, ReadPods) for each in output.commands)
+        if is_last_look and self._agenda.elapsed_s < _STORM_S - 10 and self._random.random() < 0.1:
+            self._agenda.after(0, self._crowd)
         self._tape.record(event, output)
         for checks in (*self._job_checks, self._node_checks):
             checks.after_step(output)
