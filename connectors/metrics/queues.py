@@ -38,7 +38,10 @@ class _HttpQueue(Queue):
         )
         self._tls = context.share(Tls.context, request.tls) if self._url.scheme == "https" else None
         self._tokens = request.grant and context.share(Tokens, request.grant, self._tls)
-        self._session = context.share(Sessions, request.address, _CONNECTIONS_MAX).session
+        # By namespace, so that one tenant's slow queries can't hold all the connections.
+        self._session = context.share(
+            Sessions, (context.namespace, request.address), _CONNECTIONS_MAX
+        ).session
         self.budget = context.share(Budget, request.address)
 
     async def _get(self, bytes_max: int, reasons: dict[int, str] = _REASONS) -> bytes:

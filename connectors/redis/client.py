@@ -22,6 +22,7 @@ from jobtide.pipeline.records.problem import Problem, ProblemError
 SLOTS = 16384
 LOOK_UP_S = 1.0  # between askings for the primaries: one that is replaced may not know it, or be frozen
 _ALARM_S = 0.5  # between ringings of all bells, or a server that drops each connection would be hammered
+_REDIRECTS_MAX = 8  # connections to nodes that only a redirect has named
 _READING_BYTES_MAX = 2**22
 _TAKING_BYTES_MAX = 2**26
 
@@ -133,9 +134,10 @@ class Client:
                 failures.append(error)
                 continue
             self._seeds = list(dict.fromkeys([seed, *self._endpoint.seeds]))
-            if primaries != self._primaries:
+            others = self._connections.keys() - {*self._seeds, *(each for _, each in primaries)}
+            if primaries != self._primaries or len(others) > _REDIRECTS_MAX:
                 self._primaries = primaries
-                for address in self._connections.keys() - {*self._seeds, *(each for _, each in primaries)}:
+                for address in others:
                     await self._disconnect(address)
                 self._ring(None)
             return

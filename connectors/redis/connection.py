@@ -77,7 +77,7 @@ class Connection:
         """`on_change` is told of tracked keys that have changed; None stands for any."""
         self.address, (self._reader, self._writer) = address, streams
         self._reply_bytes_max, self._on_change = reply_bytes_max, on_change
-        self._bytes_left = 0
+        self._bytes_left = reply_bytes_max
         self._waiting: deque[tuple[Word, asyncio.Future[Any]]] = deque()
         self._failure: tuple[str, str] | None = None
         self._is_tracking = False
@@ -150,7 +150,6 @@ class Connection:
     async def _receive(self) -> None:
         try:
             while True:
-                self._bytes_left = self._reply_bytes_max
                 self._hand_over(await self._read(0))
         except Exception as error:
             self.close(_explain(error))
@@ -160,6 +159,7 @@ class Connection:
             if value[0] == b"invalidate":
                 self._on_change(value[1])
             return
+        self._bytes_left = self._reply_bytes_max  # not after a push, or those could come without end
         command, reply = self._waiting.popleft()
         if reply.done():
             return

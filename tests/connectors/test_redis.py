@@ -196,6 +196,7 @@ async def test_a_server_that_lies_gives_a_reason():
         check("redis", b"HTTP/1.1 400 Bad Request\r\n\r\n", b"", "isn't Redis"),
         check("redis", b"*2147483647\r\n", b"", "over 4 MiB"),
         check("redis", b"$9999999999\r\n", b"x", "over 4 MiB"),
+        check("redis", b"", b">1\r\n+x\r\n", "over 4 MiB"),
         check("redis", b"+", b"x", "isn't Redis"),
         check("redis-streams", b"", b"*1\r\n", "isn't Redis"),
         check("redis-cluster", b"+OK\r\n", b"+OK\r\n", "isn't Redis"),
