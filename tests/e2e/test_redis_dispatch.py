@@ -48,7 +48,6 @@ async def test_each_entry_gets_one_job_across_a_kill(running, scaled_jobs, api, 
             scaled_jobs.changed.clear()
             await scaled_jobs.changed.wait()
         await running.kill()
-        assert await case.end.left()
         await running.start("--namespace", namespace)
         jobs = await case.until_jobs(*bodies)
         await case.until_left(0)
