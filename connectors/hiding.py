@@ -36,6 +36,10 @@ class Envelope(BaseModel):
         except ValidationError:  # It comes from a Secret or a message, which a tenant can write.
             return cls()
 
+    def write(self) -> str:
+        """In ASCII, since neither queue takes every character that a Job's last words may have."""
+        return self.model_dump_json(exclude_defaults=True, ensure_ascii=True)
+
 
 @dataclass(slots=True, eq=False)
 class Received:

@@ -26,6 +26,7 @@ TIMEOUT_S = 4.0
 _API_VERSION = "2021-02-12"  # which has all that is used, and which emulators and Azure Stack know
 _CONNECTIONS_MAX = 32
 _BATCH_BYTES_MAX = 12 * 2**20  # of the largest messages, were they all escapes
+_TAGS_MAX = 32 * BATCH_MAX
 _FAILURES = {
     401: ("AuthenticationFailed", "it doesn't accept the token"),
     403: ("AccessRefused", "it refuses the credentials, their rights or this network"),
@@ -37,7 +38,11 @@ _FAILURES = {
 class _BoundedReply(aiohttp.ClientResponse):
     async def read(self) -> bytes:
         async with self:
-            return await read_body(self, _BATCH_BYTES_MAX)
+            body = await read_body(self, _BATCH_BYTES_MAX)
+        # The SDK would inflate, expand or parse it for as long as that takes, with all else waiting.
+        if "Content-Encoding" in self.headers or b"<!ENTITY" in body or body.count(b"<") > _TAGS_MAX:
+            raise HttpError("its answer isn't Azure's")
+        return body
 
 
 class Client:

@@ -50,7 +50,7 @@ class AzureMailbox(HidingMailbox):
         letters, text = Client(self._context, self._account, name), message.body.decode(errors="replace")
         why = Envelope(ours={**Envelope.read(message.envelope).ours, **headers})
         try:
-            await _send_or_create(letters, f"{MARK}{why.model_dump_json(exclude_defaults=True)}\n{text}")
+            await _send_or_create(letters, f"{MARK}{why.write()}\n{text}")
         except ProblemError as error:
             if error.problem.reason != "MessageTooLarge":
                 raise
@@ -91,5 +91,5 @@ def _received(raw: QueueMessage) -> Received:
     first_line, _, rest = text.partition("\n")
     ours = Envelope.read(first_line.removeprefix(MARK)).ours if first_line.startswith(MARK) else {}
     envelope = Envelope(id=raw.id, time=raw.inserted_on.timestamp() if raw.inserted_on else None, ours=ours)
-    message = Message((rest if ours else text).encode(), envelope.model_dump_json().encode())
+    message = Message((rest if ours else text).encode(), envelope.write().encode())
     return Received(raw.id, raw.pop_receipt or "", message, (raw.dequeue_count or 1) > 1)

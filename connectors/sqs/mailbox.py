@@ -4,9 +4,12 @@ A message has at most 10 attributes. So a dead letter has all our headers in one
 would otherwise be lost: its group, and the attribute that had to make room.
 """
 
+import asyncio
 import secrets
+import time
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -20,6 +23,7 @@ from jobtide.connectors.sqs.settings import FIFO, Location, name_of
 from jobtide.pipeline.records.problem import ProblemError
 
 LONG_POLL_S = 20
+_EMPTY_POLL_MIN_S = 1.0
 PACKED = f"{OUR_HEADERS}letter"
 _BATCH_MAX = _ATTRIBUTES_MAX = 10
 _MESSAGE_BYTES_MAX = 2**20
@@ -48,13 +52,17 @@ class SqsMailbox(HidingMailbox):
             "MessageAttributeNames": ["All"],
             "AttributeNames": _SYSTEM_ATTRIBUTES,  # the older name, which emulators know too
         }
-        return await self._client.call(
+        began_at = time.monotonic()
+        received = await self._client.call(
             "ReceiveMessage",
             request,
             lambda reply: [_received(each) for each in (reply.get("Messages") or [])[:_BATCH_MAX]],
             wait_s=self._wait_s,
             bytes_max=_REPLY_BYTES_MAX,
         )
+        if not received:  # A server that doesn't wait would be asked without pause.
+            await asyncio.sleep(began_at + _EMPTY_POLL_MIN_S - time.monotonic())
+        return received
 
     async def hide(self, received: Received, seconds: int) -> None:
         request = {"QueueUrl": self._url, "ReceiptHandle": received.receipt, "VisibilityTimeout": seconds}
@@ -77,7 +85,7 @@ class SqsMailbox(HidingMailbox):
         attributes = list(envelope.attributes.items())
         kept, surplus = attributes[: _ATTRIBUTES_MAX - 1], attributes[_ATTRIBUTES_MAX - 1 :]
         packed = _Envelope(group=envelope.group, attributes=dict(surplus), ours={**envelope.ours, **headers})
-        ours = {"DataType": "String", "StringValue": packed.model_dump_json(exclude_defaults=True)}
+        ours = {"DataType": "String", "StringValue": packed.write()}
         marked = {**dict(kept), PACKED: ours}
         # One that is nearly as large as can be goes as it came: the body is what counts.
         fits = len(message.body) + len(orjson.dumps(marked)) <= _MESSAGE_BYTES_MAX
@@ -128,7 +136,7 @@ def _received(raw: dict[str, Any]) -> Received:
     system = raw.get("Attributes") or {}
     attributes = {
         name: {key: each[key] for key in ("DataType", "StringValue", "BinaryValue") if each.get(key)}
-        for name, each in (raw.get("MessageAttributes") or {}).items()
+        for name, each in islice((raw.get("MessageAttributes") or {}).items(), _ATTRIBUTES_MAX)
     }
     packed = _Envelope.read(attributes.pop(PACKED, {}).get("StringValue", "{}"))
     envelope = _Envelope(
@@ -138,6 +146,6 @@ def _received(raw: dict[str, Any]) -> Received:
         attributes=attributes | packed.attributes,
         ours=packed.ours,
     )
-    message = Message(raw["Body"].encode(), envelope.model_dump_json(exclude_defaults=True).encode())
+    message = Message(raw["Body"].encode(), envelope.write().encode())
     again = int(system.get("ApproximateReceiveCount", 1)) > 1
     return Received(str(raw["MessageId"]), raw["ReceiptHandle"], message, again)

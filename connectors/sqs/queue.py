@@ -6,10 +6,11 @@ from jobtide.connectors.sqs.client import Client
 from jobtide.connectors.sqs.settings import Location
 
 STALE_S = 60.0  # what AWS says that its counts may need to settle
-_FOR_THE_STATUS = Pace(closely_s=5.0, active_s=5.0, idle_s=20.0)
+_FOR_THE_STATUS = Pace(closely_s=5.0, active_s=5.0, idle_s=20.0, idle_per_s=100)
 
 
 class SqsQueue(Queue):
+    pace = Pace(idle_per_s=100)  # Requests are billed, and a few seconds matter little beside that minute.
     # After a reported failure the core waits for counts that are newer, so one stray 500 would cost a minute.
     failures_forgiven = 2
 

@@ -1,6 +1,7 @@
 """What SQS and Azure's queues must do alike."""
 
 import asyncio
+import gzip
 from contextlib import AsyncExitStack
 
 import pytest
@@ -69,6 +70,14 @@ async def test_a_bad_server_gives_a_reason(servers, sqs, new_azure_feed, watch, 
             (OK + b"Content-Length: 9\r\n\r\n",): ("doesn't answer",),
             (redirect.replace("Go\r\n", "Go\r\nConnection: close\r\n").encode(),): ("answered 307",),
         }
+        counted = OK + b"Connection: close\r\nx-ms-approximate-messages-count: 0\r\n"
+        for header, body in (
+            (b"Content-Encoding: gzip", gzip.compress(b"<a/>")),
+            (b"Content-Type: application/xml", b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'),
+            (b"Content-Type: application/xml", b"<a>" + b"<b/>" * 2000 + b"</a>"),
+        ):
+            reply = counted + b"%b\r\nContent-Length: %d\r\n\r\n%b" % (header, len(body), body)
+            cases[reply,] = ("isn't SQS's", "isn't Azure's")
         checks = [check(await stack.enter_async_context(liar(*said)), words) for said, words in cases.items()]
         with reserved_port() as dead:
             *_, changes = await asyncio.gather(*checks, check(f"{LOOPBACK}:{dead}", ("connection refused",)))

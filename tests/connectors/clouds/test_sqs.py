@@ -9,7 +9,7 @@ from tests.feeds.clouds import AWS_KEYS, sqs_proxy
 from tests.servers.token_service import signer_of
 from tests.servers.waiting import eventually
 
-WHY = {f"x-jobtide-note-{number}": "é" for number in range(9)}
+WHY = {f"x-jobtide-note-{number}": "é\uffff" for number in range(9)}
 
 
 def refuse_wrong_keys(request, body):
@@ -57,6 +57,13 @@ async def test_a_cancelled_take_costs_no_message(sqs, open_mailbox):
     await feed.send(b"work")
     await asyncio.sleep(0.3)
     assert (await eventually(feed.take, timeout=10))[0] == b"work"
+
+
+async def test_a_server_that_does_not_wait_is_not_asked_without_pause(sqs, open_mailbox):
+    async with sqs_proxy(sqs, on_request=lambda *_: web.json_response({})) as url:
+        taking = asyncio.create_task(open_mailbox(await sqs.new_feed(endpoint=url)).take(1, ()))
+        assert not (await asyncio.wait([taking], timeout=0.5))[0]
+        assert await taking == []
 
 
 @pytest.mark.parametrize("letters_name", ["dead", "dead.fifo"])
