@@ -36,7 +36,7 @@ class Progress:
     """What this process remembers of a drain. A successor starts afresh, which only repeats a check."""
 
     cordoned_at: float
-    resumed: bool = False  # a predecessor may have evicted some of its pods
+    resumed: bool = False  # pods may have been evicted uncounted: by a predecessor, or with no reply
     settled: bool = False
     rehearsed: bool = False
     pods_confirmed: bool = False  # a fresh read has just agreed with the watch

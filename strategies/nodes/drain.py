@@ -7,6 +7,7 @@ Every step starts from what the watch shows, so a new process carries on, or tur
 would have. Up to `removing`, the node is reopened as soon as its drain is blocked, unwanted or
 the node needed. Nothing is evicted or removed but on a verdict from after the settle time that still
 holds, straight after the API server has confirmed the node's pods, and with no new claim on the room.
+The first eviction also waits for a rehearsal of the whole drain.
 """
 
 from collections.abc import Callable, Sequence
@@ -123,7 +124,11 @@ class _Step:
             self._enter("settling", load=load)
 
     def settling(self, policy: Policy, verdict: Verdict, load: Load) -> None:
-        self._enter("evicting" if load == "pods" else "removing", load=load)
+        if load == "pods":
+            self._enter("evicting", load=load)
+        # Any other removal of an empty node is its own rehearsal, since its refusal reopens the node.
+        elif self.drain.removal != "Webhook" or self._is_rehearsed(verdict):
+            self._enter("removing", load=load)
 
     def evicting(self, policy: Policy, verdict: Verdict, load: Load) -> None:
         turn, node, progress = self.turn, self.node, self.progress
@@ -163,9 +168,7 @@ class _Step:
 
     def removing(self, policy: Policy, verdict: Verdict, load: Load) -> None:
         turn, node, progress, removal = self.turn, self.node, self.progress, self.drain.removal
-        if verdict.awaits or (removal == "Webhook" and not self._is_rehearsed(verdict)):
-            return
-        if not self._confirm(verdict):
+        if verdict.awaits or not self._confirm(verdict):
             return
         progress.announced = progress.announced or self._decide("node.remove", removal, _REMOVALS[removal])
         if removal == "DeleteNode":

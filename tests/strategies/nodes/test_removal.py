@@ -266,6 +266,17 @@ def test_the_webhook_is_asked_the_same_until_it_confirms_also_after_a_restart():
     assert (rig.run(3).cluster.machines_removed, conditions(rig)["Ready"][0]) == (["n0"], "True")
 
 
+def test_a_webhook_that_is_down_keeps_an_empty_node_open_but_undoes_no_drain():
+    empty = Rig(node("n0"), removal="Webhook", webhook=WEBHOOK)
+    refuse(empty, RehearseDrain, "WebhookFailed")
+    assert empty.run(100).story == ["node.cordon n0 Empty", "node.reopen n0 WebhookFailed"]
+    drained = Rig(node("n0"), *ROOMY, subject(volumes=disk("data")), removal="Webhook", webhook=WEBHOOK)
+    drained.run_until(lambda: drained.phase("n0") == "removing", step_s=1)
+    refuse(drained, RehearseDrain, "WebhookFailed")
+    drained.restart()
+    assert drained.run(20).cluster.machines_removed == ["n0"]
+
+
 def test_no_pod_is_evicted_while_the_webhook_confirms_nothing_and_its_nodes_reopen_with_the_policy():
     rig = released(removal="Webhook", webhook=WEBHOOK).run(60)
     rig.cluster.add(node("n0"), *ROOMY, subject())
