@@ -14,6 +14,7 @@ from bench.rig import running_rig, side_by_side
 from bench.stand import Stand
 from tests.feeds import KINDS
 
+_USUAL = [name for name, kind in KINDS.items() if kind.is_benched]
 _WIDTH = 3  # queues of each kind
 
 
@@ -26,7 +27,7 @@ async def _feeds(stand: Stand, kind: str, count: int) -> AsyncIterator[list[Feed
 
 async def measure_latency(stand: Stand) -> AsyncIterator[Figure]:
     """A tenth of `--samples`, since a queue without a bell takes half a second for each."""
-    kinds, samples = stand.kinds or list(KINDS), defaultdict(list)
+    kinds, samples = stand.kinds or _USUAL, defaultdict(list)
     async with AsyncExitStack() as stack:
         width = stand.size(_WIDTH, quick=1)
         feeds = [it for kind in kinds for it in await stack.enter_async_context(_feeds(stand, kind, width))]
@@ -47,7 +48,7 @@ async def measure_latency(stand: Stand) -> AsyncIterator[Figure]:
 
 async def measure_idle(stand: Stand) -> AsyncIterator[Figure]:
     count = stand.size(idle.TARGETED_COUNT, quick=3)
-    for kind in stand.kinds or KINDS:
+    for kind in stand.kinds or _USUAL:
         async with _feeds(stand, kind, count) as feeds, running_rig(stand) as rig:
             async for figure in idle.observe(stand, rig, feeds):
                 yield figure

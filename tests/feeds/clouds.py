@@ -117,6 +117,6 @@ async def open_azure(servers, kind=Azurite, **options):
 
 KINDS = {
     "aws-sqs-queue": Kind(_open_sqs),
-    "aws-sqs-queue, counts 7 s old": Kind(_open_stale_sqs),
+    "aws-sqs-queue, counts 7 s old": Kind(_open_stale_sqs, is_benched=False),
     "azure-queue": Kind(open_azure),
 }

@@ -58,3 +58,4 @@ class Kind:
 
     open: Callable[[Servers], AbstractAsyncContextManager[Callable[[], Awaitable[Feed]]]]
     latency_ratio_max: float | None = None  # bench's target for publish to Job, over a bare create
+    is_benched: bool = True
