@@ -8,6 +8,7 @@ from functools import partial
 
 from bench import (
     burst,
+    dispatch,
     exactness,
     failover,
     flood,
@@ -57,6 +58,7 @@ PARTS = {
     ),
     "latency": Part(latency.measure, "from publish to Job, for each source", by_default=True),
     "burst": Part(burst.measure, "500 messages at once", by_default=True),
+    "dispatch": Part(dispatch.measure, "500 messages at once under dispatch, and its steady rate"),
     "flood": Part(flood.measure, "100,000 messages through a tapped exchange", by_default=True),
     "idle": Part(idle.measure, "500 idle ScaledJobs, for each source", by_default=True),
     "types": Part(kinds.measure_latency, "from publish to Job, for each other trigger type"),

@@ -14,12 +14,11 @@ metadata:
 spec:
   maxReplicaCount: 20
   dispatch:
-    deadLetter: videos.failed  # gets the payload of each Job that doesn't succeed
+    deadLetter: videos.failed  # gets each message whose last attempt has failed
+    retry: {attempts: 3, delay: 30s}
   jobTargetRef:
-    backoffLimit: 2
     template:
       spec:
-        restartPolicy: Never
         containers:
           - name: worker
             image: jobtide-examples:1  # built from workers/

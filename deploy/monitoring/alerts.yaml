@@ -21,7 +21,7 @@ groups:
       - alert: JobtideApiErrors
         expr: |
           sum by (command, reason) (
-            rate(jobtide_command_errors_total{reason!~"Changed|Gone|Paused|NameTaken|DisruptionBudget"}[5m])
+            rate(jobtide_command_errors_total{reason!~"Changed|Gone|Paused|NameTaken|Leaving|DisruptionBudget"}[5m])
           ) > 0
         for: 10m
         labels: {severity: warning}
@@ -64,6 +64,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} keep failing, or ending without work."
+      - alert: JobtideDispatchStopped
+        expr: max by (namespace, scaledjob) (jobtide_dispatch_stopped) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every message fails. Run: jobtide explain {{ $labels.namespace }}/{{ $labels.scaledjob }}"
+      - alert: JobtideDeadLetters
+        expr: sum by (namespace, scaledjob) (increase(jobtide_dispatch_messages_total{outcome="dead_lettered"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of {{ $labels.namespace }}/{{ $labels.scaledjob }} have gone to the dead letters."
       - alert: JobtideAtMaximum
         expr: max by (namespace, scaledjob) (max_over_time(jobtide_scaledjob_activity{reason="AtMaximum"}[5m]))
         for: 1h

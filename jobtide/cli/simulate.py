@@ -1,4 +1,6 @@
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -20,7 +22,7 @@ def _parse_span(text: str) -> float:
     return seconds
 
 
-def _parse_jitter(text: str) -> float:
+def _parse_share(text: str) -> float:
     try:
         if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
             return share
@@ -49,7 +51,7 @@ _SPAN = Parsed("duration", _parse_span)
     "--strategy",
     "strategies",
     multiple=True,
-    type=click.Choice(get_args(Strategy)),
+    type=click.Choice((*get_args(Strategy), "dispatch")),
     help="Only this one; repeatable.",
 )
 @click.option("--pull", type=_SPAN, default="10s", help="From a Job's creation until its pod runs.")
@@ -58,13 +60,22 @@ _SPAN = Parsed("duration", _parse_span)
 @click.option("--patience", type=_SPAN, default="30s", help="How long a worker waits on an empty queue.")
 @click.option(
     "--jitter",
-    type=Parsed("share", _parse_jitter),
+    type=Parsed("share", _parse_share),
     is_flag=False,
     flag_value="0.2",
     default="0",
     help="Vary pull, boot and work by up to this share either way; 0.2 if none is given.",
 )
-@click.option("--seed", default=0, help="For the jitter.")
+@click.option(
+    "--fail",
+    type=Parsed("share", _parse_share),
+    default="0",
+    help="Under dispatch, the share of messages whose Jobs always fail.",
+)
+@click.option("--seed", default=0, help="For the jitter and the failures.")
+@click.option(
+    "--target-wait", type=_SPAN, help="Keep Jobs warm for this targetWait. With --html, also for others."
+)
 @click.option(
     "--max", "jobs_max", type=click.IntRange(1, 2**31 - 1), help="maxReplicaCount, else the spec's or 100."
 )
@@ -91,6 +102,9 @@ def simulate(
     if html and not html.parent.is_dir():
         raise InputError(f"--html: {html.parent} is not a folder")
 
+    from jobtide.tools.simulator import trade_off
+    from jobtide.tools.simulator.compare import run_all
+    from jobtide.tools.simulator.table import OURS, strategy_table
     from jobtide.views.terminal.progress import showing_progress
 
     title, experiment = _set_up(**given)
@@ -98,12 +112,20 @@ def simulate(
     names = list(
         dict.fromkeys((*(strategies or by_default), *(each.strategy for each in assertions if each.strategy)))
     )
-    with showing_progress("simulating", len(experiment.arrivals) * len(names)) as advance:
-        summaries = experiment.compare(names, advance)
+    if given["fail"] and names != ["dispatch"]:
+        raise click.UsageError("--fail needs dispatch: give --strategy dispatch alone, or a spec that has it")
+    others = trade_off.variants(experiment) if html and experiment.rules.target_wait_s is not None else {}
+    ours = "dispatch" if "dispatch" in names else "exact"
+    runs = [*((experiment, name) for name in names), *((each, ours) for each in others.values())]
+    with showing_progress("simulating", len(experiment.arrivals) * len(runs)) as advance:
+        results = run_all(runs, advance)
+    summaries = dict(zip(names, results, strict=False))
     figures = {name: summary.figures() for name, summary in summaries.items()}
     for name, each in figures.items():
         if each["stranded"]:
             note(f"under {name}, {each['stranded']} messages are never taken; the waits leave them out")
+        if each["deadLetters"]:
+            note(f"under {name}, {each['deadLetters']} messages end as dead letters")
 
     setting, poll_s = experiment.describe(names), experiment.rules.polling_interval_s
     if output == "json":
@@ -114,14 +136,17 @@ def simulate(
     else:
         from rich.console import Console
 
-        from jobtide.tools.simulator.table import strategy_table
-
         Console(highlight=False).print(strategy_table(summaries, poll_s, setting))
     if html:
         from jobtide.tools.simulator.report import simulation_page
 
+        compared = dict(zip(others, results[len(names) :], strict=True))
+        compared |= {("keda", name): each for name, each in summaries.items() if name not in OURS}
+        chart = trade_off.chart(trade_off.points(compared)) if others else ""
         try:
-            html.write_text(simulation_page(title, setting, summaries, poll_s), "utf-8", errors="replace")
+            html.write_text(
+                simulation_page(title, setting, summaries, poll_s, chart), "utf-8", errors="replace"
+            )
         except OSError as error:
             raise RunError(f"{html}: {error.strerror}") from None
     if failures := [failure for each in assertions if (failure := each.failure(figures))]:
@@ -141,7 +166,9 @@ def _set_up(
     work: float,
     patience: float,
     jitter: float,
+    fail: float,
     seed: int,
+    target_wait: float | None,
     jobs_max: int | None,
     tap: bool,
 ) -> tuple[str, "Experiment"]:
@@ -164,6 +191,13 @@ def _set_up(
         raise InputError(f"{filename}: a cron trigger or a rate mode can't be simulated: leave it out")
     if jobs_max:
         manifest["spec"]["maxReplicaCount"] = jobs_max
+    if target_wait is not None:
+        manifest["spec"]["targetWait"] = f"{target_wait:f}s"
+        if problem := read_scaled_job(manifest)[0].problem:
+            raise InputError(f"--target-wait: {problem.message}")
+    if fail:
+        random = Random(seed)
+        arrivals = [replace(each, poison=random.random() < fail) for each in arrivals]
     worker = WorkerModel(pull, boot, work, jitter, patience_s=patience)
     stages = list(installed_stages().values())
     return Path(trace or log_name(log)).name, Experiment(manifest, arrivals, worker, tap, seed, stages)

@@ -54,6 +54,7 @@ class Rules:
     buffer: bool = False  # `jobs_min` Jobs stand by on top of the work
     work_deadline_s: float | None = None
     fit_pods_max: int = 0  # under `parallelismMode: fit`, the most pods of a Job; each has `capacity`
+    target_wait_s: float | None = None
     retries: Retries = Retries()
     is_ordered: bool = False  # by `dispatch.orderBy`
 
@@ -78,6 +79,8 @@ class SavedStatus:
     conditions: tuple[Condition, ...] = ()
     failing_job: str = ""  # the one that the Ready condition names
     tally: tuple[int, int, int, int] = (0, 0, 0, 0)  # succeeded, retried, dead-lettered, duplicates
+    warm: int = 0  # the size of the pool
+    start_s: float = 0.0
     stopped_template: str = ""  # the one whose failures have stopped dispatch
 
 

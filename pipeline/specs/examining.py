@@ -44,6 +44,10 @@ def examine(raw: dict[str, Any], types: TriggerTypes) -> Examined:
     for index in triggers:
         _examine_trigger(index, examined, types)
     faults += (*_dispatch_faults(examined), *_fit_faults(spec))
+    if spec.target_wait is not None and spec.scaling_strategy.strategy != "exact":
+        faults.append(
+            Fault(("spec", "targetWait"), "needs the strategy exact, which knows which Jobs are idle")
+        )
     return examined
 
 
@@ -112,9 +116,6 @@ def _dispatch_faults(examined: Examined) -> Iterator[Fault]:
         yield from trigger_conflicts(spec.dispatch, examined.triggers[0], examined.settings[0])
     if spec.parallelism_mode == "fit":
         yield Fault(("spec", "parallelismMode"), "must be fixed with dispatch, where a Job has one message")
-    if spec.min_replica_count:
-        message = "must be 0 with dispatch, where no Job exists before its message"
-        yield Fault(("spec", "minReplicaCount"), message)
     if spec.scaling_strategy.strategy != "exact":
         message = "must be exact with dispatch, which makes one Job a message"
         yield Fault(("spec", "scalingStrategy", "strategy"), message)

@@ -122,6 +122,7 @@ def _rules(spec: ScaledJobSpec, triggers: tuple[TriggerBlueprint, ...]) -> Rules
         buffer=spec.min_replica_mode == "buffer",
         work_deadline_s=spec.work_deadline,
         fit_pods_max=_fit_pods_max(spec) if spec.parallelism_mode == "fit" else 0,
+        target_wait_s=spec.target_wait,
         retries=Retries(retry.attempts, retry.delay, retry.max_delay) if retry else Retries(),
         is_ordered=bool(spec.dispatch and spec.dispatch.order_by),
     )
@@ -157,5 +158,7 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         conditions=tuple(each.record for each in status.conditions),
         failing_job=status.failing_job or "",
         tally=(done.succeeded, done.retried, done.dead_lettered, done.duplicates),
+        warm=status.warm.size if status.warm else 0,
+        start_s=status.warm.start_seconds if status.warm else 0.0,
         stopped_template=done.stopped_template or "",
     )

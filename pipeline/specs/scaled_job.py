@@ -71,6 +71,9 @@ class ScaledJobSpec(Spec):
     claimed_when: str = Field(
         "", description="A pod condition, such as Ready, that turns true once the worker has its work."
     )
+    target_wait: Duration | None = Field(
+        None, description="Keep as many Jobs warm as it takes for 95% of messages to be taken within this."
+    )
     dispatch: Dispatch | None = Field(
         None,
         description=f"jobtide takes the messages itself: one Job each, with the payload at {PAYLOAD_PATH}.",
@@ -102,6 +105,22 @@ class StatusLedger(Spec):
     template: str = Field("", description="The hash of the template that bootSeconds belongs to.")
 
 
+class WarmStatus(Spec):
+    size: int = Field(
+        0, ge=0, le=2**53, description="Jobs that are kept without work: the next three, summed."
+    )
+    expected: float = Field(0, description="Messages that the recent rate brings while a Job starts.")
+    margin: float = Field(0, description="For the times when more come.")
+    leaving: int = Field(0, description="For workers that will give up before a message comes.")
+    per_second: float = Field(0, description="The recent rate.")
+    start_seconds: float = Field(0, ge=0, le=1e9, description="From a Job's creation until it can take work.")
+    wait_seconds: float | None = Field(None, description="The median wait of recent messages.")
+    wait_seconds_p95: float | None = Field(None, description="The same, for 95% of them.")
+    idle_seconds: int = Field(0, description="Pod time without work, since this jobtide started.")
+    reason: str | None = Field(None, description="Why the target isn't met, or can't be seen to be.")
+    message: str | None = None
+
+
 class ScaledJobStatus(Spec):
     observed_generation: int = 0
     waiting: int | None = Field(None, description="Messages that wait; absent while that is unknown.")
@@ -112,6 +131,7 @@ class ScaledJobStatus(Spec):
         None, description="Exact where every arrival or every claim is heard, Estimated by probing."
     )
     failing_job: str | None = Field(None, description="A Job to look at, while Jobs are why Ready is false.")
+    warm: WarmStatus | None = Field(None, description="The pool that targetWait keeps.")
     dispatch: DispatchStatus | None = Field(None, description="What has become of the messages.")
     conditions: list[StatusCondition] = Field([], description="Ready, Active and Paused.")
     ledger: StatusLedger = Field(default_factory=StatusLedger, description="What a restart resumes from.")

@@ -71,6 +71,7 @@ class Breaker:
 class Tally:
     """By this process."""
 
+    assigned: int = 0  # Jobs that were given a message
     succeeded: int = 0
     retried: int = 0
     dead_lettered: int = 0

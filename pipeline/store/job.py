@@ -135,6 +135,7 @@ class JobState:
     last_exit: tuple[int, str] | None = None  # the code and reason of its latest crash
     message: Assignment | None = None  # under dispatch; as in its record, which may be behind
     assigned_at: float = 0.0  # if this process gave it its message
+    was_ready: bool = False  # its pod, under dispatch with `targetWait`
     awaits_start: bool = False  # which ends its message's wait
     payload: Payload | None = None
     rests_until: float = 0.0  # after a command about its payload has failed

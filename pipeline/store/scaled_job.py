@@ -231,6 +231,8 @@ class ScaledJobState:
         else:
             self.pending_dispatched.pop(job.name, None)
         self.ledger.forget(job.name)
+        if self.dispatch:
+            self.dispatch.idle.pop(job.name, None)
         if job.workers:
             self.remove_workers(job)
         self.creation.unsettled.pop(job.name, None)

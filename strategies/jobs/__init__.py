@@ -20,6 +20,8 @@ from jobtide.strategies.jobs.dispatch.intake import take_messages
 from jobtide.strategies.jobs.measure import ask_for_readings, expire_reports
 from jobtide.strategies.jobs.report.health import judge_health
 from jobtide.strategies.jobs.report.status import report_status
+from jobtide.strategies.jobs.warm.dispatched import keep_warm
+from jobtide.strategies.jobs.warm.pool import Pool, drop_pool, size_pool
 
 
 def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> StagePicker:
@@ -33,7 +35,10 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> Sta
 def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) -> Iterator[Stage]:
     record = state.record
     if record is None:
-        yield dispatch_messages  # the payloads of a deleted ScaledJob's Jobs still have to be seen to
+        yield from (
+            dispatch_messages,
+            keep_warm,
+        )  # the payloads of a deleted ScaledJob's Jobs still have to be seen to
         return
     rules = record.rules
     strategy = None if record.problem else rules.strategy
@@ -46,7 +51,12 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
     # Count
     if record.keda == "shadow":
         yield beside_keda.follow_keda
-    yield from (follow_jobs, count_claims, follow_failures, sweep)
+    yield from (follow_jobs, count_claims)
+    if rules.target_wait_s is not None:
+        yield size_pool
+    elif Pool in state.parts:
+        yield drop_pool
+    yield from (follow_failures, sweep)
     if strategy == "exact":
         yield propose_exact
     elif strategy and strategy != "dispatch":
@@ -54,7 +64,7 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
         if not polls_only:
             yield formula.propose_between_polls
     if state.dispatch:  # also after an edit, for the Jobs that were dispatched before it
-        yield dispatch_messages
+        yield from (dispatch_messages, keep_warm)
 
     # Allocate
     if strategy == "exact":

@@ -45,7 +45,7 @@ def test_the_chart_passes_lint_and_has_the_projects_version():
 def test_a_value_grants_what_its_feature_needs_and_no_more():
     usual = grants()
     assert not [each for each in usual if re.search(r"\*|nodes|eviction|(?<!get) secrets", each)]
-    assert grants(dispatch={"enabled": True}) - usual == {"create secrets", "patch secrets"}
+    assert grants(dispatch={"enabled": True}) - usual == {"create secrets", "patch secrets", "patch pods"}
     assert grants(keda={"mode": "shadow"}) - usual == {"list scaledjobs.keda.sh", "watch scaledjobs.keda.sh"}
     draining = grants(scaleDown={"enabled": True, "deleteNodes": False}) - usual
     assert {each for each in draining if not each.startswith(("get", "list", "watch"))} == {

@@ -5,6 +5,7 @@ import secrets
 from base64 import b64decode
 
 import aio_pika
+import orjson
 from pamqp.commands import Basic
 
 from tests.e2e.scaled_jobs import is_finished, rabbit_trigger
@@ -23,10 +24,12 @@ class RabbitEnd:
         self._channel, self._got = await self._connection.channel(), {}
         return self
 
-    async def send(self, *bodies, ids=True):
+    async def send(self, *bodies, ids=True, headers=None):
         channel = await self._channel.get_underlay_channel()
         for body in bodies:
-            properties = Basic.Properties(message_id=body[:20].hex() if ids else _NoId(), delivery_mode=2)
+            properties = Basic.Properties(
+                message_id=body[:20].hex() if ids else _NoId(), delivery_mode=2, headers=headers
+            )
             await channel.basic_publish(body, routing_key=self.name, properties=properties)
 
     async def full_queue(self):
@@ -72,10 +75,11 @@ class KafkaEnd:
         self.trigger = {"type": "kafka", "metadata": keys | {"offsetResetPolicy": "earliest"} | metadata}
         return self
 
-    async def send(self, *bodies):
+    async def send(self, *bodies, headers=None):
+        headers = [(name, value.encode()) for name, value in (headers or {}).items()]
         for partition in range(self._partitions):
             if share := bodies[partition :: self._partitions]:
-                await self._topics.produce(self.name, share, partition=partition, key=b"key")
+                await self._topics.produce(self.name, share, partition=partition, key=b"key", headers=headers)
         self._sent += len(bodies)
 
     async def left(self):
@@ -112,28 +116,35 @@ class Case:
         selector = f"jobtide.dev/scaledjob={self.name}"
         return (await self.api.get(f"{self.core}/secrets", labelSelector=selector))["items"]
 
+    async def jobs(self, *, failed=False):
+        def has_failed(job):
+            return any(each["type"] == "Failed" for each in job["status"].get("conditions", ()))
+
+        return [job for job in await self.scaled_jobs.jobs(self.name) if has_failed(job) == failed]
+
     async def by_payload(self):
-        """The Jobs, by what a worker would read at /jobtide/payload."""
+        """The Jobs that haven't failed, by what a worker would read at /jobtide/payload."""
         stored = {each["metadata"]["name"]: each for each in await self.secrets()}
         found = {}
-        for job in await self.scaled_jobs.jobs(self.name):
+        for job in await self.jobs():
             pod = job["spec"]["template"]["spec"]
             [volume], [mount] = pod["volumes"], pod["containers"][0]["volumeMounts"]
-            [item] = volume["secret"]["items"]
+            item = volume["secret"]["items"][0]
             assert (mount["name"], f"{mount['mountPath']}/{item['path']}") == (
                 volume["name"],
                 "/jobtide/payload",
             )
             if secret := stored.get(volume["secret"]["secretName"]):
                 assert secret["metadata"]["ownerReferences"][0]["uid"] == job["metadata"]["uid"]
-                found[b64decode(secret["data"][item["key"]])] = job
+                details = orjson.loads(b64decode(secret["data"]["message.json"]))
+                found[b64decode(secret["data"][item["key"]])] = job | {"message.json": details}
         return found
 
     async def until_jobs(self, *bodies):
         async def match():
             jobs = await self.by_payload()
             assert sorted(jobs) == sorted(bodies)
-            assert len(await self.scaled_jobs.jobs(self.name)) == len(bodies)
+            assert len(await self.jobs()) == len(bodies)
             return [jobs]
 
         return (await eventually(match, 40, 0.2))[0]
@@ -156,15 +167,30 @@ class Case:
     def path(self, job):
         return f"{self.scaled_jobs.jobs_path}/{job['metadata']['name']}"
 
-    async def finish(self, job, phase):
+    async def pod_of(self, job):
         async def pods():
             selector = f"batch.kubernetes.io/controller-uid={job['metadata']['uid']}"
-            return (await self.api.get(f"{self.core}/pods", labelSelector=selector))["items"]
+            found = (await self.api.get(f"{self.core}/pods", labelSelector=selector))["items"]
+            return [each for each in found if each["status"]["phase"] != "Failed"]
 
         [pod] = await eventually(pods, 30, 0.2)
-        await self.api.patch(
-            f"{self.core}/pods/{pod['metadata']['name']}/status", {"status": {"phase": phase}}
-        )
+        return pod
+
+    async def finish(self, job, phase, code=1, reason="Error", **more):
+        state = {"terminated": {"exitCode": code if phase == "Failed" else 0, "reason": reason}}
+        container = {
+            "name": "w",
+            "image": "w",
+            "imageID": "",
+            "ready": False,
+            "restartCount": 0,
+            "state": state,
+        }
+        await self.set_pod(job, phase=phase, containerStatuses=[container], **more)
+
+    async def set_pod(self, job, **status):
+        pod = await self.pod_of(job)
+        await self.api.patch(f"{self.core}/pods/{pod['metadata']['name']}/status", {"status": status})
 
     async def until_job(self, job, check=is_finished):
         async def match():

@@ -1,9 +1,12 @@
 """Dispatch on both brokers. Cases run side by side, and each `yield` waits for a kill or a restart."""
 
 import asyncio
+import json
+import os
 import subprocess
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 
 import aio_pika
 import pytest
@@ -190,7 +193,7 @@ async def dead_letters_refused(case):
     jobs = await case.until_jobs(b"kept")
     await case.finish(jobs[b"kept"], "Failed")
     await case.scaled_jobs.until_reason(case.name, "DeadLetterFailing")
-    assert (await case.until_jobs(b"kept"))[b"kept"]["metadata"]["finalizers"] == [FINALIZER]
+    assert (await case.jobs(failed=True))[0]["metadata"]["finalizers"] == [FINALIZER]
     yield
     await case.scaled_jobs.patch(case.name, spec={"dispatch": {"deadLetter": None}})
     yield
@@ -208,9 +211,129 @@ async def from_now_on(case):
     await case.until_left(0)
 
 
-async def test_no_payload_is_lost(make, jobtide, namespace, tmp_path):
+async def bad_release(case, cluster):
+    """The walk of docs/dispatch.md."""
+
+    async def end_all(phase):
+        while True:
+            for job in (await case.by_payload()).values():
+                if not job["status"].get("conditions") and job["metadata"]["uid"] not in ended:
+                    ended.add(job["metadata"]["uid"])
+                    await case.finish(job, phase, 137, "OOMKilled")
+            await asyncio.sleep(0.2)
+
+    async def redrive(*options):
+        command = [sys.executable, "-m", "jobtide", "redrive", case.name, "-n", case.namespace, "-o", "json"]
+        variables = os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
+        run = partial(subprocess.run, [*command, *options], env=variables, capture_output=True, text=True)
+        done = await asyncio.to_thread(run)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["sent"]
+
+    async def until_tally(key, count):
+        async def reached():
+            return (await case.scaled_jobs.status(case.name))["dispatch"][key] == count
+
+        await eventually(reached, 60, 0.3)
+
+    ended, bodies = set(), [b"order %d" % number for number in range(12)]
+    await case.apply(maxReplicaCount=3)
+    await case.end.send(*bodies)
+    failing = asyncio.create_task(end_all("Failed"))
+    await case.scaled_jobs.until_status(case.name, activity="BackingOff")
+    await case.scaled_jobs.until_reason(case.name, "JobsFailing")
+    failing.cancel()
+    status = await case.scaled_jobs.status(case.name)
+    assert "exited with code 137 (OOMKilled)" in status["conditions"][0]["message"]
+    kept = await case.api.get(f"{case.core}/pods", labelSelector=f"job-name={status['failingJob']}")
+    assert len(kept["items"]) == 1
+    yield
+    await case.scaled_jobs.patch(case.name, spec={"jobTargetRef": {"activeDeadlineSeconds": 3600}})
+    yield
+    ended.clear()
+    working = asyncio.create_task(end_all("Succeeded"))
+    await case.until_left(0)
+    burnt = len(await case.jobs(failed=True))
+    await until_tally("succeeded", len(bodies) - burnt)
+    assert 3 <= burnt <= 7
+    assert await redrive("--dry-run") == burnt
+    assert await redrive("--reason", "Deleted") == 0
+    assert await redrive("--reason", "OOMKilled", "--limit", "2") == 2
+    assert await redrive() == burnt - 2
+    await until_tally("succeeded", len(bodies))
+    working.cancel()
+    await case.scaled_jobs.until_reason(case.name)
+    assert (sorted(await case.by_payload()), len(await case.jobs(failed=True))) == (sorted(bodies), burnt)
+
+
+async def retried_in_order(case):
+    trace, customer = f"00-{'a' * 32}-{'b' * 16}-01", "$(JOBTIDE_JOB_UID) & Co"
+    copies = [{"name": "Customer", "env": "CUSTOMER", "label": "example.com/customer"}]
+    retry = {"attempts": 2, "delay": "3s"}
+    await case.apply(dispatch={"retry": retry, "orderBy": "header:customer", "headers": copies})
+    for body in (b"first", b"second"):
+        await case.end.send(body, headers={"customer": customer, "traceparent": trace})
+    await case.end.send(b"other", headers={"customer": "acme"})
+    jobs = await case.until_jobs(b"first", b"other")
+    assert jobs[b"other"]["metadata"]["labels"]["example.com/customer"] == "acme"
+    variables = jobs[b"first"]["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert {each["name"]: each.get("value") for each in variables[:2]} == {
+        "TRACEPARENT": trace,
+        "CUSTOMER": "$$(JOBTIDE_JOB_UID) & Co",
+    }
+    details = jobs[b"first"]["message.json"]
+    assert (details["headers"]["customer"], details["queue"], details["attempt"]) == (
+        customer,
+        case.end.name,
+        1,
+    )
+    await case.finish(jobs[b"first"], "Failed")
+    await case.finish(jobs[b"other"], "Failed", conditions=[{"type": "DisruptionTarget", "status": "True"}])
+    await case.until_jobs(b"other")
+    yield
+    yield
+    jobs = await case.until_jobs(b"first", b"other")
+    assert [jobs[body]["message.json"]["attempt"] for body in (b"first", b"other")] == [2, 1]
+    await case.finish(jobs[b"first"], "Failed", 3)
+    headers = (await case.until_dead(b"first"))[b"first"]
+    assert [headers[f"x-jobtide-{name}"] for name in ("attempts", "exit-code", "container-reason")] == [
+        "2",
+        "3",
+        "Error",
+    ]
+    assert headers["x-jobtide-published-at"] <= headers["x-jobtide-failed-at"]
+    await case.until_jobs(b"second", b"other")
+
+
+async def handed_over(case):
+    """The pod that has been ready for longest gets it, and a Job without a message can be deleted."""
+    await case.apply(minReplicaCount=2, minReplicaMode="buffer", workDeadline="1h")
+    await case.scaled_jobs.until_created(case.name, 2)
+    ready = (await case.jobs())[1]
+    await case.set_pod(ready, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
+    await case.scaled_jobs.until_status(case.name, running=1)
+    yield
+    await case.end.send(b"warm")
+    yield
+    await case.scaled_jobs.until_created(case.name, 3)
+    await case.until_job(ready, lambda job: job["spec"].get("activeDeadlineSeconds", 0) >= 3600)
+    assert (await eventually(case.by_payload))[b"warm"]["metadata"]["uid"] == ready["metadata"]["uid"]
+
+    async def is_told():
+        return "jobtide.dev/message" in (await case.pod_of(ready))["metadata"]["annotations"]
+
+    await eventually(is_told)
+    await case.scaled_jobs.patch(case.name, spec={"minReplicaCount": 0})
+    await case.until_jobs(b"warm")
+
+
+async def test_no_payload_is_lost(make, jobtide, cluster, namespace, tmp_path):
     log = tmp_path / "run.jsonl"
     await jobtide.start("--namespace", namespace, "--record", str(log))
+
+    def walk(case):
+        return bad_release(case, cluster)
+
     plan = [
         *(
             (each, broker, {})
@@ -218,6 +341,8 @@ async def test_no_payload_is_lost(make, jobtide, namespace, tmp_path):
             for broker in ("quorum", "kafka")
         ),
         (orphaned, "classic", {}),
+        (handed_over, "classic", {}),
+        *((each, broker, {}) for each in (retried_in_order, walk) for broker in ("quorum", "kafka")),
         (edited_and_paused, "classic", {}),
         (secret_never_written, "classic", {}),
         (secret_never_written_no_id, "classic", {}),

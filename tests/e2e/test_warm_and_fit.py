@@ -10,6 +10,28 @@ from tests.servers.worker import Worker
 LONG_S = 600
 
 
+async def test_target_wait_has_workers_ready_for_their_messages(
+    running, scaled_jobs, rabbitmq, queues, kubelet
+):
+    queue = await queues.declare(exchange=True)
+    worker = Worker(queue.name, pull=2, boot=3, work=1, take="consume")
+    await scaled_jobs.apply("aimed", worker.job_spec(), rabbit_trigger(rabbitmq.url, queue), targetWait="1s")
+    await scaled_jobs.until_status("aimed", counting="Exact")
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+    for number in range(100):
+        await asyncio.sleep(began + number / 2 - loop.time())
+        await queues.publish(queue)
+    await eventually(lambda: sum(bool(each.took_at) for each in kubelet.records) == 100)
+    took = sorted(
+        (each for each in kubelet.records if each.took_at), key=lambda each: each.took_at - each.wait
+    )
+    waits = [each.wait for each in took[40:]]
+    print("targetWait:", scaled_jobs.created("aimed"), "Jobs; waits", sorted(waits)[::6])
+    assert sum(wait <= 1 for wait in waits) >= 0.9 * len(waits)
+    assert scaled_jobs.created("aimed") <= 130
+
+
 async def test_warm_jobs_and_fit(running, scaled_jobs, rabbitmq, queues, kubelet):
     def pods(name):
         return [each for each in kubelet.records if each.job.startswith(f"{name}-")]

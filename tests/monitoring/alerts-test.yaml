@@ -99,6 +99,25 @@ tests:
           - exp_labels: {severity: info, namespace: m, scaledjob: busy}
             exp_annotations: {summary: maxReplicaCount has held m/busy back for an hour.}
 
+  - name: a bad release stops dispatch
+    interval: 1m
+    input_series:
+      - {series: 'jobtide_dispatch_stopped{namespace="m", scaledjob="bad"}', values: 0x4 1x10 0x20}
+      - {series: 'jobtide_dispatch_messages_total{namespace="m", scaledjob="bad", outcome="dead_lettered"}', values: 0x4 6x30}
+    alert_rule_test:
+      - {alertname: JobtideDispatchStopped, eval_time: 6m}
+      - {alertname: JobtideDeadLetters, eval_time: 30m}
+      - alertname: JobtideDispatchStopped
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: m, scaledjob: bad}
+            exp_annotations: {summary: "Every message fails. Run: jobtide explain m/bad"}
+      - alertname: JobtideDeadLetters
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: m, scaledjob: bad}
+            exp_annotations: {summary: Messages of m/bad have gone to the dead letters.}
+
   - name: drains end for 40 minutes, and then no more
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 
 import yaml
 
@@ -13,6 +14,7 @@ EXAMPLES = {
     "rabbitmq.yaml": ("thumbnails", 0),
     "dispatch.yaml": ("videos", 0),
     "warm-gpu.yaml": ("renders", 2),
+    "warm-dispatch.yaml": ("answers", 1),
 }
 MESSAGES = 3
 
@@ -56,3 +58,29 @@ async def test_each_example_works_on_each_message_once(
         await scaled_jobs.until_reason(name)
     assert finished() == sorted(ids) and len(ids) == MESSAGES * len(EXAMPLES)
     assert await queues.depth("videos.failed") == 0
+
+
+async def test_a_payload_reaches_a_pod_that_already_runs(
+    node, examples_image, cluster, namespace, scaled_jobs, rabbitmq, queues
+):
+    """Well before the kubelet's own next look at its volumes, which takes a minute."""
+    queue, count, times_s = await queues.declare(name="answers"), 7, []
+    text = manifests("warm-dispatch.yaml", rabbitmq.url).replace(
+        "minReplicaCount: 1", f"minReplicaCount: {count}"
+    )
+    cluster.kubectl("apply", "-n", namespace, "-f", "-", stdin=text)
+    await scaled_jobs.until_status("answers", running=count)
+    await asyncio.sleep(5)
+    for number in range(count):
+        began = time.monotonic()
+        await queues.publish(queue)
+        await eventually(
+            lambda number=number: sum(each.startswith("working") for each in node.logs(namespace)) > number,
+            20,
+            0.01,
+        )
+        times_s.append(time.monotonic() - began)
+        await asyncio.sleep(3)
+    print("from publish to work, in seconds:", [round(each, 2) for each in sorted(times_s)])
+    await scaled_jobs.until_reason("answers")
+    assert (await scaled_jobs.status("answers"))["dispatch"]["deadLettered"] == 0

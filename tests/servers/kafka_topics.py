@@ -82,14 +82,15 @@ class Topics:
         *,
         partition: int = 0,
         key: bytes | None = None,
+        headers: Sequence[tuple[str, bytes]] = (),
         compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = None,
         transaction: Literal["commit", "abort"] | None = None,
     ) -> list[int]:
         """Return the offsets, once confirmed. A count makes bodies with an `id` and `published_at`."""
         if transaction:
             async with self.transaction(topic, transaction, compression) as producer:
-                return await _send(producer, topic, records, partition, key)
-        return await _send(await self._producer(topic, compression), topic, records, partition, key)
+                return await _send(producer, topic, records, partition, key, headers)
+        return await _send(await self._producer(topic, compression), topic, records, partition, key, headers)
 
     @asynccontextmanager
     async def transaction(
@@ -195,11 +196,16 @@ class Topics:
 
 
 async def _send(
-    producer: AIOKafkaProducer, topic: str, records: int | Sequence[bytes], partition: int, key: bytes | None
+    producer: AIOKafkaProducer,
+    topic: str,
+    records: int | Sequence[bytes],
+    partition: int,
+    key: bytes | None,
+    headers: Sequence[tuple[str, bytes]] = (),
 ) -> list[int]:
     if isinstance(records, int):
         records = [
             orjson.dumps({"id": secrets.token_hex(8), "published_at": time.time()}) for _ in range(records)
         ]
-    sent = [await producer.send(topic, body, key, partition) for body in records]
+    sent = [await producer.send(topic, body, key, partition, headers=list(headers)) for body in records]
     return [each.offset for each in await asyncio.gather(*sent)]

@@ -78,7 +78,7 @@ BREAKS = {
     "ending-jobs-are-not-counted": Break(
         "P4", 1, "jobtide.pipeline.store.job.JobState.observed_life", _ending_is_ended
     ),
-    "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.act.create._create", _peeking),
+    "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.act.create.start_jobs", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
     "late-pods-are-overlooked": Break("P7", 26, f"{NODES}.drain.room_is_as_planned", _always(True)),
     "refusals-come-after-evictions": Break("P6", 6, f"{NODES}.drain._Step._is_rehearsed", _always(True)),

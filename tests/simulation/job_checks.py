@@ -4,6 +4,8 @@ Of P5 this can say little. The simulated monitor has no way to touch a message, 
 that the core never asks for one. What the real connectors do to a broker is in `tests/connectors`.
 """
 
+from collections import Counter
+
 from jobtide.pipeline.commands import DispatchMessage, SettleMessage, TakeMessages
 from jobtide.pipeline.store.job import FINISHED, Phase
 from tests.simulation.faults import PARTS
@@ -49,6 +51,7 @@ class JobChecks:
         is_exact = tenant.workload.tap or self._rules.claimed_when
         self._bound = SpareBound(self._rules.jobs_min + (0 if is_exact else _ESTIMATING_SPARES_MAX))
         self._excused_at = 0.0  # when a waiting message last had a reason to have no Job
+        self._succeeded = Counter()
         self._lost = set()  # attempts
         self._failure_rounds, self._failed_at = 0, 0.0
         self._troubled_since = None
@@ -78,6 +81,8 @@ class JobChecks:
         elif (spares := unused - waiting - self._count_blocked()) > self._bound.at(now, spares):
             self.expect(False, "P1", f"{unused} workers wait for {waiting} messages")
         self._check_verdict(now)
+        if tenant.dispatcher:
+            self._check_messages()
         if unused >= waiting or is_broken(tenant.jobs):
             return
         most = self._rules.jobs_max
@@ -91,6 +96,22 @@ class JobChecks:
         waited_s = min(now - since, self._faults.calm_s(*_HINDRANCES))
         if waited_s > _EFFECT_S + 2**self._failure_rounds - 1:
             self.expect(False, "P2", f"a message has had no Job on its way for {waited_s:.0f} s")
+
+    def _check_messages(self):
+        """Each has ended once, or is still kept somewhere; and those of a key run in order."""
+        tenant, dispatcher = self._tenant, self._tenant.dispatcher
+        dead, succeeded = Counter(map(id, dispatcher.dead_letters)), self._succeeded
+        kept = set(map(id, (*tenant.queue.ready, *dispatcher.in_hand.values(), *dispatcher.secrets.values())))
+        for key in map(id, tenant.workload.messages):
+            ends = dead[key] + succeeded[key]
+            self.expect(
+                ends == 1 or (not ends and key in kept), "dispatch", f"a message has ended {ends} times"
+            )
+        if self._rules.is_ordered:
+            working = [each for worker in tenant.kubelet.workers.values() for each in worker.messages]
+            firsts = {each.key: each for each in reversed(tenant.workload.messages) if not each.done}
+            in_turn = all(each.done or each is firsts[each.key] for each in working)
+            self.expect(in_turn, "dispatch", "a message has overtaken another of its key")
 
     def _count_blocked(self):
         """Messages that wait behind another in their partition."""
@@ -129,6 +150,7 @@ class JobChecks:
         others = self._tenant.kubelet.workers.values()
         if succeeded:
             self._troubled_since = None
+            self._succeeded.update(map(id, worker.messages))
             if self._rules.jobs_min and not self._rules.claimed_when:
                 overtook = any(not each.messages and each.started_at < worker.started_at for each in others)
                 self._bound.excuse(self._agenda.now, overtook)

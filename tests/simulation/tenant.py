@@ -55,6 +55,8 @@ class Tenant:
         elif kind == "dispatch":
             retry = choice([{}, {"retry": {"attempts": 3, "delay": "2s"}}])
             self.spec["dispatch"] = retry | choice([{}, {"orderBy": "key"}])
+            if self.pods in ("plain", "retries"):
+                self.spec |= choice([{}, {"minReplicaCount": 2}, {"targetWait": "1s"}])
         elif _MONITORS[kind] is Sampler:
             self.spec["triggers"] = [{"type": "event", "metadata": {"queue": "work"}}]
         model = WorkerModel(

@@ -30,7 +30,7 @@ def test_the_seeds_draw_every_fault_queue_and_pod():
 
 
 def test_p1_can_fail_in_every_seed():
-    create = resolve_name(target := "jobtide.strategies.jobs.act.create._create")
+    create = resolve_name(target := "jobtide.strategies.jobs.act.create.start_jobs")
 
     def fill_the_maximum(turn, plan, count):
         create(turn, plan, turn.rules.jobs_max - turn.state.unfinished)

@@ -37,7 +37,9 @@ def start_workloads(world: World) -> None:
     agenda, random = world.agenda, Random(1)
 
     def add(key: str, queue: str, work_s: float, **spec: Any) -> Queue:
-        worker = WorkerModel(pull_s=4, boot_s=3, work_s=work_s, jitter=0.3)
+        worker = WorkerModel(
+            pull_s=4, boot_s=3, work_s=work_s, jitter=0.3, patience_s=60 if "targetWait" in spec else None
+        )
         return world.add(manifest(key, queue, **spec), worker).queue()
 
     def burst(queue: Queue, fewest: int, most: int, within_s: float) -> Callable[[], None]:
@@ -59,8 +61,12 @@ def start_workloads(world: World) -> None:
 
     every(agenda, 10, keep_behind)
 
-    inference = add("ml/inference", "predictions", 15, minReplicaCount=2, maxReplicaCount=12)
-    every(agenda, 20, burst(inference, 1, 4, 20))
+    inference = add("ml/inference", "predictions", 6, targetWait="2s", maxReplicaCount=20)
+    every(agenda, 20, burst(inference, 3, 6, 20))
+
+    mail = add("shop/receipts", "orders.paid", 2, dispatch={"retry": {"attempts": 2}}, maxReplicaCount=10)
+    every(agenda, 10, burst(mail, 0, 2, 10))
+    every(agenda, 120, lambda: mail.publish(Message(agenda.now, poison=True)), first_s=30)
 
     exports = add("reports/exports", "exports", 20, maxReplicaCount=10)
     every(agenda, 240, burst(exports, 5, 8, 3), first_s=100)

@@ -68,6 +68,9 @@ def _demand(inputs: dict[str, Any], per: str) -> Iterator[str]:
 
 def _bounds(inputs: dict[str, Any], *, after_creates: bool) -> Iterator[str]:
     minimum, lacking = _take(inputs, "min"), _take(inputs, "belowMinimum")
+    if warm := _take(inputs, "warm"):
+        yield f"targetWait keeps {warm[0]} warm" + (f", which lacks {lacking[0]}" if any(lacking) else "")
+        lacking = []
     if minimum and minimum[0]:
         yield f"minReplicaCount is {minimum[0]}" + (f", which lacks {lacking[0]}" if any(lacking) else "")
     if level := _take(inputs, "level"):

@@ -35,6 +35,8 @@ def summarize(manifest: Object) -> Object:
         **{key: status.get(key) for key in ("waiting", "pending", "running", "unclaimed", "counting")},
         "failing": status.get("failing", 0),
         "failingJob": status.get("failingJob"),
+        "dispatch": status.get("dispatch"),
+        "warm": status.get("warm"),
         "max": manifest["spec"].get("maxReplicaCount", _DEFAULT_MAX),
         "changedAt": changed_at(manifest),
     }

@@ -8,11 +8,13 @@ from typing import Any, get_args
 from jobtide.pipeline.records.scaled_job import Strategy
 from jobtide.pipeline.specs.base import parse_duration
 
-_COUNTS = ("messages", "jobs", "spareJobs", "peakJobs", "stranded")
+_COUNTS = ("messages", "jobs", "spareJobs", "peakJobs", "stranded", "deadLetters")
 _WAITS = ("p50", "p95", "p99", "max")
-_TIMES = ("idleJobSeconds", *(f"waitSeconds.{each}" for each in _WAITS))
+_TIMES = ("idleJobSeconds", "podSeconds", *(f"waitSeconds.{each}" for each in _WAITS))
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
-_FORM = re.compile(rf"(?:({'|'.join(get_args(Strategy))})\.)?([\w.]+) *({'|'.join(_OPERATORS)}) *(\S+)")
+_FORM = re.compile(
+    rf"(?:({'|'.join(get_args(Strategy))}|dispatch)\.)?([\w.]+) *({'|'.join(_OPERATORS)}) *(\S+)"
+)
 
 
 @dataclass(frozen=True, slots=True)

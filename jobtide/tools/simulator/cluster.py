@@ -73,7 +73,8 @@ class Cluster(PretendJobs):
         self.scaled_job = read_scaled_job(self.manifest)[0]
         self.jobs: dict[str, Job] = {}
         self.behaviour = Behaviour()  # of the present template
-        self.created = 0
+        self.created, self._past_pod_s = 0, 0.0
+        self._born: dict[str, float] = {}  # of the pods that live
         self.names: list[str] = []  # of all that were ever made
         self.unfinished = self.most_unfinished = 0
         self.refusal: Problem | None = None  # the answer to every create
@@ -172,9 +173,18 @@ class Cluster(PretendJobs):
     def _delete_pod(self, slot: PodSlot) -> None:
         if slot.pod:
             self.on_pod_deleted(slot)
-            self.on_pod_over(slot.pod)
+            self._pod_is_over(slot.pod)
             self._show_pod(slot.job, slot.pod, False)
             slot.pod = None
+
+    def _pod_is_over(self, pod: PodRecord) -> None:
+        self._past_pod_s += self._agenda.now - self._born.pop(pod.uid, self._agenda.now)
+        self.on_pod_over(pod)
+
+    @property
+    def pod_s(self) -> float:
+        """All pods' time from creation to end, or until now."""
+        return self._past_pod_s + sum(self._agenda.now - born for born in self._born.values())
 
     def _show_pod(self, job: Job, pod: PodRecord, exists: bool) -> None:
         if not job.record.managed_elsewhere:
@@ -194,6 +204,7 @@ class Cluster(PretendJobs):
         slot.restarts = 0
         record, uid = job.record, f"pod-{next(self._versions)}"
         slot.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
+        self._born[uid] = self._agenda.now
         self._show_pod(slot.job, slot.pod, True)
         self.change_job(job, active_pods=job.active_pods)
         self.on_pod_created(slot)
@@ -207,7 +218,7 @@ class Cluster(PretendJobs):
         slot.pod = replace(slot.pod, version=str(next(self._versions)), **fields)
         self._show_pod(slot.job, slot.pod, True)
         if fields.get("phase") in ENDED:
-            self.on_pod_over(slot.pod)
+            self._pod_is_over(slot.pod)
             self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(slot, fields["phase"] == "Succeeded"))
 
     def _pod_ended(self, slot: PodSlot, succeeded: bool) -> None:

@@ -15,6 +15,7 @@ from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.stage import Stage
 from jobtide.strategies.jobs import job_stages
 from jobtide.tools.simulator.run import Arrival, Summary, run_arrivals
+from jobtide.tools.simulator.table import OURS
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World
 
@@ -40,9 +41,14 @@ class Experiment:
     def rules(self) -> Rules:
         return read_scaled_job(self.manifest)[0].rules
 
+    def with_spec(self, spec: dict[str, Any]) -> "Experiment":
+        return replace(self, manifest=self.manifest | {"spec": self.manifest["spec"] | spec})
+
     def run(self, strategy: str, on_step: Callable[[int], None] = lambda done: None) -> Summary:
         spec, rules = self.manifest["spec"], self.rules
-        scaling = spec.get("scalingStrategy", {}) | {"strategy": strategy}
+        scaling = spec.get("scalingStrategy", {}) | {
+            "strategy": "exact" if strategy == "dispatch" else strategy
+        }
         if strategy != rules.strategy:
             scaling.setdefault("customScalingRunningJobPercentage", CUSTOM_SHARE)
         # A worker takes the trigger's `value` in messages, and reports as `claimedWhen` expects.
@@ -50,15 +56,16 @@ class Experiment:
             self.worker, batch=max(int(rules.triggers[0].value), 1), ready_on_claim=bool(rules.claimed_when)
         )
         reported = {"claimedWhen": "Ready"} if rules.claimed_when else {}
-        modes = {"parallelismMode": "fixed"}  # the figures count Jobs, not pods
-        if strategy not in ("exact", rules.strategy):
-            modes["minReplicaMode"] = "buffer"  # as in KEDA
+        modes: dict[str, Any] = {"parallelismMode": "fixed"}  # the figures count Jobs, not pods
+        modes["dispatch"] = spec.get("dispatch") or {} if strategy == "dispatch" else None
+        if strategy not in (*OURS, rules.strategy):
+            modes |= {"minReplicaMode": "buffer", "targetWait": None}  # as in KEDA
         spec = spec | {"scalingStrategy": scaling} | reported | modes | _KEEP_HISTORY
         stages = job_stages(self.stages, polls_only=True)
         metadata = self.manifest["metadata"] | {"annotations": {}}  # a pause is no part of the question
         manifest = {"metadata": metadata, "spec": spec}
         world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=stages)
-        later = [Arrival(each.at_s + _LEAD_S, each.work_s) for each in self.arrivals]
+        later = [replace(each, at_s=each.at_s + _LEAD_S) for each in self.arrivals]
         return run_arrivals(world, later, on_step)
 
     def describe(self, strategies: Sequence[str]) -> str:
@@ -74,34 +81,38 @@ class Experiment:
         )
         if "exact" in strategies:
             text += " exact hears each arrival." if self.tap else " exact only probes."
+        if rules.target_wait_s is not None:
+            text += f" jobtide keeps Jobs warm for a targetWait of {rules.target_wait_s:g} s."
         if "custom" in strategies and rules.strategy != "custom":
             share = CUSTOM_SHARE if rules.custom_running_share is None else rules.custom_running_share
             text += f" custom deducts {share} of the unfinished Jobs."
         return text
 
-    def compare(self, strategies: Sequence[str], on_progress: Callable[[int], None]) -> dict[str, Summary]:
-        """`on_progress` is told how many messages are done, under all the strategies together."""
-        if len(self.arrivals) < _PARALLEL_FROM:
-            return {strategy: self.run(strategy) for strategy in strategies}
-        done = RawArray("q", len(strategies))
-        with Pool(min(len(strategies), os.cpu_count() or 1), _adopt, (self, done)) as pool:
-            results = pool.starmap_async(_run_adopted, enumerate(strategies), chunksize=1)
-            while not results.ready():
-                results.wait(0.2)
-                on_progress(sum(done))
-            return dict(zip(strategies, results.get(), strict=True))
+
+def run_all(runs: Sequence[tuple[Experiment, str]], on_progress: Callable[[int], None]) -> list[Summary]:
+    """Each under its strategy. `on_progress` is told how many messages are done, in all of them together."""
+    if len(runs[0][0].arrivals) < _PARALLEL_FROM:
+        return [experiment.run(strategy) for experiment, strategy in runs]
+    done = RawArray("q", len(runs))
+    with Pool(min(len(runs), os.cpu_count() or 1), _adopt, (runs, done)) as pool:
+        results = pool.map_async(_run_adopted, range(len(runs)), chunksize=1)
+        while not results.ready():
+            results.wait(0.2)
+            on_progress(sum(done))
+        return results.get()
 
 
-_adopted: tuple[Experiment, Any]
+_adopted: tuple[Sequence[tuple[Experiment, str]], Any]
 
 
-def _adopt(experiment: Experiment, done: Any) -> None:
+def _adopt(runs: Sequence[tuple[Experiment, str]], done: Any) -> None:
     global _adopted
-    _adopted = (experiment, done)
+    _adopted = (runs, done)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
     gc.set_threshold(100_000)  # nearly all that is made stays in use
 
 
-def _run_adopted(index: int, strategy: str) -> Summary:
-    experiment, done = _adopted
+def _run_adopted(index: int) -> Summary:
+    runs, done = _adopted
+    experiment, strategy = runs[index]
     return experiment.run(strategy, partial(done.__setitem__, index))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.pipeline.commands import (
@@ -31,7 +31,7 @@ class Dispatcher:
     def __init__(self, agenda: Agenda, queue: Queue, cluster: Cluster) -> None:
         self._agenda, self._queue, self._cluster = agenda, queue, cluster
         self._tickets = count(1)
-        self._in_hand: dict[int, Message] = {}
+        self.in_hand: dict[int, Message] = {}
         self._volumes: dict[str, Queue] = {}  # by the Job's UID
         self._parked: dict[str, ParkedMessage] = {}
         self.secrets: dict[str, Message] = {}  # those that are held
@@ -44,9 +44,16 @@ class Dispatcher:
         return self._volumes[uid]
 
     def disconnect(self) -> None:
-        in_hand, self._in_hand = list(self._in_hand.values()), {}
+        in_hand, self.in_hand = list(self.in_hand.values()), {}
         if in_hand:
-            self._queue.requeue(in_hand)
+            self._requeue(in_hand)
+
+    def _requeue(self, messages: list[Message]) -> None:
+        """Each gets its old place."""
+        ready = self._queue.ready
+        returned = [ready.popleft() for _ in list(takewhile(lambda each: each.id, ready))]
+        self._queue.unacked += len(returned)
+        self._queue.requeue(sorted((*returned, *messages), key=lambda each: int(each.id[1:])))
 
     def execute(self, command: DispatchCommand, emit: Callable[[Event], None] | None) -> Outcome:
         """`emit` is None where the process that asked has died."""
@@ -90,12 +97,12 @@ class Dispatcher:
 
     def _hold(self, message: Message) -> TakenMessage:
         ticket, again = next(self._tickets), bool(message.id)
-        self._in_hand[ticket], message.id = message, message.id or f"m{ticket}"
+        self.in_hand[ticket], message.id = message, message.id or f"m{ticket}"
         order = message.key if self._cluster.scaled_job.rules.is_ordered else ""
         return TakenMessage(ticket, message.id, again=again, order=order, published_at=message.published_at)
 
     def _see_through(self, command: DispatchMessage | ParkMessage | SettleMessage) -> Outcome:
-        if (message := self._in_hand.get(command.ticket)) is None:
+        if (message := self.in_hand.get(command.ticket)) is None:
             return Outcome("done", "NotAcked")  # its connection has gone, or the last reply was lost
         outcome = DONE
         if isinstance(command, DispatchMessage):
@@ -108,9 +115,9 @@ class Dispatcher:
         elif command.how == "dead-letter":
             self._dead_letter(message)
         if outcome.result == "done":
-            del self._in_hand[command.ticket]
+            del self.in_hand[command.ticket]
             is_requeued = isinstance(command, SettleMessage) and command.how == "requeue"
-            (self._queue.requeue if is_requeued else self._queue.ack)([message])
+            (self._requeue if is_requeued else self._queue.ack)([message])
         return outcome
 
     def _fill(self, command: DispatchMessage | ForwardPayload, target: Target, message: Message) -> Outcome:

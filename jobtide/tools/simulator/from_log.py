@@ -81,6 +81,8 @@ def _manifest(record: ScaledJobRecord) -> dict[str, Any]:
         claimedWhen=rules.claimed_when,
         pollingInterval=int(rules.polling_interval_s),
     )
+    if rules.target_wait_s is not None:
+        manifest["spec"]["targetWait"] = f"{rules.target_wait_s:f}s"
     levels = [name for name, each in TRIGGER_TYPES.built_in.items() if each.EVIDENCE is Evidence.LEVEL]
     trigger = next((each for each in rules.triggers if each.type not in levels), rules.triggers[0])
     manifest["spec"]["triggers"][0]["metadata"] |= {

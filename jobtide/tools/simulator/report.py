@@ -10,7 +10,7 @@ from jobtide.tools.simulator.table import HEADINGS, strategy_cells, strategy_lab
 
 
 def simulation_page(
-    title: str, setting: str, summaries: Mapping[str, Summary], polling_interval_s: float
+    title: str, setting: str, summaries: Mapping[str, Summary], polling_interval_s: float, trade_off: str = ""
 ) -> str:
     span_s = max(summary.samples[-1].at_s for summary in summaries.values())
     rows = "".join(
@@ -45,6 +45,7 @@ def simulation_page(
 <thead><tr><th>Strategy (untick to hide its lines)</th>{headings}</tr></thead>
 <tbody>{rows}</tbody>
 </table></div>
+{trade_off}
 {"".join(line_chart(name, series, span_s) for name, series in charts.items())}
 </html>
 """

@@ -19,6 +19,7 @@ _SAMPLES_MAX = 20_000
 class Arrival:
     at_s: float
     work_s: float | None = None
+    poison: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,9 @@ class Summary:
     jobs: int
     spare_jobs: int  # that never took a message
     peak_jobs: int
+    dead_letters: int
     idle_job_s: float
+    pod_s: float
     waits: list[tuple[float, float]]  # for each message that was taken: when it came, and how long it waited
     samples: list[Sample] = field(repr=False)
 
@@ -51,7 +54,9 @@ class Summary:
             "spareJobs": self.spare_jobs,
             "peakJobs": self.peak_jobs,
             "stranded": self.messages - len(self.waits),
+            "deadLetters": self.dead_letters,
             "idleJobSeconds": round(self.idle_job_s, 3),
+            "podSeconds": round(self.pod_s, 3),
             "waitSeconds": {name: round(self.wait_s(share), 3) for name, share in shares.items()},
         }
 
@@ -62,10 +67,12 @@ def run_arrivals(
     """`on_step` is called every simulated second or so, with how many messages are done."""
     agenda, kubelet = world.agenda, world.kubelet
     for arrival in arrivals:
-        agenda.at(START + arrival.at_s, partial(world.publish, work_s=arrival.work_s))
+        agenda.at(START + arrival.at_s, partial(world.publish, work_s=arrival.work_s, poison=arrival.poison))
     span_s = max((arrival.at_s for arrival in arrivals), default=0.0)
-    model = kubelet.model
-    stuck_s = _STUCK_S + 2 * (model.pull_s + model.boot_s) + world.cluster.scaled_job.rules.polling_interval_s
+    model, rules = kubelet.model, world.cluster.scaled_job.rules
+    stuck_s = (
+        _STUCK_S + 2 * (model.pull_s + model.boot_s) + rules.polling_interval_s + rules.retries.delay_max_s
+    )
     done, progress_at, samples = 0, START + span_s, []
     while done < len(arrivals) and agenda.now < progress_at + stuck_s:
         agenda.run_for(max(1.0, max(span_s, agenda.elapsed_s) / _SAMPLES_MAX))
@@ -86,7 +93,9 @@ def run_arrivals(
         jobs=world.cluster.created,
         spare_jobs=max(world.cluster.created - kubelet.takers, 0),
         peak_jobs=world.cluster.most_unfinished,
+        dead_letters=len(world.dispatcher.dead_letters) if world.dispatcher else 0,
         idle_job_s=kubelet.idle_s + still_idle_s,
+        pod_s=world.cluster.pod_s,
         waits=[
             (each.published_at - START, each.taken_at - each.published_at)
             for each in world.messages

@@ -8,21 +8,30 @@ from rich.text import Text
 
 from jobtide.tools.simulator.run import Summary
 
-HEADINGS = ("Jobs", "Spare Jobs", "Idle Job time", "Median wait", "p99 wait")
+OURS = ("exact", "dispatch")
+HEADINGS = ("Jobs", "Spare Jobs", "Idle Job time", "Pod time", "p50 wait", "p95 wait", "p99 wait")
 
 
 def strategy_label(name: str, polling_interval_s: float) -> str:
-    return name if name == "exact" else f"KEDA {name}, {polling_interval_s:g} s poll"
+    return name if name in OURS else f"KEDA {name}, {polling_interval_s:g} s poll"
 
 
 def format_span(seconds: float) -> str:
     if seconds < 1000:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 3 * 3600 else f"{seconds / 3600:,.1f} h"
+        return f"{seconds:.1f} s" if seconds < 99.95 else f"{seconds:.0f} s"
+    return (
+        f"{seconds / 60:.0f} min" if seconds < 3 * 3600 else f"{seconds / 3600:,.{int(seconds < 360_000)}f} h"
+    )
 
 
 def strategy_cells(summary: Summary) -> tuple[str, ...]:
-    spans = (summary.idle_job_s, summary.wait_s(0.5), summary.wait_s(0.99))
+    spans = (
+        summary.idle_job_s,
+        summary.pod_s,
+        summary.wait_s(0.5),
+        summary.wait_s(0.95),
+        summary.wait_s(0.99),
+    )
     return f"{summary.jobs:,}", f"{summary.spare_jobs:,}", *map(format_span, spans)
 
 
@@ -35,11 +44,12 @@ def strategy_table(summaries: Mapping[str, Summary], polling_interval_s: float, 
         title_justify="left",
         caption_justify="left",
         pad_edge=False,
+        padding=0,
     )
     table.add_column("Strategy", no_wrap=True)
     for heading in HEADINGS:
-        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right")
+        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", no_wrap=True)
     for name, summary in summaries.items():
         label = strategy_label(name, polling_interval_s)
-        table.add_row(label, *strategy_cells(summary), style="bold" if name == "exact" else None)
+        table.add_row(label, *strategy_cells(summary), style="bold" if name in OURS else None)
     return table

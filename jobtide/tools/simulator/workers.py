@@ -70,12 +70,16 @@ class Kubelet:
         if in_init:
             self.show(slot, "Pending", Container("waiting", "PodInitializing"), init=RUNNING)
         else:
-            ready = bool(worker.messages) or not self.model.ready_on_claim
+            # Under dispatch, a readiness probe says when it has booted.
+            ready = bool(worker.messages) or not (self.model.ready_on_claim or slot.job.record.dispatched_by)
             self.show(slot, "Running", Container("running", restarts=slot.restarts), ready=ready)
         return worker
 
     def connect(self, worker: Worker, queue: Queue) -> None:
         worker.queue, worker.booted_at = queue, worker.booted_at or self._agenda.now
+        pod = worker.slot.pod
+        if worker.job.record.dispatched_by and pod and pod.phase == "Running" and not pod.conditions:
+            self._cluster.change_pod(worker.slot, conditions=("Ready",))
         if self.model.take == "consume" and not worker.subscribed:
             worker.subscribed = True
             queue.subscribe(1)

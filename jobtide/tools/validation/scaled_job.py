@@ -25,6 +25,7 @@ from jobtide.tools.validation.shape import OPEN
 _POD: Path = ("spec", "jobTargetRef", "template", "spec")
 _OURS_ALONE = (
     *("claimTimeout", "claimedWhen", "dispatch", "minReplicaMode", "parallelismMode", "workDeadline"),
+    "targetWait",
     *("secretTargetRef", "configMapTargetRef", "podIdentity"),
 )
 

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.store.durations import BUCKETS_S, Durations
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import verdict_of, warning_of
+from jobtide.strategies.jobs.warm.pool import Pool
 
 PIECE_SIZE = 50  # ScaledJobs; see `exposition.render`
 _SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
@@ -35,6 +38,20 @@ def _failing_triggers(state: ScaledJobState, record: ScaledJobRecord) -> _Sample
     problems = ((each.type, state.triggers[each.key].problem) for each in record.rules.triggers)
     failing = [(type, problem.reason) for type, problem in problems if problem]
     return Counter(failing).items() if failing else ()
+
+
+def _outcomes(state: ScaledJobState, record: ScaledJobRecord) -> _Samples:
+    if state.dispatch is None:
+        return ()
+    tally = state.dispatch.tally
+    counts = (tally.succeeded, tally.retried, tally.dead_lettered, tally.duplicates)
+    return zip((["succeeded"], ["retried"], ["dead_lettered"], ["duplicate"]), counts, strict=True)
+
+
+def _waits(state: ScaledJobState) -> Durations | None:
+    if state.dispatch:
+        return state.dispatch.tally.to_start
+    return pool.waits if (pool := state.parts.get(Pool)) else None
 
 
 _FAMILIES = (
@@ -97,6 +114,54 @@ _FAMILIES = (
         lambda state, _: [((), state.creation.created)],
         kind=CounterMetricFamily,
     ),
+    _Family(
+        "jobtide_dispatch_messages",
+        "What has become of messages, in this process: succeeded, retried, dead_lettered or duplicate.",
+        _outcomes,
+        ("outcome",),
+        kind=CounterMetricFamily,
+    ),
+    _Family(
+        "jobtide_dispatch_held",
+        "Messages that have left the queue, and wait for a retry or for their key.",
+        lambda state, _: (
+            [(["retry"], len(each.retrying)), (["order"], each.parked)] if (each := state.dispatch) else ()
+        ),
+        ("reason",),
+    ),
+    _Family(
+        "jobtide_dispatch_stopped",
+        "1 while failures have stopped dispatch.",
+        lambda state, _: [((), state.dispatch.breaker.is_open)] if state.dispatch else (),
+    ),
+    _Family(
+        "jobtide_warm_jobs_wanted",
+        "The size of the pool that targetWait keeps.",
+        lambda state, _: [((), pool.size)] if (pool := state.parts.get(Pool)) else (),
+    ),
+    _Family(
+        "jobtide_warm_start_seconds",
+        "From a Job's creation until it can take work, as targetWait has learned it.",
+        lambda state, _: [((), pool.start_s)] if (pool := state.parts.get(Pool)) else (),
+    ),
+    _Family(
+        "jobtide_warm_idle_seconds",
+        "Pod time without work, under targetWait.",
+        lambda state, _: [((), pool.idle_s)] if (pool := state.parts.get(Pool)) else (),
+        kind=CounterMetricFamily,
+    ),
+)
+_HISTOGRAMS: tuple[tuple[str, str, Callable[[ScaledJobState], Durations | None]], ...] = (
+    (
+        "jobtide_message_wait_seconds",
+        "From a message's publishing until a worker has it, under dispatch or targetWait.",
+        _waits,
+    ),
+    (
+        "jobtide_dispatch_finish_seconds",
+        "From a message's publishing until its Job has succeeded.",
+        lambda state: state.dispatch.tally.to_finish if state.dispatch else None,
+    ),
 )
 
 
@@ -113,6 +178,18 @@ def scaled_job_metrics(store: Store) -> Iterator[Metric]:
                     for labels, value in family.read(state, record):
                         piece.add_metric([*labels, *identity], value)
             yield piece
+    for name, help, read in _HISTOGRAMS:
+        for start in range(0, len(uids) or 1, PIECE_SIZE):
+            histogram = HistogramMetricFamily(name, help, labels=_SCALED_JOB[:2])
+            for state in filter(None, map(store.scaled_jobs.get, uids[start : start + PIECE_SIZE])):
+                if state.record and (durations := read(state)):
+                    buckets = list(
+                        zip((*map(str, BUCKETS_S), "+Inf"), accumulate(durations.counts), strict=True)
+                    )
+                    histogram.add_metric(
+                        [state.record.namespace, state.record.name], buckets, durations.sum_s
+                    )
+            yield histogram
 
 
 def scale_down_metrics(state: ScaleDown) -> Iterator[Metric]:

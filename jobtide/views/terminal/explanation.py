@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from jobtide.views.terminal.status import Answer, ago, controller_lines
 from jobtide.views.terminal.text import printable
+from jobtide.views.words import dispatch_lines, warm_lines
 
 _Section = tuple[str, list[str]]
 
@@ -22,6 +23,10 @@ _DECISIONS = {
     "jobs.delete": "Last delete",
     "jobs.held": "Last hold",
     "message.rejected": "Last reject",
+    "message.retry": "Last retry",
+    "message.dead-letter": "Last dead",
+    "message.duplicate": "Last skip",
+    "message.handover": "Last handover",
     "command.failed": "Last refusal",
 }
 _COUNTING = {"Exact": "counted exactly", "Estimated": "estimated by probing"}
@@ -52,11 +57,18 @@ def _scaled_job(answer: Answer, now: float) -> Iterator[_Section]:
     if answer["failingJob"]:
         yield (
             "Look at",
-            [f"kubectl -n {answer['namespace']} describe pods -l job-name={answer['failingJob']}"],
+            [
+                f"kubectl -n {answer['namespace']} {verb} -l job-name={answer['failingJob']}"
+                for verb in ("describe pods", "logs")
+            ],
         )
     yield "Readings", [_reading(each, answer["message"]) for each in answer["triggers"]]
     if answer["jobs"]:
         yield "Jobs", _jobs(answer)
+    if answer["dispatch"]:
+        yield "Messages", dispatch_lines(answer["dispatch"])
+    if answer["warm"]:
+        yield "Warm", warm_lines(answer["warm"])
     if answer["strategy"]:
         bounds = f"{answer['strategy']}, from {answer['min']} to {answer['max']} Jobs"
         counting = _COUNTING.get(answer["counting"])

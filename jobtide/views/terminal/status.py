@@ -5,6 +5,7 @@ from typing import Any
 
 from jobtide.views.terminal.plan import totals_text
 from jobtide.views.terminal.text import columns, printable
+from jobtide.views.words import dispatch_lines, warm_lines
 
 Answer = dict[str, Any]
 
@@ -17,6 +18,13 @@ def status_text(answer: Answer, now: float) -> str:
     where = f"in namespace {answer['namespace']}" if answer["namespace"] else "in any namespace"
     scaled_jobs = [_with_problem(each) for each in answer["scaledJobs"]]
     parts = [_table(scaled_jobs, _SCALED_JOB, "SCALEDJOB") if scaled_jobs else [f"No ScaledJob {where}."]]
+    for key, head, lines in (("dispatch", "MESSAGES", dispatch_lines), ("warm", "WARM", warm_lines)):
+        if rows := [
+            [each["namespace"], each["name"], "; ".join(lines(each[key]))]
+            for each in scaled_jobs
+            if each[key]
+        ]:
+            parts.append(columns([["NAMESPACE", "SCALEDJOB", head], *rows]))
     if answer["policies"]:
         parts.append(_table(answer["policies"], _POLICY, "SCALEDOWNPOLICY"))
         counted = [each for each in answer["policies"] if each["givenBack"]]

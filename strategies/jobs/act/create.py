@@ -15,6 +15,7 @@ from jobtide.strategies.jobs.allocate.limits import job_sizes, note_plan, note_r
 from jobtide.strategies.jobs.beside_keda import Shadow
 from jobtide.strategies.jobs.count.fit import open_workers
 from jobtide.strategies.jobs.naming import name_prefix
+from jobtide.strategies.jobs.warm.pool import warm_size
 
 UNSETTLED_MAX = 1000  # creates that wait in the connector, for one ScaledJob
 _RETRY_S = 1.0
@@ -28,11 +29,11 @@ def create_jobs(turn: Turn) -> None:
         return
     unsettled = len(turn.state.creation.unsettled)
     if plan.count and unsettled <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few
-        _create(turn, plan, min(plan.count, UNSETTLED_MAX - unsettled))
+        start_jobs(turn, plan, min(plan.count, UNSETTLED_MAX - unsettled))
     note_plan(turn, plan)
 
 
-def _create(turn: Turn, plan: Plan, count: int) -> None:
+def start_jobs(turn: Turn, plan: Plan, count: int) -> list[JobState]:
     state, record = turn.state, turn.record
     creation, prefix = state.creation, name_prefix(record)
     if record.keda == "shadow":
@@ -54,18 +55,21 @@ def _create(turn: Turn, plan: Plan, count: int) -> None:
         turn.store.add_job(record.uid, record.namespace, job)
         if sizes:
             open_workers(state, job, sizes[index])
-        else:
+        elif turn.rules.strategy != "dispatch":
             state.ledger.set_room(name, state.ledger.capacity)
         _send(turn, job, retry=False)
     if record.keda == "shadow":
         state.parts[Shadow].by_jobtide += count
         state.parts[Shadow].unmatched |= dict.fromkeys(names)
+    return [state.jobs[name] for name in names]
 
 
 def _explain(turn: Turn, plan: Plan) -> str:
     state = turn.state
+    if plan.reason == "TargetWait":
+        return f"targetWait keeps {warm_size(state)} warm on top of the work"
     if plan.reason == "BelowMinimum":
-        if turn.rules.buffer and turn.rules.strategy == "exact":
+        if turn.rules.buffer and turn.rules.strategy in ("exact", "dispatch"):
             return f"minReplicaCount keeps {turn.rules.jobs_min} idle on top of the work"
         return f"{state.unfinished} unfinished, and minReplicaCount is {turn.rules.jobs_min}"
     if plan.reason == "BelowLevel":

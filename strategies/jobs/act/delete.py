@@ -34,6 +34,7 @@ from jobtide.strategies.jobs.count.reports import silence_means_idle
 from jobtide.strategies.jobs.measure import is_sampled, readings_are_fresh
 from jobtide.strategies.jobs.naming import job_number, name_prefix
 from jobtide.strategies.jobs.report.health import is_unstartable
+from jobtide.strategies.jobs.warm.pool import warm_size
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
@@ -190,7 +191,8 @@ def _may_go(turn: Turn, workers: int, without_work: int, staying: int) -> bool:
     demand, rules = turn.state.demand, turn.rules
     if demand is None:
         return False
-    surplus = without_work + demand // -rules.capacity - (rules.jobs_min if rules.buffer else 0)
+    standby = max(rules.jobs_min if rules.buffer else 0, warm_size(turn.state))
+    surplus = without_work + demand // -rules.capacity - standby
     return staying > rules.jobs_max or (workers <= surplus and staying > max(rules.jobs_min, level_of(turn)))
 
 
@@ -328,7 +330,9 @@ def delete_jobs(
     decision = turn.decide("jobs.delete", reason, message, jobs=[job.name for job in jobs], inputs=inputs)
     for job in jobs:
         assert job.record
-        pods = tuple(Guard(pod.name, pod.uid, pod.version) for pod in job.live_pods if is_withdrawal)
+        # A warm Job of dispatch gets its work by a change of the Job itself.
+        by_pod = is_withdrawal and not job.record.dispatched_by
+        pods = tuple(Guard(pod.name, pod.uid, pod.version) for pod in job.live_pods if by_pod)
         # Deleting its pod changes the Job, so its own version guards only a Job that has none.
         guard = Guard(job.name, job.record.uid, job.record.version if is_withdrawal and not pods else "")
         command = DeleteJob(turn.command_id(), turn.record.uid, turn.namespace, guard, pods, foreground)

@@ -21,6 +21,7 @@ from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.jobs.count.ledger import HOLD_S
+from jobtide.strategies.jobs.warm.pool import is_kept_warm
 
 FIRST_DELAY_S = 1.0
 LONGEST_DELAY_S = 300.0
@@ -95,6 +96,8 @@ def follow_failures(turn: Turn) -> None:
                 _note_failure(turn, state.parts[Backoff], result.seconds)
             case "crashed":
                 state.parts[CrashLoops].tried_at = turn.now
+            case "idle" if is_kept_warm(state, result):
+                pass
             case "idle":  # The time that it spent waiting for work counts as pause.
                 state.parts[Backoff].idle_exits.join(turn.now, turn.now - result.seconds)
                 if turn.rules.has_levels:  # whose Jobs need no message to show that the template works

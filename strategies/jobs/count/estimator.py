@@ -160,7 +160,8 @@ class Estimator:
     def _patience(self, turn: Turn, opening: Opening) -> tuple[float | None, float]:
         """How long messages must wait before an early write-off, and the doubt that it uses up."""
         if self.boot_s is None:
-            return self._warm_patience(turn.state.ledger, opening) if turn.rules.jobs_min else None, 1.0
+            is_warm = turn.rules.jobs_min or turn.rules.target_wait_s is not None
+            return self._warm_patience(turn.state.ledger, opening) if is_warm else None, 1.0
         if self.doubt >= 1 + _HUNCH:
             return 1.05 * self.boot_s + 0.5, 1.0
         # A slow boot is the likelier story by far, so wait until it no longer is.

@@ -21,6 +21,7 @@ from jobtide.strategies.jobs.count.in_flight import InFlight
 from jobtide.strategies.jobs.count.ledger import book, close_partial, expire, take, write_off_unused
 from jobtide.strategies.jobs.count.reports import workers_have_reported
 from jobtide.strategies.jobs.measure import readings_are_fresh
+from jobtide.strategies.jobs.warm.pool import warm_size
 
 
 @part
@@ -170,7 +171,7 @@ def _recount(turn: Turn) -> None:
     if all(readings):
         pairs = zip(readings, rules.triggers, strict=True)
         demand = sum(reading.ready * record.weight for reading, record in pairs if reading)
-        demand += rules.jobs_min * ledger.capacity if rules.buffer else 0
+        demand += max(rules.jobs_min if rules.buffer else 0, warm_size(state)) * ledger.capacity
         beyond_minimum = (state.count_workers(*PENDING, RUNNING) - rules.jobs_min) * ledger.capacity
         book(turn, max(min(ledger.room_total - demand, beyond_minimum), 0))
     for trigger in state.triggers.values():
@@ -215,6 +216,10 @@ def propose_exact(turn: Turn) -> None:
         count = max(minimum - spare, 0) if refill else max(needed, below_minimum)
         if needed < (1 if rules.buffer else below_minimum):
             reason = "BelowMinimum"
+    warm = warm_size(state) if rules.target_wait_s is not None else 0
+    if warm - spare > count and warm and not _consumers_in_doubt(turn):
+        count, reason = warm - spare, reason if needed else "TargetWait"
+        below_minimum = max(below_minimum, count - needed)
     inputs = {
         "ready": state.waiting,
         "capacity": rules.capacity,
@@ -222,6 +227,8 @@ def propose_exact(turn: Turn) -> None:
         "needed": needed,
         "belowMinimum": below_minimum,
     }
+    if warm:
+        inputs["warm"] = warm
     turn.plan = Plan(needed, count, reason, inputs)
 
 

@@ -167,6 +167,7 @@ def assign(
     job.message = message = replace(message, warm=bool(warm), void_if="")
     job.payload, job.assigned_at = Payload.FILLING, turn.now
     job.awaits_start = message.attempt == 1 and not message.reruns
+    dispatch.tally.assigned += 1
     dispatch.by_key.setdefault(message.key, {})[job.name] = None
     _link(dispatch, job, message)
     breaker.note_start(dispatch.breaker, job)

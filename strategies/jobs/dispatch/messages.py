@@ -74,7 +74,7 @@ def _place(turn: Turn, dispatch: Dispatching, held: Held) -> JobState | None:
     else:
         # A message without an id can't find the Job that a crash left for it, so that one has to go.
         dispatch.recovering_until = 0.0
-        room_is_coming = dispatch.vacant or dispatch.busy or turn.state.count(ENDING)
+        room_is_coming = dispatch.vacant or dispatch.idle or dispatch.busy or turn.state.count(ENDING)
         if not room_is_coming or turn.reached(held.since + PATIENCE_S):
             held.fate = "requeue"
     return None

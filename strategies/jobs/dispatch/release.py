@@ -242,6 +242,7 @@ def settle(turn: Turn, dispatch: Dispatching, sent: Sent, outcome: CommandEnded)
         _forwarded(turn, dispatch, job, turn.state.jobs.get(step.successor), outcome)
     if job is None:
         return
+    had_failed = job.name in dispatch.failing
     dispatch.failing.pop(job.name, None)
     if sent.kind == "check" and is_done:
         _checked(dispatch, job, is_vacant=outcome.reason == "PayloadMissing")
@@ -257,8 +258,9 @@ def settle(turn: Turn, dispatch: Dispatching, sent: Sent, outcome: CommandEnded)
             "command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[job.name]
         )
     elif not is_done and outcome.reason not in ("Leaving", "PayloadMissing"):
-        dispatch.problem, dispatch.failing[job.name] = Problem(outcome.reason, outcome.message), None
-        job.rests_until = turn.now + _RETRY_S
+        dispatch.failing[job.name], job.rests_until = None, turn.now + (_RETRY_S if had_failed else 1.0)
+        if had_failed or outcome.result == "refused":  # one lost reply is nobody's business
+            dispatch.problem = Problem(outcome.reason, outcome.message)
         _later(turn, dispatch, job, job.rests_until)
     jobs.observe(turn, dispatch, job)
 

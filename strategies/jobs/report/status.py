@@ -14,7 +14,7 @@ from jobtide.pipeline.specs.ranges import format_edges
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.parts import part
-from jobtide.pipeline.store.scaled_job import Sent, TriggerState
+from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent, TriggerState
 from jobtide.strategies.conditions import condition, timestamp
 from jobtide.strategies.jobs.allocate.limits import level_of
 from jobtide.strategies.jobs.count.estimator import Estimator
@@ -23,6 +23,7 @@ from jobtide.strategies.jobs.measure import queues_were_read
 from jobtide.strategies.jobs.naming import job_number, name_prefix
 from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import Health, verdict_of, warning_of
+from jobtide.strategies.jobs.warm.pool import Pool, shortfall
 
 _DELAY_S = 0.1  # lets the create that caused the change go first
 _INTERVAL_S = 1.0
@@ -90,10 +91,11 @@ def _status(turn: Turn) -> dict[str, Any]:
         "waiting": state.waiting,
         "pending": state.pending,
         "running": state.unfinished - state.pending,
-        "unclaimed": unclaimed,
+        "unclaimed": unclaimed + (len(state.dispatch.idle) if state.dispatch else 0),
         "counting": _counting(turn),
         "failingJob": health.job if health.fault and verdict_of(state) is health.fault else None,
-        "dispatch": _dispatch(turn),
+        "dispatch": dispatch_status(state),
+        "warm": warm_status(state),
         "conditions": _conditions(turn),
         "ledger": {
             "sequence": min(creation.unsettled.values(), default=creation.sequence + 1) - 1,
@@ -105,8 +107,27 @@ def _status(turn: Turn) -> dict[str, Any]:
     }
 
 
-def _dispatch(turn: Turn) -> dict[str, Any] | None:
-    if (dispatch := turn.state.dispatch) is None:
+def warm_status(state: ScaledJobState) -> dict[str, Any] | None:
+    if (pool := state.parts.get(Pool)) is None:
+        return None
+    forecast, problem = pool.forecast, shortfall(state)
+    return {
+        "size": pool.size,
+        "expected": round(forecast.expected, 1),
+        "margin": round(forecast.margin, 1),
+        "leaving": pool.leaving,
+        "perSecond": float(f"{forecast.per_s:.2g}"),
+        "startSeconds": round(pool.start_s, 1),
+        "waitSeconds": pool.waits.quantile(0.5),
+        "waitSecondsP95": pool.waits.quantile(0.95),
+        "idleSeconds": int(float(f"{pool.idle_s:.3g}")),
+        "reason": problem and problem.reason,
+        "message": problem and problem.message,
+    }
+
+
+def dispatch_status(state: ScaledJobState) -> dict[str, Any] | None:
+    if (dispatch := state.dispatch) is None:
         return None
     tally = dispatch.tally
     ours = (tally.succeeded, tally.retried, tally.dead_lettered, tally.duplicates)

@@ -168,7 +168,7 @@ def test_every_error_of_every_file_is_reported(cli):
     kafka = (
         edit(KAFKA, ":9092", ":port") + "        tls: 'true'\n        sasl: PLAIN\n        lagThreshold: 0\n"
     )
-    conflicts = with_spec(OURS, "claimTimeout: 5", "dispatch: {}", "minReplicaCount: 1")
+    conflicts = with_spec(OURS, "claimTimeout: 5", "dispatch: {}", "parallelismMode: fit")
     result = cli("validate", f"{rabbitmq}---\n{kafka}", b"\xff\x00", conflicts, KEDA)
     places = [line.partition(": ")[0] for line in result.lines("error")]
     assert places == [*(f"1.yaml:{line}" for line in (6, 19, 22, 42, 45, 46, 47)), "3.yaml:6", "3.yaml:8"]

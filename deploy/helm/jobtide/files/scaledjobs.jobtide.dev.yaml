@@ -231,6 +231,12 @@ spec:
                 description: A pod condition, such as Ready, that turns true once
                   the worker has its work.
                 type: string
+              targetWait:
+                description: Keep as many Jobs warm as it takes for 95% of messages
+                  to be taken within this.
+                type: string
+                pattern: "^(0|(([0-9]{1,12}(?:\\.[0-9]{0,12})?|\\.[0-9]{1,12})(ns|us|\xB5\
+                  s|ms|s|m|h)){1,8})$"
               dispatch:
                 description: 'jobtide takes the messages itself: one Job each, with
                   the payload at /jobtide/payload.'
@@ -404,6 +410,51 @@ spec:
               failingJob:
                 description: A Job to look at, while Jobs are why Ready is false.
                 type: string
+              warm:
+                description: The pool that targetWait keeps.
+                type: object
+                properties:
+                  size:
+                    description: 'Jobs that are kept without work: the next three,
+                      summed. Default: 0.'
+                    type: integer
+                    minimum: 0
+                    maximum: 9007199254740992
+                  expected:
+                    description: 'Messages that the recent rate brings while a Job
+                      starts. Default: 0.'
+                    type: number
+                  margin:
+                    description: 'For the times when more come. Default: 0.'
+                    type: number
+                  leaving:
+                    description: 'For workers that will give up before a message comes.
+                      Default: 0.'
+                    type: integer
+                  perSecond:
+                    description: 'The recent rate. Default: 0.'
+                    type: number
+                  startSeconds:
+                    description: 'From a Job''s creation until it can take work. Default:
+                      0.'
+                    type: number
+                    minimum: 0
+                    maximum: 1000000000.0
+                  waitSeconds:
+                    description: The median wait of recent messages.
+                    type: number
+                  waitSecondsP95:
+                    description: The same, for 95% of them.
+                    type: number
+                  idleSeconds:
+                    description: 'Pod time without work, since this jobtide started.
+                      Default: 0.'
+                    type: integer
+                  reason:
+                    description: Why the target isn't met, or can't be seen to be.
+                    type: string
+                  message:
+                    type: string
               dispatch:
                 description: What has become of the messages.
                 type: object

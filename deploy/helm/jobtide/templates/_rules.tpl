@@ -10,6 +10,7 @@
 - {apiGroups: [keda.sh], resources: [triggerauthentications], verbs: [get]}
 {{- if .Values.dispatch.enabled }}
 - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
 {{- if .Values.podIdentity.enabled }}
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}

@@ -13,7 +13,14 @@ from jobtide.views.web.dashboard.scaled_jobs import key_of
 DECISIONS_MAX = 5000
 _PAGE = 10
 _NAMES_MAX = 2
-_TROUBLE = ("jobs.held", "command.failed", "message.rejected", "node.reopen")
+_TROUBLE = (
+    "jobs.held",
+    "command.failed",
+    "message.rejected",
+    "message.retry",
+    "message.dead-letter",
+    "node.reopen",
+)
 
 
 @dataclass(frozen=True, slots=True)

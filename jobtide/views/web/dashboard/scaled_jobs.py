@@ -11,16 +11,26 @@ from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import verdict_of, warning_of
+from jobtide.strategies.jobs.report.status import dispatch_status, warm_status
 from jobtide.views.web.dashboard.history import UNKNOWN, History, Span
 from jobtide.views.web.dashboard.listing import Row, Tone, clipped, matching, page_of
 from jobtide.views.web.dashboard.query import Query
 from jobtide.views.web.dashboard.slices import in_slices
+from jobtide.views.words import dispatch_lines, warm_lines
 
 _PAGE = 10
 _SLICE = 50
 _QUEUES_MAX = 20
 _NO_WORK = ("QueueEmpty", "NoJobsWanted", "BelowActivation")
-_UNDER_WAY = ("Creating", "JobsOnTheWay", "LevelMet", "AwaitingPoll", "Measuring")
+_UNDER_WAY = (
+    "Creating",
+    "JobsOnTheWay",
+    "LevelMet",
+    "AwaitingPoll",
+    "Measuring",
+    "AwaitingRetry",
+    "AwaitingOrder",
+)
 _LIMITS = {"AtMaximum": "At maximum", "BackingOff": "Backing off"}
 _LISTING = Problem("Listing", "jobtide is still listing the cluster")
 _PHASES = {
@@ -158,6 +168,10 @@ def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:
     if record.problem:
         return {"queues": [], "facts": facts}
     facts.append(("Strategy", f"{rules.strategy}, with {rules.jobs_min} to {rules.jobs_max} Jobs"))
+    if dispatch := dispatch_status(state):
+        facts += zip(("Messages", "Times"), dispatch_lines(dispatch), strict=False)
+    if warm := warm_status(state):
+        facts += zip(("Warm", "Waits", "Target"), warm_lines(warm), strict=False)
     return {"queues": [_queue(state, each) for each in rules.triggers[:_QUEUES_MAX]], "facts": facts}
 
 

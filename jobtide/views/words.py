@@ -1,0 +1,47 @@
+"""Parts of a ScaledJob's status in words, for the terminal and the dashboard alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_OUTCOMES = {
+    "succeeded": "succeeded",
+    "retried": "retried",
+    "deadLettered": "dead-lettered",
+    "duplicates": "skipped as duplicates",
+    "awaitingRetry": "waiting for a retry",
+    "awaitingOrder": "waiting for their key",
+}
+_ALWAYS = ("succeeded", "deadLettered")
+
+
+def _times(status: Mapping[str, Any], key: str) -> str:
+    median_s = status.get(key)
+    return "" if median_s is None else f"{median_s:g} s (95% within {status.get(f'{key}P95', median_s):g} s)"
+
+
+def dispatch_lines(status: Mapping[str, Any]) -> list[str]:
+    counts = (
+        f"{status.get(key, 0):,} {words}"
+        for key, words in _OUTCOMES.items()
+        if status.get(key) or key in _ALWAYS
+    )
+    times = [f"{end} {text}" for end in ("start", "finish") if (text := _times(status, f"{end}Seconds"))]
+    return [", ".join(counts), *([f"from publish to {', to '.join(times)}"] if times else [])]
+
+
+def warm_lines(status: Mapping[str, Any]) -> list[str]:
+    size, expected, margin, leaving = (
+        status.get(key, 0) for key in ("size", "expected", "margin", "leaving")
+    )
+    basis = (
+        f"{status.get('perSecond', 0):g} messages a second and a start of {status.get('startSeconds', 0):g} s"
+    )
+    parts = f"{expected:g} for {basis}, {margin:g} as a margin" + (
+        f", {leaving} for workers that give up" if leaving else ""
+    )
+    waits = f"messages wait {times}" if (times := _times(status, "waitSeconds")) else "no wait measured yet"
+    return [
+        f"{size:,} Jobs wanted" + (f": {parts}" if expected or margin else ", and no steady traffic now"),
+        f"{waits}; pods have idled for {status.get('idleSeconds', 0):,} s",
+        *([f"{status['reason']}: {status.get('message')}"] if status.get("reason") else []),
+    ]

@@ -1,0 +1,217 @@
+"""The size of the warm pool, from how long Jobs take to start and how their messages come."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import median
+
+from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.stage import Result, Turn
+from jobtide.pipeline.store.durations import Durations
+from jobtide.pipeline.store.job import JobState
+from jobtide.pipeline.store.parts import part
+from jobtide.pipeline.store.scaled_job import ScaledJobState
+from jobtide.strategies.jobs.backlog import Backlog
+from jobtide.strategies.jobs.warm.forecast import Forecast
+
+_AIM = 0.7  # of `targetWait`; the rest is for jobtide's and the broker's own delays, and for errors
+_SAMPLES = 30
+_TICKS_IN_WINDOW, _TICK_MIN_S, _TICK_MAX_S = 30, 0.5, 5.0
+_RESTORED_S = 60.0  # for which the last process's size holds, besides two starts
+_AT_ONCE_S = 1.0
+
+
+@part
+@dataclass(slots=True)
+class Pool:
+    size: int = 0  # Jobs to keep without work, beyond those that waiting messages need
+    start_s: float = 0.0
+    leaving: int = 0  # of those, in place of workers that will give up before a message comes
+    forecast: Forecast = field(default_factory=Forecast)
+    restored: tuple[int, float] | None = None  # the last process's size, and until when it holds
+
+    # Recent samples: from a Job's creation to its pod's start, from then to its first possible take,
+    # and to its giving up.
+    launches_s: list[float] = field(default_factory=list)
+    boots_s: list[float] = field(default_factory=list)
+    patiences_s: list[float] = field(default_factory=list)
+
+    claims: dict[str, int] = field(default_factory=dict)  # in all, by the kind of evidence
+    came: int = 0  # Jobs' worth of messages, in all
+    counted: int = 0  # by the forecast
+    last_taker: str = ""
+    waiting_since: float | None = None  # as of the last turn
+    tick_at: float = 0.0
+    waits: Durations = field(default_factory=Durations)
+    idle_s: float = 0.0  # that pods have spent running without work
+    idle: tuple[float, int] = (0.0, 0)  # since when, and how many
+
+
+def warm_size(state: ScaledJobState) -> int:
+    pool = state.parts.get(Pool)
+    return pool.size if pool else 0
+
+
+def is_kept_warm(state: ScaledJobState, idle: Result) -> bool:
+    """Whether a worker that has found no work had waited for some, as the pool wants it to."""
+    pool = state.parts.get(Pool)
+    return pool is not None and idle.seconds > _typical(pool.boots_s) + _AT_ONCE_S
+
+
+def drop_pool(turn: Turn) -> None:
+    turn.state.parts.pop(Pool, None)
+
+
+def size_pool(turn: Turn) -> None:
+    state, pool = turn.state, turn.state.parts[Pool]
+    if pool.restored is None:
+        saved = turn.record.saved
+        pool.start_s, pool.restored = saved.start_s, (saved.warm, turn.now + _RESTORED_S + 2 * saved.start_s)
+        pool.came = pool.counted = _demand(turn)
+    if state.dispatch and turn.rules.strategy == "dispatch":
+        _learn_from_dispatch(turn, pool)
+    else:
+        _learn_from_takes(turn, pool)
+    since, idle = pool.idle
+    pool.idle_s += idle * (turn.now - since)
+    pool.idle = turn.now, len(state.dispatch.ready if state.dispatch else state.ledger.open)
+    is_active = pool.size or pool.came > pool.counted or turn.now < pool.forecast.silent_at
+    if (is_active or turn.now < pool.restored[1]) and turn.reached(pool.tick_at):
+        _resize(turn, pool)
+
+
+def _demand(turn: Turn) -> int:
+    return -(-sum(turn.state.active_demands) // turn.rules.capacity)
+
+
+def _sample(samples: list[float], seconds: float) -> None:
+    samples.append(seconds)
+    del samples[:-_SAMPLES]
+
+
+def _typical(samples: list[float]) -> float:
+    return median(samples) if samples else 0.0
+
+
+def _learn_from_dispatch(turn: Turn, pool: Pool) -> None:
+    dispatch = turn.state.dispatch
+    assert dispatch
+    for change in turn.changes:
+        job = change.job
+        if job.decision and not job.was_ready and any("Ready" in pod.conditions for pod in job.pods.values()):
+            job.was_ready = True
+            _sample(pool.launches_s, turn.now - job.known_since)
+    pool.came, pool.waits = (
+        max(pool.came, dispatch.tally.assigned + (turn.waiting or 0)),
+        dispatch.tally.to_start,
+    )
+
+
+def _learn_from_takes(turn: Turn, pool: Pool) -> None:
+    state, before = turn.state, max(pool.claims.values(), default=0)
+    for result in turn.results:
+        job, kind = state.jobs.get(result.job.partition("/")[0]), result.kind
+        if kind == "started" and job and job.decision and not job.lost_attempt_at:
+            _sample(pool.launches_s, turn.now - job.known_since)
+        elif kind == "idle":
+            _sample(pool.patiences_s, result.seconds)
+        elif kind == "took" and result.job != pool.last_taker:
+            pool.last_taker = result.job
+            _note_take(turn, pool, result)
+        elif kind == "reported":
+            pool.claims[kind] = pool.claims.get(kind, 0) + 1
+    # A message that a warm worker gets at once may never show in the depth, but its claim does.
+    claims, backlog = max(pool.claims.values(), default=0), state.parts[Backlog]
+    if (came := claims + _demand(turn)) > pool.came:
+        backlog.add(turn.now, came - pool.came)
+        pool.came = came
+    for time, count in backlog.remove(claims - before):
+        pool.waits.add(turn.now - time, count)
+    if backlog.size and state.waiting == 0:  # somebody else has taken them
+        backlog.remove(backlog.size)
+        pool.came, pool.counted = claims, pool.counted - (pool.came - claims)
+    pool.waiting_since = state.ledger.waiting_since
+    if backlog.size and state.ledger.open and pool.boots_s:
+        _write_off_busy(turn, pool, backlog.batches[0][0])
+
+
+def _note_take(turn: Turn, pool: Pool, took: Result) -> None:
+    """A boot shows only where a message has waited through it. Otherwise it was this long at most."""
+    pool.claims["took"] = pool.claims.get("took", 0) + 1
+    waited_s, boot_s = turn.now - (pool.waiting_since or turn.now), _typical(pool.boots_s)
+    if waited_s >= took.seconds or took.seconds < boot_s:
+        _sample(pool.boots_s, took.seconds)
+    elif waited_s > boot_s + _AT_ONCE_S:
+        _sample(pool.boots_s, waited_s)
+
+
+def _write_off_busy(turn: Turn, pool: Pool, waiting_since: float) -> None:
+    """A take may have been booked on the wrong one of several idle workers, which has since given up."""
+    ledger, patience_s = turn.state.ledger, max(turn.rules.target_wait_s or 0.0, 2 * _AT_ONCE_S)
+    while ledger.open:
+        name, opening = next(iter(ledger.open.items()))
+        if not turn.reached(max(opening.time + 2 * max(pool.boots_s), waiting_since) + patience_s):
+            return
+        ledger.set_room(name, 0)
+
+
+def _resize(turn: Turn, pool: Pool) -> None:
+    rules, forecast = turn.rules, pool.forecast
+    assert pool.restored
+    launches_s = sorted(pool.launches_s)
+    if launches_s and (pool.boots_s or rules.strategy == "dispatch"):
+        pool.start_s = launches_s[len(launches_s) * 2 // 3] + _typical(pool.boots_s)
+    elif first := _first_starter(turn):  # it is at least this long
+        pool.start_s = max(pool.start_s, min(turn.now - first.known_since, rules.claim_timeout_s))
+    window_s = max(pool.start_s - _AIM * (rules.target_wait_s or 0.0), 0.0)
+    tick_s = min(max(window_s / _TICKS_IN_WINDOW, _TICK_MIN_S), _TICK_MAX_S)
+    forecast.update(turn.now, tick_s, max(pool.came - pool.counted, 0), window_s)
+    pool.counted, pool.tick_at = pool.came, turn.now + tick_s
+    turn.reached(pool.tick_at)
+    wanted = math.ceil(forecast.expected + forecast.margin)
+    pool.leaving = min(_count_leaving(turn, pool, window_s), wanted)
+    restored = pool.restored[0] if turn.now < pool.restored[1] else 0
+    pool.size = min(max(wanted + pool.leaving, restored), rules.jobs_max * (rules.fit_pods_max or 1))
+
+
+def _first_starter(turn: Turn) -> JobState | None:
+    """The oldest of this process's Jobs, while a message waits for it."""
+    state = turn.state
+    is_dispatch = turn.rules.strategy == "dispatch"
+    jobs = (job for job in state.jobs.values() if job.decision and not (job.is_over or job.life.is_fault))
+    return next(jobs, None) if state.waiting or is_dispatch else None
+
+
+def _count_leaving(turn: Turn, pool: Pool, window_s: float) -> int:
+    """Idle workers that will give up within the window, before their message is likely to come."""
+    if not pool.patiences_s or not _sees_takes(turn.state, pool):
+        return 0
+    patience_s, leaving = _typical(pool.patiences_s), 0.0
+    for index, opening in enumerate(turn.state.ledger.open.values(), 1):
+        if (left_s := opening.time + patience_s - turn.now) > window_s:
+            break
+        leaving = max(leaving, index - pool.forecast.per_s * max(left_s, 0.0))
+    return round(leaving)
+
+
+def _sees_takes(state: ScaledJobState, pool: Pool) -> bool:
+    readings = [each.reading for each in state.triggers.values() if each.reading]
+    is_counted = all(each.arrivals is not None or each.unacked is not None for each in readings)
+    return is_counted or state.dispatch is not None or "reported" in pool.claims
+
+
+def shortfall(state: ScaledJobState) -> Problem | None:
+    """Why the target isn't met, or can't be seen to be."""
+    pool, rules = state.parts.get(Pool), state.record.rules if state.record else None
+    if pool is None or rules is None or rules.target_wait_s is None:
+        return None
+    unclaimed = len(state.dispatch.idle if state.dispatch else state.ledger.room)
+    if state.unfinished >= rules.jobs_max and (state.waiting or unclaimed < pool.size):
+        return Problem("AtMaximum", f"maxReplicaCount, {rules.jobs_max}, leaves no room for the warm Jobs")
+    if pool.patiences_s and _typical(pool.patiences_s) <= _typical(pool.boots_s) + _AT_ONCE_S:
+        return Problem("WorkersExitAtOnce", "a worker that finds no message must wait for one to be warm")
+    if not _sees_takes(state, pool):
+        words = "a message that a warm worker takes at once may go unseen, so the pool may be too small"
+        return Problem("ArrivalsUnseen", f"{words}; set claimedWhen, or use dispatch")
+    if (pool.waits.quantile(0.95) or 0.0) > rules.target_wait_s:
+        return Problem("Unforeseen", "more messages have come than the pool was sized for; it is learning")
+    return None
