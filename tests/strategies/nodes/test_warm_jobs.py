@@ -29,7 +29,7 @@ def outcome(world):
     return moved, places, sorted(world.nodes.objects["Node"])
 
 
-@pytest.mark.parametrize("spec", [REPORTING])
+@pytest.mark.parametrize("spec", [REPORTING, {"dispatch": {}}])
 def test_idle_jobs_move_one_after_another_and_their_node_goes(spec):
     world = warm_world(spec)
     world.agenda.run_for(90)
@@ -37,7 +37,7 @@ def test_idle_jobs_move_one_after_another_and_their_node_goes(spec):
     assert (second - first >= 5, rest) == (True, [["kept", "kept"], ["kept"]])
 
 
-@pytest.mark.parametrize("spec", [REPORTING])
+@pytest.mark.parametrize("spec", [REPORTING, {"dispatch": {}}])
 def test_a_job_that_has_a_message_stays_until_its_work_is_done(spec):
     world = warm_world(spec)
     world.publish()
