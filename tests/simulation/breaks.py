@@ -80,7 +80,7 @@ BREAKS = {
     ),
     "a-create-peeks-at-its-message": Break("P5", 0, f"{JOBS}.act.create.start_jobs", _peeking),
     "marks-are-ignored": Break("P6", 0, f"{NODES}.blockers.Blockers._why_protected", _always(None)),
-    "late-pods-are-overlooked": Break("P7", 26, f"{NODES}.drain.room_is_as_planned", _always(True)),
+    "late-pods-are-overlooked": Break("P7", 49, f"{NODES}.drain.room_is_as_planned", _always(True)),
     "refusals-come-after-evictions": Break("P6", 6, f"{NODES}.drain._Step._is_rehearsed", _always(True)),
     "tolerant-pods-are-evicted": Break("P6", 1, f"{NODES}.blockers.tolerates", _always(False)),
     "volumes-are-overlooked": Break("P8", 1, f"{NODES}.removals.Leftovers.first_on", _always("")),
@@ -89,7 +89,7 @@ BREAKS = {
     ),
     "bookings-end-early": Break("P7", 0, f"{NODES}.bookings.BOOKING_S", lambda seconds: seconds / 60),
     "any-cordon-is-ours": Break("P8", 2, f"{NODES}.cordons.Drain", _all_cordons_are_ours),
-    "a-needed-node-stays-shut": Break("P8", 2, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
+    "a-needed-node-stays-shut": Break("P8", 26, f"{NODES}.drain._Step._why_turn_back", _unless("NeededSoon")),
     "faulty-jobs-go-unreported": Break("P9", 0, f"{JOBS}.report.health._blame_faulty", _always(None)),
     "each-retry-turns-it-green": Break(
         "P9", 0, f"{JOBS}.report.health._blame", _only_while_faulty, ("crashes",) * 2
