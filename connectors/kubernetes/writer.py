@@ -24,6 +24,7 @@ from jobtide.pipeline.commands import (
     DispatchCommand,
     ExplainJob,
     SetDeadline,
+    TakeMessages,
     WriteStatus,
 )
 from jobtide.pipeline.events import Clock, Emit
@@ -63,6 +64,11 @@ class ClusterWriter:
 
     async def drain(self, timeout_s: float) -> None:
         """Wait for all commands, also those that their outcomes lead to. What is left ends as unknown."""
+        for task, command in self._running.items():
+            if isinstance(
+                command, TakeMessages
+            ):  # it may be a long poll, and its messages would only go back
+                task.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while self._running:

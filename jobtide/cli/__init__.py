@@ -19,25 +19,29 @@ from jobtide.cli.tail import tail
 from jobtide.cli.values import note
 from jobtide.errors import RunError
 
+_EXAMPLES = {
+    demo: ["--dashboard"],
+    crds: ["| kubectl apply -f -"],
+    validate: ["scaledjob.yaml secrets.yaml"],
+    migrate: ["keda.yaml > jobtide.yaml"],
+    run: ["--log-format text --dry-run", "--namespace media --http :8080 --leader-elect"],
+    status: ["-n media"],
+    explain: ["thumbnails -n media", "node/worker-7"],
+    redrive: ["videos -n media --dry-run", "videos --reason OOMKilled --address localhost:5672"],
+    tail: ["'amqp://rabbit/?exchange=jobtide'"],
+    relay: ["--events 'amqp://rabbit/?exchange=events'"],
+    replay: ["run.jsonl --check"],
+    simulate: ["--trace arrivals.csv --boot 30s --target-wait 5s --html out.html"],
+    plan: ["--policy scale-down.yaml", "-f dump.json"],
+}
+for _command, _examples in _EXAMPLES.items():
+    # \b keeps click from wrapping the lines.
+    _command.epilog = "\n  ".join(
+        ["\b\nFor example:", *(f"jobtide {_command.name} {each}" for each in _examples)]
+    )
 
-@click.group(
-    commands=[
-        demo,
-        crds,
-        validate,
-        migrate,
-        run,
-        status,
-        explain,
-        redrive,
-        tail,
-        relay,
-        replay,
-        simulate,
-        plan,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+
+@click.group(commands=list(_EXAMPLES), context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="jobtide", message="%(prog)s %(version)s")
 def jobtide() -> None:
     """Turn queue messages into Kubernetes Jobs: the right number, at once."""

@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 
 import yaml
 
 from tests.commands import ROOT, background
+from tests.servers.ports import LOOPBACK
+from tests.servers.redis import Redis
 from tests.servers.waiting import eventually
 
 WORKERS = ROOT / "examples/workers"
@@ -76,3 +79,14 @@ async def test_a_dispatched_worker_reads_its_payload(tmp_path):
     assert path == "/jobtide/payload"
     (payload := tmp_path / "payload").write_text('{"id": "a1"}')
     assert await python(program, payload) == done("a1")
+
+
+def test_the_first_worker_greets_one_name(servers):
+    redis = servers[Redis]
+    redis.ask(redis.ports[0], "RPUSH", "hello", "Ada", "Grace")
+    scaled_job = yaml.safe_load((ROOT / "examples/hello.yaml").read_text())
+    (container,) = scaled_job["spec"]["jobTargetRef"]["template"]["spec"]["containers"]
+    url = f"redis://default:{redis.password}@{LOOPBACK}:{redis.ports[0]}"
+    env = {"REDIS_URL": url, "PATH": f"{redis.program.parent}:{os.environ['PATH']}"}
+    printed = [subprocess.check_output(container["command"], env=env, text=True) for _ in range(3)]
+    assert printed == ["Hello, Ada\n", "Hello, Grace\n", ""]

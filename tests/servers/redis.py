@@ -29,7 +29,7 @@ class _Nodes(Server):
             connection.disconnect()
 
     def _start(self) -> None:
-        self._program = install("redis", *PACKAGES) / "bin/redis-server"
+        self.program = install("redis", *PACKAGES) / "bin/redis-server"
         self.password, self.nodes = secrets.token_hex(8), {}
         self._start_nodes()
         self._node = self.nodes[self.ports[0]]
@@ -45,7 +45,7 @@ class _Nodes(Server):
             "repl-diskless-sync-delay 0",
         )
         config = self._write(f"{port}.conf", "\n".join((*common, *(() if flags else data), *lines, "")))
-        self.nodes[port] = self._launch(self._program, config, *flags)
+        self.nodes[port] = self._launch(self.program, config, *flags)
         self.nodes[port].wait_until(lambda: self._says(port, b"redis_version", "INFO", "server"))
         return port
 

@@ -1,0 +1,45 @@
+site_name: jobtide
+strict: true
+hooks: [scripts/site_hooks.py]
+theme:
+  name: material
+  font: false # so that the site loads nothing from elsewhere
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
+validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+not_in_nav: /files/
+nav:
+  - Start: [index.md, getting-started.md, switching.md]
+  - workers.md
+  - Queues:
+      - Overview: triggers.md
+      - RabbitMQ: rabbitmq.md
+      - Kafka: kafka.md
+      - redis.md
+      - sqs.md
+      - azure-queue.md
+      - nats.md
+      - postgresql.md
+      - numbers.md
+      - identity.md
+      - writing-a-trigger.md
+  - dispatch.md
+  - warm.md
+  - Nodes: [scale-down.md, nodes.md]
+  - Operate: [troubleshooting.md, deploying.md, clouds.md, observing.md, dashboard.md, faults.md, simulate.md]
+  - Reference:
+      - Fields: reference.md
+      - scaledjob.md
+      - counting.md
+      - running.md
+      - validate.md
+      - events.md
+      - replay.md
+      - keda.md
+      - limits.md
+      - performance.md
+      - architecture.md
+      - testing.md
