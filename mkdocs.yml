@@ -1,19 +1,14 @@
 site_name: jobtide
 strict: true
 hooks: [scripts/site_hooks.py]
-theme:
-  name: material
-  font: false # so that the site loads nothing from elsewhere
-  features: [navigation.sections, navigation.footer, content.code.copy]
-  palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate}
-markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
+theme: {name: readthedocs, highlightjs: false} # so that the site loads nothing from elsewhere
+extra_css: [site.css]
+markdown_extensions: [{toc: {permalink: true}}]
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
 not_in_nav: /files/
 nav:
   - Start: [index.md, getting-started.md, switching.md]
-  - workers.md
+  - Write a worker: [workers.md]
   - Queues:
       - Overview: triggers.md
       - RabbitMQ: rabbitmq.md
@@ -26,8 +21,8 @@ nav:
       - numbers.md
       - identity.md
       - writing-a-trigger.md
-  - dispatch.md
-  - warm.md
+  - Dispatch: [dispatch.md]
+  - Warm Jobs: [warm.md]
   - Nodes: [scale-down.md, nodes.md]
   - Operate: [troubleshooting.md, deploying.md, clouds.md, observing.md, dashboard.md, faults.md, simulate.md]
   - Reference:

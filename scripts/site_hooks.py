@@ -18,7 +18,7 @@ def page_of(name: str) -> str:
 def show(path: Path) -> str:
     if path.suffix == ".md":
         return path.read_text().replace("](docs/", "](../")
-    title = f"---\nsearch: {{exclude: true}}\n---\n# {path.relative_to(ROOT)}\n\n"
+    title = f"# {path.relative_to(ROOT)}\n\n"
     if path.is_dir():
         return (
             title
