@@ -95,10 +95,14 @@ class Estimator:
             may_be_late = self.overlapped and any(map(is_sampled, _unheard(turn)))
             if may_be_late and self.boot_s is None:
                 self.still_gaps, self.guessed_at = 0, turn.now
+            # A write-off waits for a reading from its own time, so the readings' age is no part of the boot.
+            # Where messages show in flight, those tell of takes sooner than any write-off should.
+            old = (each for each in _unheard(turn) if each.stale and not each.unacked)
+            age_s = max((turn.now - each.asked_at for each in old), default=0.0)
             if stopwatch:
-                self._note_boot(turn.now - stopwatch[1])
-            elif turn.now > self.took_at and self._is_overestimate(turn, result):
-                self._note_boot(result.seconds)
+                self._note_boot(max(turn.now - age_s - stopwatch[1], 0.0))
+            elif turn.now > self.took_at and self._is_overestimate(turn, result, result.seconds - age_s):
+                self._note_boot(max(result.seconds - age_s, 0.0))
             self.took_at = turn.now
             if self.doubt and not _unheard(turn):
                 # A hidden take keeps a Job's room unused. While arrivals are heard, no more are being hidden.
@@ -119,13 +123,13 @@ class Estimator:
             and job.template == self.template
         )
 
-    def _is_overestimate(self, turn: Turn, took: Result) -> bool:
+    def _is_overestimate(self, turn: Turn, took: Result, boot_s: float) -> bool:
         """Between samples the first take to be seen may be far from the first, so every later one counts."""
         since = turn.state.ledger.waiting_since
         return (
             since is not None
             and since <= turn.now - took.seconds
-            and (self.boot_s is None or took.seconds < self.boot_s)
+            and (self.boot_s is None or boot_s < self.boot_s)
             and any(map(is_sampled, _unheard(turn)))
         )
 
