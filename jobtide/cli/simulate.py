@@ -123,7 +123,8 @@ def simulate(
     figures = {name: summary.figures() for name, summary in summaries.items()}
     for name, each in figures.items():
         if each["stranded"]:
-            note(f"under {name}, {each['stranded']} messages are never taken; the waits leave them out")
+            left_out = "; the waits leave them out" if output == "json" else ""
+            note(f"under {name}, {each['stranded']} messages are never taken{left_out}")
         if each["deadLetters"]:
             note(f"under {name}, {each['deadLetters']} messages end as dead letters")
 

@@ -13,10 +13,13 @@ def test_the_demo_shows_decisions_a_simulated_table_and_how_to_replay(tmp_path):
     output = jobtide("demo", COLUMNS="80", TMPDIR=str(tmp_path)).stdout
     rows = {
         name: (int(jobs), float(p99))
-        for name, jobs, p99 in re.findall(
-            r"(exact|default|accurate)(?:, 30 s poll)? +(\d+) .* ([\d.]+) s", output
-        )
+        for name, jobs, p99 in re.findall(r"(exact|default|accurate) +0 +(\d+) .* ([\d.]+)\n", output)
     }
+    cold_p95, warm_p95 = (
+        float(re.search(rf"^{label} .* ([\d.]+) +[\d.]+$", output, re.MULTILINE)[1])
+        for label in ("no warm Jobs", "targetWait 5s")
+    )
+    assert warm_p95 <= 5 < cold_p95 and "Jobs wanted: " in " ".join(output.split())
     announced = sum(map(int, re.findall(r"jobs\.create +(\d+)", output)))
     assert rows["exact"][0] == announced == int(re.search(r"Simulated: (\d+) messages", output)[1])
     assert rows["accurate"][0] > rows["exact"][0]

@@ -1,4 +1,7 @@
-"""`jobtide demo`: a busy queue and the calm after it, sped up, and then the same under KEDA's formulas."""
+"""`jobtide demo`: a busy queue and the calm after it, sped up, and then the same under KEDA's formulas.
+
+Last comes steady traffic, with and without `targetWait`.
+"""
 
 import shlex
 import sys
@@ -18,6 +21,7 @@ from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.stage import Output, Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
+from jobtide.strategies.jobs.report.status import warm_status
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.objects import node, pod, policy
 from jobtide.tools.simulator.run import Arrival, run_arrivals
@@ -25,6 +29,7 @@ from jobtide.tools.simulator.table import strategy_table
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 from jobtide.views.terminal.decisions import decision_line, note_line
+from jobtide.views.words import warm_lines
 
 _WORKER = WorkerModel(pull_s=10, boot_s=25, work_s=120, patience_s=30)
 _BURSTS = {5: 12, 70: 8, 160: 20}  # messages, by second
@@ -34,6 +39,10 @@ _JOBS_MAX = 40
 _NODES = 6
 _WEB_REPLICAS = 3
 _CALM_S = 300
+_STEADY_WORKER = WorkerModel(pull_s=10, boot_s=25, work_s=120, patience_s=300)
+_STEADY_MESSAGES = 600
+_STEADY_GAP_S = 4
+_TARGET_WAIT = "5s"
 _PAUSE_S = 0.2  # after each line on a terminal, so that it can be read
 
 
@@ -95,8 +104,31 @@ def run_demo(record: Path) -> None:
         f"A wait runs from publish to take, and includes the pod's own {worker.pull_s + worker.boot_s:g} s."
     )
     console.print(strategy_table(summaries, world.cluster.scaled_job.rules.polling_interval_s, caption))
+    _show_target_wait(console)
     program = "jobtide" if which("jobtide") or not which(sys.argv[0]) else sys.argv[0]
     console.print("\nThe run was recorded. To replay it:")
     console.print(
         f"  {shlex.join([program, 'replay', str(record), '--check'])}", markup=False, soft_wrap=True
     )
+
+
+def _show_target_wait(console: Console) -> None:
+    random = Random(1)
+    span_s = _STEADY_MESSAGES * _STEADY_GAP_S
+    arrivals = [Arrival(at_s) for at_s in sorted(random.uniform(0, span_s) for _ in range(_STEADY_MESSAGES))]
+    cold, warm = (
+        World(scaled_job("thumbnails", **spec), _STEADY_WORKER) for spec in ({}, {"targetWait": _TARGET_WAIT})
+    )
+    states, pool = warm.controller.engine.store.scaled_jobs.values(), list[str]()
+    warm.agenda.after(span_s / 2, lambda: pool.extend(warm_lines(warm_status(*states) or {})))
+    summaries = {
+        "no warm Jobs": run_arrivals(cold, arrivals),
+        f"targetWait {_TARGET_WAIT}": run_arrivals(warm, arrivals),
+    }
+    console.print(
+        f"\n[bold]targetWait takes the pod's start out of the wait.[/] Now a message comes about every"
+        f" {_STEADY_GAP_S} s for {span_s // 60} minutes, and a worker waits {_STEADY_WORKER.patience_s:g} s"
+        " for one. jobtide learns the traffic and the start, and keeps enough Jobs warm for 95% of messages"
+        " to be taken within the target.\n"
+    )
+    console.print(strategy_table(summaries, 0, f"The pool, halfway through: {pool[0]}."))

@@ -6,20 +6,22 @@ from html import escape
 from importlib.resources import files
 
 from jobtide.tools.simulator.run import Summary
-from jobtide.tools.simulator.table import HEADINGS, strategy_cells, strategy_label
+from jobtide.tools.simulator.table import stranded_warning, strategy_columns, strategy_label, with_polling
 
 
 def simulation_page(
     title: str, setting: str, summaries: Mapping[str, Summary], polling_interval_s: float, trade_off: str = ""
 ) -> str:
     span_s = max(summary.samples[-1].at_s for summary in summaries.values())
+    columns, warning = strategy_columns(summaries.values()), stranded_warning(summaries)
     rows = "".join(
         f'<tr><th scope="row"><label><input type="checkbox" class="{name}" checked>'
-        f"{strategy_label(name, polling_interval_s)}</label></th>"
-        f"{''.join(f'<td>{cell}</td>' for cell in strategy_cells(summary))}</tr>"
-        for name, summary in summaries.items()
+        f"{strategy_label(name)}</label></th>"
+        f"{''.join(f'<td>{escape(each.cells[index])}</td>' for each in columns)}</tr>"
+        for index, name in enumerate(summaries)
     )
-    headings = "".join(f"<th>{each}</th>" for each in HEADINGS)
+    headings = "".join(f"<th>{each.heading}</th>" for each in columns)
+    waits = "Wait in seconds, by time of arrival" + (", without the stranded messages" if warning else "")
     charts: dict[str, Mapping[str, Points]] = {
         "Backlog: messages waiting": {
             name: [(each.at_s, each.backlog) for each in summary.samples]
@@ -29,7 +31,7 @@ def simulation_page(
             name: [(each.at_s, each.unfinished) for each in summary.samples]
             for name, summary in summaries.items()
         },
-        "Wait in seconds, by time of arrival": {name: summary.waits for name, summary in summaries.items()},
+        waits: {name: summary.waits for name, summary in summaries.items()},
     }
     messages = next(iter(summaries.values())).messages
     return f"""<!doctype html>
@@ -40,11 +42,13 @@ def simulation_page(
 <title>jobtide: {escape(title)}</title>
 <style>{files(__package__).joinpath("report.css").read_text()}</style>
 <h1>Simulated: {messages:,} messages from {escape(title)}</h1>
-<p>{escape(setting)}</p>
+{warning and f'<p class="stranded">{warning}</p>'}
+<p>{escape(with_polling(setting, summaries, polling_interval_s))}</p>
 <div class="scroll"><table>
-<thead><tr><th>Strategy (untick to hide its lines)</th>{headings}</tr></thead>
+<thead><tr><th>Strategy</th>{headings}</tr></thead>
 <tbody>{rows}</tbody>
 </table></div>
+<p>Untick a strategy to hide its lines.</p>
 {trade_off}
 {"".join(line_chart(name, series, span_s) for name, series in charts.items())}
 </html>
@@ -60,7 +64,9 @@ _TIME_STEPS_S = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 
 
 def line_chart(title: str, series: Mapping[str, Points], span_s: float) -> str:
     """Each series is drawn with its name as its class. Where points crowd, the highest is shown."""
-    highest = max((value for points in series.values() for _, value in points), default=0)
+    if not any(series.values()):
+        return f"<figure><figcaption>{escape(title)}</figcaption><p>There is nothing to show.</p></figure>"
+    highest = max((value for points in series.values() for _, value in points))
     step = _round_step(highest / 4)
     top = step * max(math.ceil(highest / step), 1)
     values = [step * index for index in range(round(top / step) + 1)]

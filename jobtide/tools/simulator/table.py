@@ -1,55 +1,111 @@
-"""Strategies side by side."""
+"""Strategies side by side. Stranded messages come first, and count in every wait."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from jobtide.pipeline.records.scaled_job import Strategy
 from jobtide.tools.simulator.run import Summary
 
 OURS = ("exact", "dispatch")
-HEADINGS = ("Jobs", "Spare Jobs", "Idle Job time", "Pod time", "p50 wait", "p95 wait", "p99 wait")
+_KEDAS = set(get_args(Strategy)) - set(OURS)
+_UNITS = {"s": 1, "min": 60, "h": 3600, "days": 86400}
+_WAITS = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 
 
-def strategy_label(name: str, polling_interval_s: float) -> str:
-    return name if name in OURS else f"KEDA {name}, {polling_interval_s:g} s poll"
+@dataclass(frozen=True, slots=True)
+class Column:
+    heading: str
+    cells: list[str]
 
 
-def format_span(seconds: float) -> str:
-    if seconds < 1000:
-        return f"{seconds:.1f} s" if seconds < 99.95 else f"{seconds:.0f} s"
-    return (
-        f"{seconds / 60:.0f} min" if seconds < 3 * 3600 else f"{seconds / 3600:,.{int(seconds < 360_000)}f} h"
-    )
+def strategy_label(name: str) -> str:
+    return f"KEDA {name}" if name in _KEDAS else name
 
 
-def strategy_cells(summary: Summary) -> tuple[str, ...]:
-    spans = (
-        summary.idle_job_s,
-        summary.pod_s,
-        summary.wait_s(0.5),
-        summary.wait_s(0.95),
-        summary.wait_s(0.99),
-    )
-    return f"{summary.jobs:,}", f"{summary.spare_jobs:,}", *map(format_span, spans)
+def stranded(summary: Summary) -> int:
+    return summary.messages - len(summary.waits)
+
+
+def wait_of_all_s(summary: Summary, share: float) -> float:
+    """The wait that this share of all messages didn't exceed. A stranded one waits for ever."""
+    waits_s = sorted(wait_s for _, wait_s in summary.waits) + [math.inf] * stranded(summary)
+    return waits_s[math.ceil(share * len(waits_s)) - 1] if waits_s else 0.0
+
+
+def time_columns(seconds: Mapping[str, Sequence[float]]) -> list[Column]:
+    """By heading. They share the smallest unit in which each figure has at most four digits."""
+    longest_s = max((each for column in seconds.values() for each in column if each < math.inf), default=0)
+    unit = next((name for name, size in _UNITS.items() if round(longest_s / size) < 10_000), "days")
+    decimals = int(round(longest_s / _UNITS[unit], 1) < 1000)
+
+    def cell(span_s: float) -> str:
+        value = round(span_s / _UNITS[unit], decimals)
+        if value == 0 and round(span_s, 1):
+            return f"<{10**-decimals:g}"
+        return "never" if value == math.inf else f"{value:,.{decimals}f}"
+
+    return [Column(f"{heading} ({unit})", [*map(cell, column)]) for heading, column in seconds.items()]
+
+
+def strategy_columns(summaries: Collection[Summary]) -> list[Column]:
+    return [
+        Column("Stranded", [f"{stranded(each):,}" for each in summaries]),
+        Column("Jobs", [f"{each.jobs:,}" for each in summaries]),
+        Column("Spare Jobs", [f"{each.spare_jobs:,}" for each in summaries]),
+        Column("Peak Jobs", [f"{each.peak_jobs:,}" for each in summaries]),
+        *time_columns(
+            {
+                "Pod time": [each.pod_s for each in summaries],
+                "Idle time": [each.idle_job_s for each in summaries],
+            }
+        ),
+        *time_columns(
+            {
+                f"{name} wait": [wait_of_all_s(each, share) for each in summaries]
+                for name, share in _WAITS.items()
+            }
+        ),
+    ]
+
+
+def stranded_warning(summaries: Mapping[str, Summary]) -> str:
+    labels: dict[int, list[str]] = {}
+    for name, summary in summaries.items():
+        if count := stranded(summary):
+            labels.setdefault(count, []).append(strategy_label(name))
+    parts = "; ".join(f"{count:,} under {', '.join(names)}" for count, names in labels.items())
+    return parts and f"Messages are stranded, so no worker ever takes them: {parts}."
+
+
+def with_polling(setting: str, names: Collection[str], polling_interval_s: float) -> str:
+    return f"{setting} KEDA polls every {polling_interval_s:g} s." if _KEDAS & set(names) else setting
 
 
 def strategy_table(summaries: Mapping[str, Summary], polling_interval_s: float, caption: str) -> Table:
-    messages = next(iter(summaries.values())).messages
+    title = Text(f"Simulated: {next(iter(summaries.values())).messages:,} messages", "bold")
+    if warning := stranded_warning(summaries):
+        title.append(f"\n{warning}", "red")
     table = Table(
-        title=f"Simulated: {messages:,} messages",
-        caption=Text(caption),
+        title=title,
+        caption=Text(with_polling(caption, summaries, polling_interval_s)),
         box=box.SIMPLE_HEAD,
         title_justify="left",
         caption_justify="left",
-        pad_edge=False,
+        show_edge=False,
         padding=0,
+        min_width=76,
     )
+    columns = strategy_columns(summaries.values())
     table.add_column("Strategy", no_wrap=True)
-    for heading in HEADINGS:
-        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", no_wrap=True)
-    for name, summary in summaries.items():
-        label = strategy_label(name, polling_interval_s)
-        table.add_row(label, *strategy_cells(summary), style="bold" if name in OURS else None)
+    for column in columns:
+        table.add_column(column.heading.replace(" ", "\n"), justify="right", no_wrap=True)
+    for index, name in enumerate(summaries):
+        cells = (column.cells[index] for column in columns)
+        table.add_row(strategy_label(name), *cells, style=None if name in _KEDAS else "bold")
     return table

@@ -8,7 +8,7 @@ from html import escape
 
 from jobtide.tools.simulator.compare import Experiment
 from jobtide.tools.simulator.run import Summary
-from jobtide.tools.simulator.table import format_span
+from jobtide.tools.simulator.table import stranded, time_columns, wait_of_all_s
 
 _SERIES = {"exact": "targetWait", "buffer": "a fixed buffer", "keda": "KEDA's formulas"}
 _WIDTH, _HEIGHT = 1000, 200
@@ -18,6 +18,7 @@ _WIDTH, _HEIGHT = 1000, 200
 class Point:
     series: str
     label: str
+    stranded: int
     wait_s: float  # for 95% of the messages
     extra: float  # pod time, as a share of that without warm Jobs
 
@@ -52,13 +53,23 @@ def variants(experiment: Experiment) -> dict[tuple[str, str], Experiment]:
 
 def points(summaries: Mapping[tuple[str, str], Summary]) -> list[Point]:
     cold_s = next(iter(summaries.values())).pod_s or 1.0
-    return [Point(*key, each.wait_s(0.95), each.pod_s / cold_s - 1) for key, each in summaries.items()]
+    return [
+        Point(*key, stranded(each), wait_of_all_s(each, 0.95), each.pod_s / cold_s - 1)
+        for key, each in summaries.items()
+    ]
 
 
 def chart(all_points: Sequence[Point]) -> str:
-    """KEDA's formulas may be many times worse than the rest, and are then only in the table."""
+    """What strands messages is only in the table. So are KEDA's formulas, where they are many times worse."""
     most = max(2 * max(each.extra for each in all_points if each.series != "keda"), 0.02)
-    shown = [each for each in all_points if each.extra <= most and each.wait_s <= 2 * all_points[0].wait_s]
+    longest_s = 2 * all_points[0].wait_s
+    shown = [
+        each for each in all_points if not each.stranded and each.extra <= most and each.wait_s <= longest_s
+    ]
+    return (_figure(shown) if shown else "") + _table(all_points)
+
+
+def _figure(shown: Sequence[Point]) -> str:
     xs = _ticks(min(each.extra for each in shown) * 100, max(each.extra for each in shown) * 100)
     ys = _ticks(0, max(each.wait_s for each in shown))
 
@@ -69,7 +80,7 @@ def chart(all_points: Sequence[Point]) -> str:
     for series in ("buffer", "exact"):
         places = (place(each) for each in shown if each.series in ("none", series))
         steps = "L".join(f"{x * _WIDTH:.1f} {(1 - y) * _HEIGHT:.1f}" for x, y in places)
-        lines += f'<path class="line {series}" d="M{steps}"/>'
+        lines += steps and f'<path class="line {series}" d="M{steps}"/>'
     grid = "".join(f"M0 {_HEIGHT * (1 - y / ys[-1]):.1f}H{_WIDTH}" for y in ys)
     labels = "".join(f'<span class="y" style="bottom:{y / ys[-1]:.2%}">{y:g} s</span>' for y in ys)
     labels += "".join(
@@ -88,19 +99,26 @@ def chart(all_points: Sequence[Point]) -> str:
             f'<span class="dot {point.series}" style="{style}" title="{escape(point.label)}">{name}</span>'
         )
     legend = " ".join(f'<span class="key {series}">{words}</span>' for series, words in _SERIES.items())
-    rows = "".join(
-        f'<tr><th scope="row">{escape(_name(each))}</th>'
-        f"<td>{format_span(each.wait_s)}</td><td>{each.extra:+.1%}</td></tr>"
-        for each in all_points
-    )
     title = "The wait of 95% of messages, against extra pod time"
     return (
         f'<figure id="trade-off"><figcaption>{title}</figcaption><p>{legend}</p><div class="plot tall">'
         f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none" role="img" aria-label="{title}">'
         f'<path class="grid" d="{grid}"/>{lines}</svg>{labels}</div></figure>'
-        "<details><summary>As a table, with any that are off the chart</summary>"
-        "<table><thead><tr><th>Policy</th><th>p95 wait</th>"
-        f"<th>Extra pod time</th></tr></thead><tbody>{rows}</tbody></table></details>"
+    )
+
+
+def _table(all_points: Sequence[Point]) -> str:
+    (waits,) = time_columns({"p95 wait": [each.wait_s for each in all_points]})
+    rows = "".join(
+        f'<tr><th scope="row">{escape(_name(each))}</th><td>{each.stranded:,}</td>'
+        f"<td>{escape(wait)}</td><td>{each.extra:+.1%}</td></tr>"
+        for each, wait in zip(all_points, waits.cells, strict=True)
+    )
+    return (
+        f"<details{' open' * any(each.stranded for each in all_points)}>"
+        "<summary>Wait against cost as a table, with any that are off the chart</summary>"
+        f'<div class="scroll"><table><thead><tr><th>Policy</th><th>Stranded</th><th>{waits.heading}</th>'
+        f"<th>Extra pod time</th></tr></thead><tbody>{rows}</tbody></table></div></details>"
     )
 
 
