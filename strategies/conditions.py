@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from jobtide.pipeline.records.problem import Problem
@@ -21,11 +22,13 @@ def condition(
     """It keeps its time from the status that this process last wrote, or else from the one that it found."""
     if written:
         earlier = [
-            (each["type"], each["status"], each["lastTransitionTime"]) for each in written["conditions"]
+            each["lastTransitionTime"]
+            for each in written["conditions"]
+            if each["type"] == type and each["status"] == status
         ]
     else:
-        earlier = [(each.type, each.status, each.since) for each in saved]
-    since = next((time for *same, time in earlier if same == [type, status]), "") or timestamp(now)
+        earlier = [each.since for each in saved if each.type == type and each.status == status]
+    since = (earlier[0] if earlier else "") or timestamp(now)
     return {
         "type": type,
         "status": status,
@@ -35,5 +38,6 @@ def condition(
     }
 
 
+@lru_cache(4096)  # each status repeats most of the last one's times
 def timestamp(time: float) -> str:
     return datetime.fromtimestamp(min(time, _LAST_SECOND), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

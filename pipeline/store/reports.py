@@ -81,8 +81,9 @@ def depth_reported(store: Store, event: DepthReported) -> Touched:
     gap_s = event.as_of - before.asked_at if before else None
     if before and (event.published or 0) < (before.arrivals or 0):
         gap_s = None  # its sender has begun to count anew
-    counts = (event.ready, event.consumers or 0, event.published)
-    reading = Reading(event.as_of, *counts, gap_s, unacked=event.unacked)
+    reading = Reading(
+        event.as_of, event.ready, event.consumers or 0, event.published, gap_s, None, event.unacked
+    )
     _keep(store.depths, key, reading)
     return _tell_all(store, [key])
 

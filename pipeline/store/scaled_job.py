@@ -131,11 +131,13 @@ class ScaledJobState:
         _ALWAYS  # each queue that can be asked for a live reading has one this new, or has failed
     )
     stale: bool = False  # some reading is
+    partitioned: bool = False  # likewise
 
     def sum_up_readings(self) -> None:
         """To be called when the record or a trigger's reading or problem has changed."""
         waiting: int | None = None
-        demand, known, active, read_at, stale = 0, True, [], _ALWAYS, False
+        demand, known, active, read_at = 0, True, [], _ALWAYS
+        self.stale = self.partitioned = False
         for record in self.record.rules.triggers if self.record else ():
             trigger = self.triggers[record.key]
             reading = trigger.reading
@@ -146,17 +148,19 @@ class ScaledJobState:
                 continue
             if not reading.level:
                 waiting = reading.ready + (waiting or 0)
+            if reading.partitions:
+                self.partitioned = True
             demand += reading.ready * record.weight
             if reading.ready > record.activation:
                 active.append(reading.ready * record.weight)
             if record.reported:
                 known = False
             elif reading.stale:
-                stale = True
+                self.stale = True
             elif reading.asked_at < read_at:
                 read_at = reading.asked_at
         self.waiting, self.demand, self.active_demands = waiting, demand if known else None, active
-        self.read_at, self.stale = read_at, stale
+        self.read_at = read_at
 
     def settle_create(self, name: str) -> None:
         """The Job is known to exist."""

@@ -57,6 +57,8 @@ def expire_reports(turn: Turn) -> None:
     for record in turn.rules.triggers:
         trigger = turn.state.triggers[record.key]
         if (reading := trigger.reading) and record.reported:
+            if not turn.reached(reading.asked_at + _REPORT_LIFE_MIN_S):
+                continue
             life_s = min(max(3 * (reading.gap_s or 0.0), _REPORT_LIFE_MIN_S), _REPORT_LIFE_MAX_S)
             if turn.reached(reading.asked_at + life_s):
                 message = (

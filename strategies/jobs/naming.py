@@ -4,6 +4,7 @@ A name can be worked out again, so a create that is repeated, even by another pr
 """
 
 import hashlib
+from functools import lru_cache
 
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 
@@ -11,8 +12,13 @@ _STEM_MAX = 40  # with the hash and any number, within the 63 characters of a Jo
 
 
 def name_prefix(record: ScaledJobRecord) -> str:
-    stem = record.name[:_STEM_MAX].replace(".", "-").rstrip("-")
-    return f"{stem}-{hashlib.sha256(record.uid.encode()).hexdigest()[:6]}-"
+    return _prefix(record.name, record.uid)
+
+
+@lru_cache(4096)
+def _prefix(name: str, uid: str) -> str:
+    stem = name[:_STEM_MAX].replace(".", "-").rstrip("-")
+    return f"{stem}-{hashlib.sha256(uid.encode()).hexdigest()[:6]}-"
 
 
 def job_number(prefix: str, name: str) -> int | None:

@@ -203,6 +203,7 @@ def test_a_status_and_a_clean_up_run_as_many_lines_with_many_jobs_as_with_few():
         assert {DeleteJob, WriteStatus} <= {type(each) for each in commands}
         return lines
 
+    run(10)  # which fills the caches
     assert run(10) == run(1000)
 
 

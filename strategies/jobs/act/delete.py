@@ -21,7 +21,6 @@ from jobtide.pipeline.store.job import (
     FAILED,
     FINISHED,
     PENDING,
-    RUNNING,
     STARTING,
     JobState,
     Life,
@@ -60,7 +59,8 @@ def sweep(turn: Turn) -> None:
     search = state.parts[Sweep]
     if turn.changes or turn.outcome:
         search.stirred = True
-    if turn.now < search.looked_at + _GLANCE_S and not state.edited:
+    # With no Job pending, a look costs less than the turn that it would be put off to.
+    if state.pending and turn.now < search.looked_at + _GLANCE_S and not state.edited:
         turn.reached(search.looked_at + 2 * _GLANCE_S)
         return
     rules, record, search.looked_at = turn.rules, turn.record, turn.now
@@ -69,7 +69,9 @@ def sweep(turn: Turn) -> None:
         return
     outdated = state.unfinished > state.unfinished_by_template.get(rules.template, 0)
     rollout = outdated and rules.rollout_immediate
-    overdue = _some_are_overdue(turn, search)
+    if state.staying > state.pending or state.initializing:
+        search.cleared = 0
+    overdue = state.pending != 0 and _some_are_overdue(turn)
     broken = overdue or (outdated and bool(state.faulty))
     withdrawal = rules.strategy == "exact" and _withdrawal_is_due(turn, search, outdated)
     history = (
@@ -111,11 +113,9 @@ def _roll_out(turn: Turn) -> None:
     delete_jobs(turn, jobs, "Rollout", message, {"template": turn.rules.template})
 
 
-def _some_are_overdue(turn: Turn, search: Sweep) -> bool:
+def _some_are_overdue(turn: Turn) -> bool:
     """Whether there are Jobs on nodes that are no longer counted on, while their successors are wanted."""
     state = turn.state
-    if state.by_phase[RUNNING] or state.initializing:
-        search.cleared = 0
     on_nodes = state.by_phase[STARTING]
     if not on_nodes or turn.rules.strategy != "exact" or not (state.waiting or turn.rules.buffer):
         return False

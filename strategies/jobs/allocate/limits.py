@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Plan, Turn
@@ -116,6 +117,11 @@ def note_refusal(turn: Turn, problem: Problem) -> None:
         creation.refused_until = turn.now + min(creation.refusals * _REFUSAL_PAUSE_S, _REFUSAL_PAUSE_MAX_S)
 
 
+@lru_cache(1024)  # under a backlog, every turn needs it
+def _at_maximum(maximum: int) -> Problem:
+    return Problem("AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")
+
+
 def apply_limits(turn: Turn) -> None:
     plan, creation = turn.plan, turn.state.creation
     if plan is None:
@@ -129,7 +135,7 @@ def apply_limits(turn: Turn) -> None:
         plan.limit(0, PAUSED.reason, PAUSED.message)
     state, maximum = turn.state, turn.rules.jobs_max
     if plan.count > (room := max(maximum - state.unfinished, 0) + plan.spare):
-        plan.limit(room, "AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")
+        plan.count, plan.held = room, _at_maximum(maximum)
     if creation.refusal:
         # One Job at a time finds out whether the API server has changed its mind.
         edited = state.template_since == turn.now

@@ -39,12 +39,9 @@ def even_share(jobs: int, partitions: Partitions) -> int:
 
 
 def fit_partitions(turn: Turn) -> None:
-    state, plan, rules = turn.state, turn.plan, turn.rules
-    for trigger in state.triggers.values():
-        if trigger.reading and trigger.reading.partitions:
-            break
-    else:
+    if not turn.state.partitioned:
         return
+    state, plan, rules = turn.state, turn.plan, turn.rules
     staying = state.count_workers(*PENDING, RUNNING)
     places = state.parts[Places]
     ended, places.jobs_seen = max(places.jobs_seen - staying, 0), staying

@@ -12,7 +12,7 @@ from jobtide.pipeline.records.scaled_job import TriggerRecord
 from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.ranges import format_edges
 from jobtide.pipeline.stage import Turn
-from jobtide.pipeline.store.job import Phase
+from jobtide.pipeline.store.job import RUNNING
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent, TriggerState
 from jobtide.strategies.conditions import condition, timestamp
@@ -149,7 +149,7 @@ def _explanation(turn: Turn) -> dict[str, Any]:
     state = turn.state
     activity = activity_of(state)
     explanation: dict[str, Any] = {
-        **{phase.value: len(jobs) for phase, jobs in state.by_phase.items() if phase is not Phase.RUNNING},
+        **{str(phase): len(jobs) for phase, jobs in state.by_phase.items() if phase is not RUNNING},
         "failing": len(state.faulty),
         "activity": activity.reason,
         "explanation": activity.message,
