@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -207,3 +208,17 @@ def test_the_public_traces():
     exact = simulate("--trace", TRACES / "AzureLLMInferenceTrace_code.csv", *worker)["exact"]
     assert (exact["messages"], exact["stranded"]) == (8819, 0)
     assert exact["jobs"] <= 1.01 * 8819 and exact["waitSeconds"]["p99"] <= 37
+
+
+@pytest.mark.parametrize("strategy", ["default", "accurate"])
+def test_idle_time_is_passed_over_and_changes_no_wait(strategy):
+    arrivals = [Arrival(at_s) for at_s in (0, 1007, 1100, 1229.5, 9000, 9001, 20_000)]
+    experiment = Experiment(offline(scaled_job()), arrivals, WorkerModel(10, 5, 60, patience_s=30))
+    quick, every_poll = (
+        experiment.run(strategy),
+        replace(experiment, stages=[lambda turn: None]).run(strategy),
+    )
+    assert (quick.waits, quick.figures()) == (every_poll.waits, every_poll.figures())
+    month = replace(experiment, arrivals=[Arrival(0), Arrival(30 * 86400)]).run(strategy)
+    assert (month.jobs, len(month.waits)) == (2, 2)
+    assert len(month.samples) < 1000

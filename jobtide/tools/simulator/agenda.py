@@ -20,11 +20,16 @@ class Agenda:
     def elapsed_s(self) -> float:
         return self.now - START
 
+    @property
+    def quiet_s(self) -> float:
+        """Until anything happens."""
+        return self._heap[0][0] - self.now if self._heap else 0.0
+
     def at(self, time: float, action: Callable[[], object]) -> None:
         # Whole microseconds, as on the real clock, and rounded up so that no timer comes early.
         microseconds = round(time * 1e6)
         rounded = (microseconds + (microseconds / 1e6 < time)) / 1e6
-        heapq.heappush(self._heap, (max(rounded, self.now), next(self._order), action))
+        heapq.heappush(self._heap, (rounded if rounded > self.now else self.now, next(self._order), action))
 
     def after(self, delay_s: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._heap, (round((self.now + delay_s) * 1e6) / 1e6, next(self._order), action))

@@ -13,7 +13,7 @@ from jobtide.tools.simulator.agenda import Agenda
 _PROBE_S = (0.1, 0.01)
 _TAPPED_PROBE_S = (1.0, 0.025)
 _BELL_S = 0.002
-_ROUND_TRIP_S = 0.0005
+ROUND_TRIP_S = 0.0005
 
 
 @dataclass(slots=True)
@@ -101,12 +101,12 @@ class QueueMonitor:
         self._counts: tuple[int, int, int | None] | None = None
         self._asked = self._closed = self._failing = False
         queue.on_change = self._changed
-        self._probe_in(_ROUND_TRIP_S)
+        self._probe_in(ROUND_TRIP_S)
 
     def measure(self, *, closely: bool) -> None:
         self._asked = True
         self._pace_s = (_TAPPED_PROBE_S if self._tap else _PROBE_S)[closely]
-        self._probe_in(_ROUND_TRIP_S)
+        self._probe_in(ROUND_TRIP_S)
 
     def close(self) -> None:
         self._closed = True

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar
 
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.trigger_types import read_scaled_job
@@ -23,10 +24,20 @@ from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.pods import Behaviour
 
 Record = ScaledJobRecord | JobRecord | PodRecord
+Versioned = TypeVar("Versioned", JobRecord, PodRecord)
 
+_FIELDS = {kind: attrgetter(*kind.__match_args__) for kind in (JobRecord, PodRecord)}
 ENDED = ("Succeeded", "Failed")
 _JOB_SYNC_S = 1.0  # the Job controller gathers pod changes for this long
 _POD_RETRY_S = 10.0
+
+
+def _changed(record: Versioned, fields: dict[str, Any], version: int) -> Versioned:
+    """As `replace`, in half the time. A simulation does little else."""
+    kind = type(record)
+    values = dict(zip(kind.__match_args__, _FIELDS[kind](record), strict=True))
+    values.update(fields, version=str(version))
+    return kind(*values.values())
 
 
 @dataclass(slots=True, eq=False)
@@ -210,12 +221,12 @@ class Cluster(PretendJobs):
         self.on_pod_created(slot)
 
     def change_job(self, job: Job, **fields: Any) -> None:
-        job.record = replace(job.record, version=str(next(self._versions)), **fields)
+        job.record = _changed(job.record, fields, next(self._versions))
         self.on_change("jobs", job.record, True)
 
     def change_pod(self, slot: PodSlot, **fields: Any) -> None:
         assert slot.pod
-        slot.pod = replace(slot.pod, version=str(next(self._versions)), **fields)
+        slot.pod = _changed(slot.pod, fields, next(self._versions))
         self._show_pod(slot.job, slot.pod, True)
         if fields.get("phase") in ENDED:
             self._pod_is_over(slot.pod)

@@ -14,6 +14,8 @@ from jobtide.pipeline.records.scaled_job import Rules
 from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.stage import Stage
 from jobtide.strategies.jobs import job_stages
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.idle import skipping_idle_polls
 from jobtide.tools.simulator.run import Arrival, Summary, run_arrivals
 from jobtide.tools.simulator.table import OURS
 from jobtide.tools.simulator.workers import WorkerModel
@@ -61,11 +63,13 @@ class Experiment:
         if strategy not in (*OURS, rules.strategy):
             modes |= {"minReplicaMode": "buffer", "targetWait": None}  # as in KEDA
         spec = spec | {"scalingStrategy": scaling} | reported | modes | _KEEP_HISTORY
+        later = [Arrival(each.at_s + _LEAD_S, each.work_s, each.poison) for each in self.arrivals]
         stages = job_stages(self.stages, polls_only=True)
+        if not self.stages:
+            stages = skipping_idle_polls(stages, [START + each.at_s for each in later])
         metadata = self.manifest["metadata"] | {"annotations": {}}  # a pause is no part of the question
         manifest = {"metadata": metadata, "spec": spec}
         world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=stages)
-        later = [replace(each, at_s=each.at_s + _LEAD_S) for each in self.arrivals]
         return run_arrivals(world, later, on_step)
 
     def describe(self, strategies: Sequence[str]) -> str:

@@ -75,7 +75,9 @@ def run_arrivals(
     )
     done, progress_at, samples = 0, START + span_s, []
     while done < len(arrivals) and agenda.now < progress_at + stuck_s:
-        agenda.run_for(max(1.0, max(span_s, agenda.elapsed_s) / _SAMPLES_MAX))
+        step_s = max(1.0, max(span_s, agenda.elapsed_s) / _SAMPLES_MAX)
+        # A flat stretch needs only its two ends.
+        agenda.run_for(step_s * max(min(agenda.quiet_s, stuck_s) // step_s - 1, 1))
         while done < len(world.messages) and world.messages[done].done:
             done += 1
         if kubelet.at_work or kubelet.last_take_at > progress_at:
