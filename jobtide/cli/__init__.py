@@ -1,47 +1,54 @@
 """The command line. Commands import what they need when they run, so that each starts quickly."""
 
 import sys
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from jobtide.cli.crds import crds
-from jobtide.cli.demo import demo
-from jobtide.cli.inspection import explain, status
-from jobtide.cli.manifests import migrate, validate
-from jobtide.cli.plan import plan
-from jobtide.cli.redrive import redrive
-from jobtide.cli.relay import relay
-from jobtide.cli.replay import replay
-from jobtide.cli.run import run
-from jobtide.cli.simulate import simulate
-from jobtide.cli.tail import tail
 from jobtide.cli.values import note
 from jobtide.errors import RunError
 
-_EXAMPLES = {
-    demo: ["--dashboard"],
-    crds: ["| kubectl apply -f -"],
-    validate: ["scaledjob.yaml secrets.yaml"],
-    migrate: ["keda.yaml > jobtide.yaml"],
-    run: ["--log-format text --dry-run", "--namespace media --http :8080 --leader-elect"],
-    status: ["-n media"],
-    explain: ["thumbnails -n media", "node/worker-7"],
-    redrive: ["videos -n media --dry-run", "videos --reason OOMKilled --address localhost:5672"],
-    tail: ["'amqp://rabbit/?exchange=jobtide'"],
-    relay: ["--events 'amqp://rabbit/?exchange=events'"],
-    replay: ["run.jsonl --check"],
-    simulate: ["--trace arrivals.csv --boot 30s --target-wait 5s --html out.html"],
-    plan: ["--policy scale-down.yaml", "-f dump.json"],
+_COMMANDS = {  # each with its module, and examples
+    "demo": ("demo", ["--dashboard"]),
+    "crds": ("crds", ["| kubectl apply -f -"]),
+    "validate": ("manifests", ["scaledjob.yaml secrets.yaml"]),
+    "migrate": ("manifests", ["keda.yaml > jobtide.yaml"]),
+    "run": ("run", ["--log-format text --dry-run", "--namespace media --http :8080 --leader-elect"]),
+    "status": ("inspection", ["-n media"]),
+    "explain": ("inspection", ["thumbnails -n media", "node/worker-7"]),
+    "redrive": (
+        "redrive",
+        ["videos -n media --dry-run", "videos --reason OOMKilled --address localhost:5672"],
+    ),
+    "tail": ("tail", ["'amqp://rabbit/?exchange=jobtide'"]),
+    "relay": ("relay", ["--events 'amqp://rabbit/?exchange=events'"]),
+    "replay": ("replay", ["run.jsonl --check"]),
+    "simulate": ("simulate", ["--trace arrivals.csv --boot 30s --target-wait 5s --html out.html"]),
+    "plan": ("plan", ["--policy scale-down.yaml", "-f dump.json"]),
 }
-for _command, _examples in _EXAMPLES.items():
-    # \b keeps click from wrapping the lines.
-    _command.epilog = "\n  ".join(
-        ["\b\nFor example:", *(f"jobtide {_command.name} {each}" for each in _examples)]
-    )
 
 
-@click.group(commands=list(_EXAMPLES), context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    """Only the module of the command that is asked for is imported."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown name all are loaded, so that click can suggest one.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            module, examples = _COMMANDS[name]
+            command = getattr(import_module(f"jobtide.cli.{module}"), name)
+            # \b keeps click from wrapping the lines.
+            command.epilog = "\n  ".join(
+                ["\b\nFor example:", *(f"jobtide {name} {each}" for each in examples)]
+            )
+            self.add_command(command)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="jobtide", message="%(prog)s %(version)s")
 def jobtide() -> None:
     """Turn queue messages into Kubernetes Jobs: the right number, at once."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtide.cli.values import note
+from jobtide.cli.values import note, uncollected
 from jobtide.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def migrate(files: tuple[str, ...]) -> int:
     return exit_code
 
 
+@uncollected()
 def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
     """A file that can't be read doesn't keep the others from being judged."""
     from jobtide.tools.validation.kinds import judge, read_file

@@ -1,6 +1,10 @@
+import time
+from contextlib import suppress
+
 import click
 
-from jobtide.cli.values import note, output_option
+from jobtide.cli.values import note, output_option, uncollected
+from jobtide.errors import RunError
 
 
 @click.command()
@@ -16,13 +20,19 @@ from jobtide.cli.values import note, output_option
     "--policy", metavar="FILE", help="Try the ScaleDownPolicy in this file, in place of all others."
 )
 @output_option("table", "json")
+@uncollected()
 def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     """Show which nodes could be given back, and why the others stay. Changes nothing."""
-    import gc
-    import time
+    # Outside the handler, whose traceback holds all that was read, there is room to say so.
+    with suppress(MemoryError):
+        return _show_plan(dumps, policy, output)
+    raise RunError(
+        f"{', '.join(dumps) or 'the cluster'}: too large for the memory that this process may use;"
+        " raise its limit, or dump fewer objects"
+    )
 
-    # Collections would walk a large dump again and again, and find nothing.
-    gc.disable()
+
+def _show_plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     from jobtide.strategies.nodes.planner import plan_now
     from jobtide.tools.plan.sources import load_cluster
     from jobtide.views.terminal.plan import plan_json, plan_table
@@ -33,5 +43,3 @@ def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
         note(f"warning: {warning}")
     verdicts = plan_now(cluster, now).verdicts
     click.echo((plan_json if output == "json" else plan_table)(cluster, verdicts))
-    gc.freeze()
-    gc.enable()

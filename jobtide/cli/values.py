@@ -1,12 +1,13 @@
 """Options and the kinds of value that they take."""
 
+import gc
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
-from jobtide.connectors.hosts import split_address
 from jobtide.views.terminal.text import printable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,6 +44,8 @@ def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 
 
 def parse_address(text: str) -> tuple[str, int]:
+    from jobtide.connectors.hosts import split_address
+
     try:
         host, port = split_address(text)
         if port:
@@ -97,3 +100,14 @@ def parse_target(text: str) -> tuple[str, str]:
     """`NAME`, or `PREFIX/NAME`."""
     prefix, slash, name = text.rpartition("/")
     return parse_namespace(prefix) if slash else "", parse_name(name)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """While large files are read: collections would walk them again and again, and find nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

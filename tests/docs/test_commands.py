@@ -27,10 +27,11 @@ IN_MANUAL = [
 
 
 def test_each_is_understood():
-    in_help = [each for command in group.commands.values() for each in commands(command.epilog)]
-    assert {name for name, *_ in in_help} == set(group.commands)
+    known = {name: group.get_command(None, name) for name in group.list_commands(None)}
+    in_help = [each for command in known.values() for each in commands(command.epilog)]
+    assert {name for name, *_ in in_help} == set(known)
     for name, *arguments in (*IN_MANUAL, *in_help):
-        group.commands[name].make_context(name, arguments)
+        known[name].make_context(name, arguments)
 
 
 @pytest.mark.parametrize(

@@ -153,3 +153,13 @@ def test_it_adds_up_what_would_be_and_has_been_given_back(plan):
         "To give back: 2 nodes (5.5 CPU, 128 GiB, 1 GPU). "
         "Given back so far: 3 nodes (11.5 CPU, 2 GiB, 0 GPUs)."
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to this limit")
+def test_a_dump_that_is_too_large_for_the_memory_limit_is_refused(tmp_path):
+    dump = tmp_path / "dump.json"
+    dump.write_text('{"items":[' + ",".join(['{"a":{"b":[1.5]}}'] * 700_000) + "]}")
+    limited = f'ulimit -v 400000; exec "{sys.executable}" -m jobtide plan -f "{dump}"'
+    result = subprocess.run(["sh", "-c", limited], capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "dump.json: too large for the memory that this process may use" in result.stderr

@@ -14,6 +14,7 @@ import yaml
 from yaml.constructor import ConstructorError
 
 _TAG = "tag:yaml.org,2002:"
+_MERGE, _TEXT = f"{_TAG}merge", f"{_TAG}str"
 _TRUE = ("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON")
 _FALSE = ("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF")
 _INTEGER = r"0[xX][0-9a-fA-F_]{1,16}|0[oO]?[0-7_]{0,22}|0[bB][01_]{1,64}|[1-9][0-9_]{0,24}"
@@ -40,9 +41,15 @@ class Loader(yaml.CSafeLoader):
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         if node not in self.repeated_keys:  # once merged, a key may well be there twice
-            counts = Counter(key_text(key) for key, _ in node.value if key.tag != f"{_TAG}merge")
+            keys = [key_text(key) for key, _ in node.value if key.tag != _MERGE]
+            counts = Counter(keys) if len(set(keys)) < len(keys) else {}
             self.repeated_keys[node] = [key for key, count in counts.items() if count > 1]
-            super().flatten_mapping(node)
+            if len(keys) < len(node.value):
+                super().flatten_mapping(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        is_text = node.tag == _TEXT and isinstance(node, yaml.ScalarNode)  # as most are
+        return node.value if is_text else super().construct_object(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         if not isinstance(node, yaml.MappingNode):

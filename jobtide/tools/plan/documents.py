@@ -1,6 +1,7 @@
 """The objects in a JSON or YAML file."""
 
 import json
+import mmap
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from jobtide.connectors.kubernetes.resources import Object
 from jobtide.errors import InputError
 
 _FIX = "save it with kubectl get -o json or -o yaml"
+# What parsing takes: orjson's buffer and the texts, then Python's objects.
+_BYTES_PER_BYTE, _BYTES_PER_CONTAINER, _BYTES_PER_ITEM, _BYTES_SPARE = 14, 256, 128, 2**22
 
 
 def read_objects(path: str) -> list[tuple[str, Object]]:
@@ -24,6 +27,7 @@ def read_objects(path: str) -> list[tuple[str, Object]]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: isn't UTF-8 or UTF-16 text; {_FIX}") from None
     try:
+        _check_memory(data)
         documents = _json_documents(text)
     except orjson.JSONDecodeError:
         from jobtide.tools.manifests.documents import load_dump
@@ -33,6 +37,18 @@ def read_objects(path: str) -> list[tuple[str, Object]]:
         return list(_flatten(path, documents, ""))
     except RecursionError:
         raise InputError(f"{path}: its lists are nested without end; {_FIX}") from None
+
+
+def _check_memory(data: bytes) -> None:
+    """orjson crashes when memory runs out, so ask for as much as it may need, and give that back unused."""
+    containers = data.count(b"{") + data.count(b"[")
+    need = (
+        _BYTES_PER_BYTE * len(data) + _BYTES_PER_CONTAINER * containers + _BYTES_PER_ITEM * data.count(b",")
+    )
+    try:
+        mmap.mmap(-1, need + _BYTES_SPARE, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        raise MemoryError from None
 
 
 def _json_documents(text: str) -> list[Any]:

@@ -1,8 +1,10 @@
 """A trigger's connection parameters, resolved and parsed as `run` does before it connects."""
 
 import asyncio
+import atexit
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 
 from jobtide.connectors.identity import Identity, Parameters
@@ -22,6 +24,14 @@ from jobtide.tools.validation.standins import ANY_RULES, ELSEWHERE, UNKNOWN, Fil
 _ANY_CONTAINER = {"template": {"spec": {"containers": [{"envFrom": [{"secretRef": {"name": ELSEWHERE}}]}]}}}
 
 
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for all triggers, since making one costs more than judging a trigger."""
+    loop = asyncio.new_event_loop()
+    atexit.register(loop.close)
+    return loop
+
+
 def check_connection(subject: Subject, review: Review, examined: Examined, index: int) -> None:
     trigger, path = examined.triggers[index], ("spec", "triggers", index)
     # Where other keys are wrong, these are still worth checking.
@@ -32,8 +42,9 @@ def check_connection(subject: Subject, review: Review, examined: Examined, index
         subject.findings.error((*path, "type"), str(error))
     if not settings.parameter_sources:
         return
+    resolving = _resolve(subject, review, examined, TriggerBlueprint("", trigger, settings))
     try:
-        parameters = asyncio.run(_resolve(subject, review, examined, TriggerBlueprint("", trigger, settings)))
+        parameters = _loop().run_until_complete(resolving)
     except ProblemError as error:
         subject.findings.errors(_locate_unresolved(error.problem, trigger, path))
         return
