@@ -192,11 +192,12 @@ class Payloads:
         void_if = {"Succeeded": "Complete", "Failed": "Failed"}.get(phase)
         if void_if is None or not is_news:
             return DONE
-        patch = {
-            "metadata": {"annotations": {MESSAGE_ANNOTATION: mark(replace(target.message, void_if=void_if))}}
-        }
-        await self._client.write("PATCH", JOBS.path(command.namespace, target.name), patch, MERGE_PATCH)
+        await self._mark(JOBS.path(command.namespace, target.name), replace(target.message, void_if=void_if))
         return Outcome("done", void_if)
+
+    async def _mark(self, job_path: str, message: Assignment) -> None:
+        patch = {"metadata": {"annotations": {MESSAGE_ANNOTATION: mark(message)}}}
+        await self._client.write("PATCH", job_path, patch, MERGE_PATCH)
 
     async def _judge_namesake(self, command: Filling, job: Object, refusal: Outcome) -> Outcome | None:
         """None if it still needs the payload."""
@@ -284,10 +285,14 @@ class Payloads:
                 self._client, DeleteJob(command.id, command.scaled_job, command.namespace, command.job)
             )
             secret = await self._secret_of(job)
+        has_succeeded = record is not None and record.ended == "Complete"
+        if has_succeeded and record and record.message and command.parting == "Failed":
+            # It never read its message, which must not pass for a duplicate when it comes again.
+            has_succeeded, void = False, replace(record.message, void_if="Complete")
+            await self._mark(JOBS.path(command.namespace, command.job.name), void)
         # Its finalizer comes off after the dead letter, so one without it has been sent.
         if secret is None or not _is_held(secret):
             return DONE
-        has_succeeded = record is not None and record.ended == "Complete"
         if not has_succeeded:
             await dead_letter(stored_in(secret), True)
         await self._let_go(SECRETS.path(command.namespace, _secret_name(job)))

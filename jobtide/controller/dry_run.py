@@ -61,7 +61,10 @@ class DryRunWriter(PretendJobs):
         if state.record is None or state.unfinished - len(state.creation.unsettled) >= IMAGINED_MAX:
             return _ENOUGH
         uid = f"dry-run-{job.scaled_job}-{job.name}"
-        self.change(replace(job, uid=uid, template=state.record.rules.template))
+        job = replace(job, uid=uid, template=state.record.rules.template)
+        if (known := state.jobs.get(job.name)) and known.message:
+            job = replace(job, dispatched_by=state.record.name, message=known.message)
+        self.change(job)
         return DONE
 
     def change(self, job: JobRecord) -> None:
@@ -74,7 +77,8 @@ class DryRunWriter(PretendJobs):
     def _make_up(self, command: TakeMessages) -> tuple[TakenMessage, ...]:
         """Nothing is taken, so the depth still includes the messages that have been made up."""
         state = self._store.scaled_jobs[command.scaled_job]
-        made = state.creation.created
+        assert state.dispatch
+        made = state.dispatch.tally.assigned - state.dispatch.tally.retried
         numbers = range(made, min(made + command.count, state.waiting or 0))
         return tuple(TakenMessage(number, f"dry{number}") for number in numbers)
 

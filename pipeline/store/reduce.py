@@ -69,9 +69,10 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
 def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
     state = store.scaled_jobs.get(event.uid)
     if state and state.record:
-        # No deletion will ever be seen for a Job that may not exist.
-        for job in [job for job in state.jobs.values() if job.record is None]:
-            store.remove_job(event.uid, state.record.namespace, job)
+        # No deletion will ever be seen for a Job that may not exist. Dispatch finds out about its own.
+        for job in list(state.jobs.values()):
+            if job.record is None and (job.payload is None or event.moved):
+                store.remove_job(event.uid, state.record.namespace, job)
         reports.listen(store, state.record, None)
         if state.record.keda:  # it may come back in another role, in which only its Jobs still count
             blank = store.scaled_jobs[event.uid] = ScaledJobState()

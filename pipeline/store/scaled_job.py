@@ -236,7 +236,8 @@ class ScaledJobState:
             self.pending_dispatched.pop(job.name, None)
         self.ledger.forget(job.name)
         if self.dispatch:
-            self.dispatch.idle.pop(job.name, None)
+            for warm in (self.dispatch.idle, self.dispatch.ready, self.dispatch.warming):
+                warm.pop(job.name, None)
         if job.workers:
             self.remove_workers(job)
         self.creation.unsettled.pop(job.name, None)

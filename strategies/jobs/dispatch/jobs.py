@@ -12,13 +12,14 @@ from dataclasses import replace
 from jobtide.pipeline.commands import Target
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.workload import Assignment
+from jobtide.pipeline.records.workload import Assignment, JobRecord
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.dispatching import Dispatching, Line, Names
-from jobtide.pipeline.store.job import FINISHED, RUNNING, JobState, Life, Payload
+from jobtide.pipeline.store.job import COMPLETE, FINISHED, RUNNING, JobState, Life, Payload
 from jobtide.strategies.jobs.dispatch import breaker
 from jobtide.strategies.jobs.naming import name_prefix
 
+IDLE = Assignment(warm=True)
 _CAN_BE_GIVEN = (Life.UNSCHEDULED, Life.STARTING, Life.INITIALIZING, Life.RUNNING)
 _REASONS = {
     "Dispatch": "one for each message taken",
@@ -33,19 +34,22 @@ def digest(text: str) -> str:
 
 
 def observe(turn: Turn, dispatch: Dispatching, job: JobState) -> None:
-    """File the Job by what is now known of it."""
+    """File the Job by what is now known of it. Anybody may have edited its marks."""
     record, name = job.record, job.name
-    if record is None or not record.dispatched_by:
+    if record is None or not (record.dispatched_by or job.message):
         return
-    said = record.message or Assignment(name.rpartition("-")[2])
+    said = _said_by(record)
     if job.message is None or not job.message.key:
         job.message = said
     elif said.void_if and not job.message.void_if:
         job.message = replace(job.message, void_if=said.void_if)
+    if job.payload is Payload.VACANT and job.phase is COMPLETE:
+        job.message = replace(job.message, void_if="Complete")
     message, exists = job.message, turn.state.jobs.get(name) is job
-    if message.warm:
-        _file_warm(turn, dispatch, job, exists and not message.key and job.phase not in FINISHED)
+    if message.warm or name in dispatch.idle:
+        _file_warm(turn, dispatch, job, exists and message == IDLE and job.phase not in FINISHED)
     if not message.key:
+        job.message = message if message.warm else None
         return
     if not exists:
         _unlink(dispatch.by_key, message.key, name)
@@ -72,6 +76,15 @@ def observe(turn: Turn, dispatch: Dispatching, job: JobState) -> None:
         or (job.template != turn.rules.template and job.phase is not RUNNING)
     ):
         dispatch.due[name] = None
+
+
+def _said_by(record: JobRecord) -> Assignment:
+    """A Job of release 0.2.0 has its key only in its name, which also does for one whose mark is spoilt."""
+    if not record.dispatched_by:
+        return Assignment()
+    if record.message and (record.message.key or not record.holds_payload):
+        return record.message
+    return Assignment(record.name.rpartition("-")[2])
 
 
 def _file_warm(turn: Turn, dispatch: Dispatching, job: JobState, is_idle: bool) -> None:
@@ -130,6 +143,11 @@ def _let_go(dispatch: Dispatching, job: JobState, message: Assignment, uid: str)
         dispatch.due |= dispatch.successors[uid]
     if message.follows or message.line:
         detach(dispatch, job)
+
+
+def may_have_given_up(job: JobState) -> bool:
+    """A warm worker runs without a payload, so its success counts only once that is known to be there."""
+    return job.payload is Payload.CHECKING and job.message is not None and job.message.warm
 
 
 def line_of(dispatch: Dispatching, job: JobState) -> Line | None:
@@ -210,7 +228,7 @@ def filled(turn: Turn, dispatch: Dispatching, job: JobState, outcome: CommandEnd
             dispatch.warning = None if is_told else Problem(outcome.reason, outcome.message)
             turn.changes.append(state.refresh_job(job, turn.now))  # its `workDeadline` begins
         note_start(turn, dispatch, job)
-    elif job.record and job.record.holds_payload and job.message.key == _key_said(job):
+    elif job.record and job.record.holds_payload and job.message.key == _said_by(job.record).key:
         job.payload = None  # to be checked
     else:
         was_warm = job.message.warm
@@ -223,8 +241,3 @@ def filled(turn: Turn, dispatch: Dispatching, job: JobState, outcome: CommandEnd
         if not (job.record or may_hold):
             turn.store.remove_job(turn.record.uid, turn.namespace, job)
     observe(turn, dispatch, job)
-
-
-def _key_said(job: JobState) -> str:
-    assert job.record
-    return job.record.message.key if job.record.message else job.name.rpartition("-")[2]

@@ -54,7 +54,7 @@ def _place(turn: Turn, dispatch: Dispatching, held: Held) -> JobState | None:
     elif job := turn.state.jobs.get(held.job):
         _send_dispatch(turn, held, job)
     elif job := _earlier_job(turn, dispatch, held):
-        if job.phase is COMPLETE:
+        if job.phase is COMPLETE and not jobs.may_have_given_up(job):
             _skip(turn, dispatch, held, job.name)
         elif job.payload is not Payload.FILLING and job.name not in dispatch.busy:
             _send_dispatch(turn, held, job)
@@ -87,7 +87,7 @@ def _earlier_job(turn: Turn, dispatch: Dispatching, held: Held) -> JobState | No
         if job is None or job.message is None or name in held.refused_by:
             continue
         if job.phase is COMPLETE:
-            if job.message.void_if != "Complete" and job.payload not in (Payload.FILLING, Payload.VACANT):
+            if job.message.void_if != "Complete" and job.payload is not Payload.FILLING:
                 return job
         elif job.payload in _MAY_HOLD:
             return job
@@ -176,7 +176,7 @@ def _parked(dispatch: Dispatching, held: Held, outcome: CommandEnded) -> None:
             line.last_place += 1
             key = held.message.key
             line.parked[key] = ParkedMessage(line.last_place, key, held.published_at)
-        elif outcome.reason == "Changed":  # the last process was still writing
+        else:  # an earlier try, or the last process, may have written that place
             line.unchecked |= line.jobs
 
 

@@ -71,10 +71,11 @@ def _later(turn: Turn, dispatch: Dispatching, job: JobState, time: float) -> Non
 
 def _attend(turn: Turn, dispatch: Dispatching, job: JobState, record: JobRecord, message: Assignment) -> None:
     """One step further, or none while it waits for something that will make it due again."""
-    line, parting = jobs.line_of(dispatch, job), _parting(job, record)
+    line, parting = jobs.line_of(dispatch, job), _parting(job, record, message)
     if job.name in dispatch.busy or job.payload is Payload.FILLING or turn.now < job.rests_until:
         return
-    if (line and job.name in line.unchecked) or (job.payload is Payload.CHECKING and not parting):
+    is_in_doubt = jobs.may_have_given_up(job) if parting else job.payload is Payload.CHECKING
+    if is_in_doubt or (line and job.name in line.unchecked):
         guard = Guard(job.name, record.uid, "")
         check = CheckPayload(
             turn.command_id(), record.scaled_job, record.namespace, guard, message.line, message.place
@@ -115,9 +116,9 @@ def _attend(turn: Turn, dispatch: Dispatching, job: JobState, record: JobRecord,
         _release(turn, dispatch, job, parting, line)
 
 
-def _parting(job: JobState, record: JobRecord) -> Parting | None:
+def _parting(job: JobState, record: JobRecord, message: Assignment) -> Parting | None:
     if record.ended:
-        return record.ended
+        return "Failed" if message.void_if == record.ended else record.ended
     if record.deleting:
         return "Deleted"
     return None if job.payload in (Payload.CHECKING, Payload.SEALED) else "PayloadMissing"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from jobtide.pipeline.records.workload import Assignment
 from jobtide.pipeline.stage import Plan, Turn
 from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.job import FINISHED, JobState
@@ -37,7 +36,7 @@ def keep_warm(turn: Turn) -> None:
     for change in turn.changes:
         job = change.job
         has_ended = job.phase in FINISHED and change.before.phase not in FINISHED
-        if has_ended and job.message == Assignment(warm=True) and not job.dismissed:
+        if has_ended and job.message == jobs.IDLE and not job.dismissed:
             standby.exits.join(turn.now, job.known_since)  # the time that it lasted counts as pause
     _shrink(turn, dispatch, standby, wanted)
     _grow(turn, dispatch, wanted - len(dispatch.idle) - standby.exits.kept_places(turn), wanted > minimum)
@@ -54,7 +53,7 @@ def _grow(turn: Turn, dispatch: Dispatching, count: int, is_for_target: bool) ->
     if (count := min(count, UNSETTLED_MAX - len(creation.unsettled))) > 0:
         plan = Plan(0, count, "TargetWait" if is_for_target else "BelowMinimum", {"idle": len(dispatch.idle)})
         for job in start_jobs(turn, plan, count):
-            job.message, dispatch.idle[job.name] = Assignment(warm=True), None
+            job.message, dispatch.idle[job.name] = jobs.IDLE, None
 
 
 def _shrink(turn: Turn, dispatch: Dispatching, standby: Standby, wanted: int) -> None:

@@ -7,6 +7,7 @@ import asyncio
 import copy
 import random
 from base64 import b64decode
+from bisect import insort
 from collections import Counter, deque
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,7 +18,7 @@ import orjson
 
 from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import JSON_PATCH, Reply
-from jobtide.connectors.kubernetes.decode import decode_job
+from jobtide.connectors.kubernetes.decode import decode_job, decode_pod
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.payloads import Payloads
 from jobtide.connectors.kubernetes.writer import ClusterWriter
@@ -27,7 +28,15 @@ from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.routes import Routes
 from jobtide.pipeline.commands import ExplainJob, MeasureQueues, WriteStatus
 from jobtide.pipeline.engine import Engine
-from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, Listed, ScaledJobChanged, ScaledJobDeleted
+from jobtide.pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+    ScaledJobDeleted,
+)
 from jobtide.pipeline.events.process import CommandEnded, Tick
 from jobtide.pipeline.events.queues import QueueRead, Reading
 from jobtide.pipeline.store.store import Store
@@ -41,7 +50,7 @@ STEP_S = 0.05
 class Api:
     def __init__(self, world):
         self._world, self._uids = world, count(1)
-        self.jobs, self.secrets = {}, {}
+        self.jobs, self.secrets, self.pods = {}, {}, {}  # a Job's one pod has its name
         self.quota, self.dry_runs_pass = 10**6, False
         self.calls = Counter()
 
@@ -62,13 +71,21 @@ class Api:
         if (found := objects.get(name)) is None:
             raise ApiError(404, "NotFound", name)
         if method == "DELETE":
-            if body["preconditions"]["uid"] != found["metadata"]["uid"]:
+            if not body["preconditions"].items() <= found["metadata"].items():
                 raise ApiError(409, "Conflict", name)
-            assert "conditions" in found["status"] or not self.secret_of(found), "a working Job is deleted"
+            if objects is self.pods:
+                return orjson.dumps(found)  # it goes with its Job
+            is_working = "conditions" not in found["status"] and self.secret_of(found)
+            assert not is_working or self._world.is_tampered, "a working Job is deleted"
             self.delete(found)
         elif method == "PATCH" and content_type == JSON_PATCH:
             found.update(_patched(found, body))
             self.changed(found)
+        elif method == "PATCH" and objects is self.jobs:
+            found["metadata"]["annotations"] |= body["metadata"]["annotations"]
+            self.changed(found)
+        elif method == "PATCH" and objects is self.pods and (secret := self.secret_of(self.jobs[name])):
+            secret["mountedAt"] = 0.0
         return orjson.dumps(found)
 
     def _create(self, objects, body, is_dry):
@@ -81,6 +98,7 @@ class Api:
         if not is_dry:
             objects[metadata["name"]] = body | {"status": {}}
             self.changed(objects[metadata["name"]])
+            objects[metadata["name"]]["mountedAt"] = self._world.now + 2  # unless its pod is told
             owners = [job["metadata"]["uid"] for job in self.jobs.values()]
             if objects is self.secrets and metadata["ownerReferences"][0]["uid"] not in owners:
                 self.delete(objects[metadata["name"]])
@@ -93,28 +111,51 @@ class Api:
     def changed(self, found):
         metadata, objects = found["metadata"], self.jobs if "spec" in found else self.secrets
         is_gone = "deletionTimestamp" in metadata and not metadata.get("finalizers")
+        metadata["resourceVersion"] = str(next(self._uids))
         if is_gone:
             del objects[metadata["name"]]
         if objects is self.jobs:
             self._world.watch.append((JobDeleted if is_gone else JobChanged, decode_job(found)))
         if is_gone and objects is self.jobs:
+            if pod := self.pods.pop(metadata["name"], None):
+                self._world.pod_watch.append((PodDeleted, decode_pod(pod)))
             for secret in list(self.secrets.values()):
                 if secret["metadata"]["ownerReferences"][0]["uid"] == metadata["uid"]:
                     self.delete(secret)
 
+    def set_pod(self, job, phase):
+        name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid, "controller": True}
+        metadata = {"namespace": "ns", "name": name, "uid": f"pod-{uid}", "resourceVersion": phase}
+        self.pods[name] = {
+            "metadata": metadata | {"ownerReferences": [owner]},
+            "spec": {"nodeName": "node"},
+            "status": {"phase": phase, "conditions": [{"type": "Ready", "status": str(phase == "Running")}]},
+        }
+        self._world.pod_watch.append((PodChanged, decode_pod(self.pods[name])))
+
     def secret_of(self, job):
-        return self.secrets.get(job["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"])
+        volumes = job["spec"]["template"]["spec"].get("volumes")
+        return volumes and self.secrets.get(volumes[0]["secret"]["secretName"])
+
+
+def _needs_secret(job):
+    volumes = job["spec"]["template"]["spec"].get("volumes")
+    return volumes and not volumes[0]["secret"].get("optional")
 
 
 def _patched(found, operations):
     found = copy.deepcopy(found)
     for operation in operations:
-        *above, last = (int(each) if each.isdigit() else each for each in operation["path"].split("/")[1:])
+        steps = operation["path"].split("/")[1:]
+        *above, last = (int(each) if each.isdigit() else each.replace("~1", "/") for each in steps)
         try:
             parent = reduce(getitem, above, found)
             if operation["op"] == "remove":
                 del parent[last]
-            elif parent[last] != operation["value"]:
+            elif operation["op"] == "add":
+                parent[last] = operation["value"]
+            elif (parent.get(last) if isinstance(parent, dict) else parent[last]) != operation["value"]:
                 raise KeyError(last)
         except LookupError:
             raise ApiError(422, "Invalid", "the test has failed") from None
@@ -128,11 +169,15 @@ class Broker(Mailbox):
         self.dead, self.headers, self.keys = [], {}, {}
 
     async def take(self, count, expected):
+        until = self._world.now + 20 * self._world.long_polls
+        while not self.queue and self._world.now < until:
+            await self._world.request(lambda: None, can_fail=False)
         return [self._deliver() for _ in range(min(count, len(self.queue)))]
 
     def _deliver(self):
         tag, number = next(self._tags), self.queue.popleft()
         self.unacked[tag] = number
+        self.tags.append(tag)
 
         async def ack():
             await self._world.request(partial(self.unacked.pop, tag, None), can_fail=False)
@@ -145,7 +190,7 @@ class Broker(Mailbox):
 
     def give_back(self, tag):
         self.returns[self.unacked[tag]] += 1
-        self.queue = deque(sorted([self.unacked.pop(tag), *self.queue]))
+        insort(self.queue, self.unacked.pop(tag))
 
     def describe(self, message):
         return Details(key=self.keys.get(int(message.body)))
@@ -161,7 +206,7 @@ class _NoSecrets:
 
 
 class World:
-    def __init__(self, seed=0, messages=0, *, ids=True, keys=0, dispatch=None, **spec):
+    def __init__(self, seed=0, messages=0, *, ids=True, keys=0, dispatch=None, long_polls=False, **spec):
         self.manifest = scaled_job("work", dispatch=dispatch or {}, **spec)
         self.manifest["metadata"] |= {"namespace": "ns", "uid": "uid"}
         self.random, self.now, self.losses, self._runs = random.Random(seed), 1e9, 0.0, count(1)
@@ -171,7 +216,8 @@ class World:
             number: f"k{self.random.randrange(keys)}" for number in range(messages * bool(keys))
         }
         self.decisions, self.requests, self.ended = [], [], []  # the last: message, attempt and how
-        self._writer = self._dispatcher = None
+        self._writer = self._dispatcher = self._crash = None
+        self.long_polls, self.has_pods, self.is_tampered = long_polls, False, False
 
     async def __aenter__(self):
         await self.restart()
@@ -198,26 +244,43 @@ class World:
         self._catalog, clock = Catalog(lambda uid, blueprint: None), lambda: self.now
         payloads = Payloads(self.api, self._catalog)
         self._dispatcher = Dispatcher(None, Routes(_NoSecrets()), payloads, self._catalog, self.emit, clock)
-        self._dispatcher._open = lambda *_: self.broker
+        self._dispatcher._open = self._open
         self._writer = ClusterWriter(self.api, self._catalog, self.emit, clock, self._dispatcher.carry_out)
         self.watch = deque((JobChanged, decode_job(job)) for job in self.api.jobs.values())
+        self.pod_watch = deque()
+        self.watch += [(PodChanged, decode_pod(pod)) for pod in self.api.pods.values()]
         if self.manifest:
-            self.edit()
+            self.edit(self.manifest["metadata"].get("annotations"))
         self.watch += [(Listed, each) for each in self.engine.store.unlisted]
+
+    def _open(self, _route, closing, _created_at=None):
+        """A connection, which gives back what it has taken when it closes."""
+        connection = copy.copy(self.broker)
+        connection.tags = []
+        closing.callback(
+            lambda: [self.broker.give_back(it) for it in connection.tags if it in connection.unacked]
+        )
+        return connection
 
     def edit(self, annotations=None, **spec):
         self.manifest["metadata"]["annotations"] = annotations or {}
         self.manifest["spec"] |= spec
-        self.record, blueprint = read_scaled_job(self.manifest)
+        record, blueprint = read_scaled_job(self.manifest)
+        if self.long_polls:
+            triggers = tuple(replace(each, long_polls=True) for each in record.rules.triggers)
+            record = replace(record, rules=replace(record.rules, triggers=triggers))
+        if not record.problem:
+            self.record = record
         self._catalog.put("uid", blueprint)
-        self.watch.append((ScaledJobChanged, self.record))
+        self._dispatcher.update("uid", blueprint)
+        self._depth = None
+        self.emit(ScaledJobChanged(self.now, record))
 
     def delete_scaled_job(self):
         self.manifest = None
         self._catalog.put("uid", None)
-        self.watch.append((ScaledJobDeleted, "uid"))
-        for job in list(self.api.jobs.values()):
-            self.api.delete(job)
+        self._dispatcher.update("uid", None)
+        self.emit(ScaledJobDeleted(self.now, "uid"))
 
     def request(self, effect, *, can_fail=True):
         self.requests.append((effect, reply := asyncio.get_running_loop().create_future(), can_fail))
@@ -233,7 +296,11 @@ class World:
     def emit(self, event):
         if self.engine is None:
             return
-        output = self.engine.step(replace(event, time=self.now))
+        try:
+            output = self.engine.step(replace(event, time=self.now))
+        except Exception as error:  # The loop would only log it, for a command's outcome.
+            self._crash = self._crash or error
+            return
         self.decisions += output.decisions
         for command in output.commands:
             if isinstance(command, MeasureQueues | WriteStatus | ExplainJob):
@@ -248,11 +315,26 @@ class World:
 
     async def step(self):
         self.now += STEP_S
+        for job in [] if self.manifest else list(self.api.jobs.values()):
+            if "deletionTimestamp" not in job["metadata"]:
+                self.api.delete(job)
         if (wake := self.engine.next_wake) is not None and wake <= self.now:
             self.emit(Tick(self.now))
-        while self.watch and self.random.random() < 0.7:
-            kind, what = self.watch.popleft()
-            self.emit(kind(self.now, what))
+        for job in self._unfinished() if self.has_pods else ():
+            phase = self.api.pods.get(job["metadata"]["name"], {}).get("status", {}).get("phase")
+            if self.random.random() < 0.2 and phase != "Running":
+                if phase == "Failed":
+                    self.end(job, "Failed")
+                else:
+                    self.api.set_pod(job, "Running" if phase else "Pending")
+        for watch in (self.watch, self.pod_watch):
+            while (
+                watch
+                and self.random.random() < 0.7
+                and (watch is self.watch or not self.engine.store.unlisted)
+            ):
+                kind, what = watch.popleft()
+                self.emit(kind(self.now, what))
         if self._depth != len(self.broker.queue) and not self.engine.store.unlisted:
             self._depth = len(self.broker.queue)
             self.emit(
@@ -269,9 +351,11 @@ class World:
             (reply.set_exception if isinstance(answer, ApiError) else reply.set_result)(answer)
         for _ in range(3):
             await asyncio.sleep(0)
+        if self._crash:
+            raise self._crash
         assert len(self._unfinished()) <= self.record.rules.jobs_max
         keys = [self.broker.keys[number] for number, _ in self.working().values() if self.broker.keys]
-        assert len(keys) == len(set(keys)), "two messages of one key are at work"
+        assert len(keys) == len(set(keys)) or self.is_tampered, "two messages of one key are at work"
 
     async def run(self, seconds):
         for _ in range(round(seconds / STEP_S)):
@@ -284,7 +368,9 @@ class World:
     def working(self):
         """What each Job that can run reads from its files: the message, and the attempt."""
         data = {
-            job["metadata"]["name"]: (self.api.secret_of(job) or {}).get("data") for job in self._unfinished()
+            job["metadata"]["name"]: (self.api.secret_of(job) or {}).get("data")
+            for job in self._unfinished()
+            if self._runs_now(job) and (_needs_secret(job) or self._has_mounted(job))
         }
         return {
             name: (
@@ -303,11 +389,28 @@ class World:
             if how == "Deleted":
                 self.api.delete(job)
                 return
-            time = timestamp(self.now)
-            job["status"]["conditions"] = [
-                {"type": how, "status": "True", "reason": failure, "lastTransitionTime": time}
-            ]
-            self.api.changed(job)
+            self.end(job, how, failure)
+
+    def end(self, job, how, failure="BackoffLimitExceeded"):
+        if self.has_pods:
+            self.api.set_pod(job, "Succeeded" if how == "Complete" else "Failed")
+        time = timestamp(self.now)
+        job["status"]["conditions"] = [
+            {"type": how, "status": "True", "reason": failure, "lastTransitionTime": time}
+        ]
+        self.api.changed(job)
+
+    def idle(self):
+        """The Jobs whose worker runs, and has no payload."""
+        running = (job for job in self._unfinished() if self._runs_now(job))
+        return [job for job in running if not self.api.secret_of(job) and not _needs_secret(job)]
+
+    def _has_mounted(self, job):
+        return (secret := self.api.secret_of(job)) and secret["mountedAt"] <= self.now
+
+    def _runs_now(self, job):
+        pod = self.api.pods.get(job["metadata"]["name"])
+        return not self.has_pods or (pod and pod["status"]["phase"] == "Running")
 
     @property
     def succeeded(self):

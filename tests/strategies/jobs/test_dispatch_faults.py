@@ -1,5 +1,6 @@
 """Dispatch, request by request, in a world that is late, loses replies and kills the process."""
 
+import json
 import os
 from collections import defaultdict
 
@@ -10,9 +11,12 @@ from tests.strategies.jobs.dispatch_world import World
 
 RETRY = {"retry": {"attempts": 3, "delay": "1s"}}
 ORDER = {"orderBy": "key"}
+PAUSED = {"jobtide.dev/paused": "true"}
+MESSAGE = "jobtide.dev/message"
+SEEDS = range(int(os.environ.get("DISPATCH_SEEDS", "24")))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DISPATCH_SEEDS", "24"))))
+@pytest.mark.parametrize("seed", SEEDS)
 async def test_every_message_ends_once_in_order_and_the_maximum_holds(seed):
     dispatch, ids = ({}, RETRY, ORDER, RETRY | ORDER)[seed % 4], seed % 5 > 0
     spec = {
@@ -50,6 +54,180 @@ async def test_every_message_ends_once_in_order_and_the_maximum_holds(seed):
         assert earlier == [(attempt, "Failed") for attempt in range(1, life[-1][0])]
         assert life[-1][1] != "Failed" or life[-1][0] == (3 if "retry" in dispatch else 1)
     assert all(messages == sorted(messages) for messages in by_key.values())
+
+
+def _resize(world):
+    template = world.manifest["spec"]["jobTargetRef"] | {"backoffLimit": world.random.randrange(2)}
+    minimum, wait = world.random.randrange(3), world.random.choice((None, "0.1s"))
+    world.edit(
+        **world.random.choice(({"jobTargetRef": template}, {"minReplicaCount": minimum, "targetWait": wait}))
+    )
+
+
+def _interrupt(world):
+    edits = ({}, {}, {"annotations": PAUSED}, {"pollingInterval": "invalid"}, {"dispatch": None})
+    world.edit(**world.usual | world.random.choice(edits))
+
+
+def _delete_scaled_job(world):
+    if world.manifest and world.requests and len(world.ended) > 3:
+        world.delete_scaled_job()
+
+
+def _tamper(world):
+    jobs, choice = list(world.api.jobs.values()), world.random.choice
+    world.is_tampered = True
+    if jobs:
+        job, other = choice(jobs), choice(jobs)["metadata"]
+        odd = {
+            "key": "m1",
+            "line": "x",
+            "place": -1,
+            "attempt": -9,
+            "published_at": 1e300,
+            "follows": other["uid"],
+        }
+        marks = ("{", "{}", '{"warm":true}', json.dumps(odd), other["annotations"].get(MESSAGE, ""))
+        annotations = job["metadata"]["annotations"]
+        annotations |= choice([{MESSAGE: each} for each in marks] + [{name: ""} for name in annotations])
+        if world.random.random() < 0.2:
+            job["metadata"].pop("finalizers", None)
+        world.api.changed(job)
+
+
+def _harm(world):
+    """A TTL's deletion, or the death of a worker that has no message."""
+    api, choice = world.api, world.random.choice
+    if (ended := [job for job in api.jobs.values() if job["status"]]) and choice((True, False)):
+        job = choice(ended)
+        for each in filter(None, (api.secret_of(job), job)):
+            api.delete(each)
+    elif idle := world.idle():
+        api.set_pod(choice(idle), "Failed")
+
+
+async def _run_with_warm_jobs(seed, disturb, steps=6000):
+    """Returns what is left unfinished or with a finalizer, long after the last fault."""
+    dispatch = ({}, RETRY, ORDER, RETRY | ORDER)[seed % 4]
+    spec = {"maxReplicaCount": (2, 3, 20)[seed % 3], "minReplicaCount": 2, "long_polls": seed % 5 == 0}
+    spec |= dict.fromkeys(("successfulJobsHistoryLimit", "failedJobsHistoryLimit"), seed % 7 // 4 * 100)
+    async with World(seed, 20, keys=3 * ("orderBy" in dispatch), dispatch=dispatch, **spec) as world:
+        world.losses, world.has_pods, api, broker = 0.05, True, world.api, world.broker
+        world.usual, chance = {"dispatch": dispatch, "pollingInterval": 30}, world.random.random
+        unsent = list(broker.queue)
+        broker.queue.clear()
+        for number in range(steps):
+            await world.step()
+            if unsent and chance() < 0.04:
+                broker.queue.append(unsent.pop(0))
+            if number == 500:
+                world.losses = 0.0
+                if world.manifest:
+                    world.edit(**world.usual, minReplicaCount=0, targetWait=None)
+            for act in (disturb, _harm):
+                if world.losses and chance() < 0.04:
+                    act(world)
+            if world.losses and chance() < 0.015:
+                await world.restart()
+                for job in world.idle()[: chance() < 0.5]:  # it gave up while nobody was there
+                    world.end(job, "Complete")
+            if chance() < 0.1:
+                world.end_one(world.random.choice(("Complete",) * 4 + ("Failed", "Failed", "Deleted")))
+            for job in world.idle():
+                if "volumes" not in job["spec"]["template"]["spec"]:  # made while dispatch was off
+                    world.end(job, "Complete")
+            objects = (api.jobs | api.secrets).items()
+            left = [name for name, each in objects if each["metadata"].get("finalizers")]
+            left += [name for name, job in api.jobs.items() if not job["status"]]
+            if number > 500 and not (unsent or (broker.queue and world.manifest) or broker.unacked or left):
+                break
+    return world, left
+
+
+@pytest.mark.parametrize("disturb", [_resize, _interrupt, _delete_scaled_job])
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+async def test_so_it_does_with_warm_jobs_edits_and_long_polls(seed, disturb):
+    world, left = await _run_with_warm_jobs(seed, disturb)
+    broker, done = world.broker, world.succeeded
+    assert (broker.unacked, left) == ({}, [])
+    assert {*done, *broker.dead, *(() if world.manifest else broker.queue)} == set(range(20))
+    # A message may outlast its Job while nothing is taken, and a line that is given up may be taken up again.
+    given_up = {number for number, headers in broker.headers.items() if "x-jobtide-job" not in headers}
+    excused = {*broker.returns, *given_up} if disturb is _interrupt else set()
+    assert {number for number in done if done.count(number) + broker.dead.count(number) > 1} <= excused
+    for key in set(broker.keys.values()):
+        ran = [number for number, *_ in world.ended if broker.keys[number] == key and number not in excused]
+        assert ran == sorted(ran)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+async def test_no_edit_of_a_job_stops_the_engine(seed):
+    world, _ = await _run_with_warm_jobs(seed, _tamper, steps=600)
+    assert world.ended
+
+
+@pytest.mark.parametrize("comes_at", [0, 100])
+async def test_a_warm_worker_that_gave_up_before_its_payload_has_not_done_its_message(comes_at):
+    async with World(minReplicaCount=1) as world:
+        world.has_pods = True
+        await world.run(5)
+        [job] = world.idle()
+        world.broker.queue.append(0)
+        while not job["metadata"].get("finalizers"):
+            await world.step()
+        world.requests.clear()
+        world.end(job, "Complete")
+        await world.restart()
+        world.broker.queue.clear()
+        await world.run(comes_at)
+        await world.restart()
+        world.broker.queue.append(0)
+        await world.run(5)
+    assert list(world.working().values()) == [(0, 1)]
+
+
+async def test_a_scaled_job_may_be_deleted_while_a_retry_is_being_made():
+    async with World(messages=1, dispatch=RETRY) as world:
+        await world.run(5)
+        world.end_one("Failed")
+        while "Retry" not in world.announced("jobs.create"):
+            await world.step()
+        world.delete_scaled_job()
+        await world.run(10)
+    assert (world.broker.dead, world.api.jobs, world.api.secrets) == ([0], {}, {})
+
+
+async def test_no_finalizer_is_left_on_a_message_whose_parking_was_in_doubt():
+    async with World(messages=1, keys=1, dispatch=ORDER) as world:
+        await world.run(5)
+        world.broker.keys[1] = "k0"
+        world.broker.queue.append(1)
+        while len(world.api.secrets) < 2:
+            world.losses = 1.0
+            await world.step()
+        world.losses = 0.0
+        world.delete_scaled_job()
+        await world.run(20)
+    assert (world.api.jobs, world.api.secrets) == ({}, {})
+
+
+@pytest.mark.parametrize("edit", [{}, {"dispatch": None}, {"pollingInterval": "invalid"}, None])
+async def test_a_warm_worker_that_had_exited_has_not_done_its_message(edit):
+    async with World(minReplicaCount=1) as world:
+        world.has_pods = True
+        await world.run(5)
+        [job] = world.idle()
+        world.broker.queue.append(0)
+        while not job["metadata"].get("finalizers"):
+            await world.step()
+        world.end(job, "Complete")
+        world.delete_scaled_job() if edit is None else world.edit(**edit)
+        await world.run(5)
+        if is_mended := edit == {"pollingInterval": "invalid"}:
+            world.edit(pollingInterval=30)
+            await world.run(5)
+    fate = list(world.working().values()), world.broker.dead
+    assert fate == (([(0, 1)], []) if edit == {} or is_mended else ([], [0]))
 
 
 async def test_a_message_that_succeeds_costs_four_requests():
@@ -93,7 +271,7 @@ async def test_what_only_a_dry_run_accepts_is_dead_lettered_before_the_broker_dr
 async def test_a_pause_keeps_a_failed_jobs_message_and_lets_a_deleted_ones_go():
     async with World(messages=2) as world:
         await world.run(5)
-        world.edit({"jobtide.dev/paused": "true"})
+        world.edit(PAUSED)
         await world.run(1)
         world.broker.queue.append(2)
         world.end_one("Failed")
