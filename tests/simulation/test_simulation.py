@@ -1,5 +1,6 @@
 """The short run. A failure comes again with `python -m tests.simulation --seeds SEED --story`."""
 
+import re
 from pkgutil import resolve_name
 from unittest.mock import patch
 
@@ -17,7 +18,10 @@ SEEDS = (*range(32), 63, 115)  # those after the first 32 have each found a bug
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_promises_hold(seed):
-    Trial(seed).run()
+    for decision in Trial(seed).run().setting.world.decisions:
+        if " on the way for them, " in (sentence := decision.data["message"]):
+            counts = [int(each) for each in re.findall(r"-?\d+", sentence.split(";")[1])]
+            assert min(counts) >= 0 and sum(counts) == decision.data["inputs"]["unfinished"], sentence
 
 
 def test_the_seeds_draw_every_fault_queue_and_pod():

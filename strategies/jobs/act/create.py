@@ -8,8 +8,8 @@ from jobtide.pipeline.commands import CreateJob
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Plan, Turn
-from jobtide.pipeline.store.job import JobState
-from jobtide.pipeline.store.scaled_job import Sent
+from jobtide.pipeline.store.job import ENDING, JobState
+from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent
 from jobtide.strategies.jobs.act.delete import settle_delete
 from jobtide.strategies.jobs.allocate.limits import job_sizes, note_plan, note_refusal, plan_inputs
 from jobtide.strategies.jobs.beside_keda import Shadow
@@ -76,9 +76,21 @@ def _explain(turn: Turn, plan: Plan) -> str:
         return f"{state.unfinished} unfinished, and the triggers ask for {plan.inputs['level']}"
     if turn.rules.strategy != "exact":
         return f"{state.waiting} waiting, {state.unfinished} unfinished, by the {turn.rules.strategy} formula"
-    failing = f", {len(state.faulty)} failing" if state.faulty else ""
-    others = f"{state.busy_workers} busy{failing}"
-    return f"{state.waiting} waiting; {len(state.ledger.room)} on the way for them, {others}"
+    return f"{state.waiting} waiting; {_account_for_jobs(state)}"
+
+
+def _account_for_jobs(state: ScaledJobState) -> str:
+    """Every unfinished Job, once. One that fails may be in any of these groups."""
+    coming, busy = len(state.ledger.room), state.busy_workers
+    failing = f"; {len(state.faulty)} of these failing" if state.faulty else ""
+    if state.ledger.by_pod:
+        return (
+            f"{state.unfinished} unfinished, with {coming} pods on the way for them and {busy} busy{failing}"
+        )
+    ending = state.count(ENDING)
+    others = {"ending": ending, "stalled": state.unfinished - coming - busy - ending}
+    rest = "".join(f", {count} {word}" for word, count in others.items() if count)
+    return f"{coming} on the way for them, {busy} busy{rest}{failing}"
 
 
 def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
