@@ -1,6 +1,7 @@
-"""A decision's inputs, in words and numbers."""
+"""A decision's inputs, in words and numbers, for `explain` and the dashboard alike."""
 
 from collections.abc import Iterator, Mapping
+from string import Formatter
 from typing import Any
 
 _FORMULAS = {  # demand is the messages that wait, divided by the trigger's value
@@ -10,6 +11,22 @@ _FORMULAS = {  # demand is the messages that wait, divided by the trigger's valu
     "eager": "the lesser of demand and max - unfinished - pending",
 }
 _EXACT = ("ready", "unusedCapacity", "capacity", "needed")
+_SOURCES = {"Retry": "due for a retry", "NextInOrder": "next in line for a key"}
+# The inputs of decisions that take no sum. Each sentence is given where all its names are there.
+_FACTS = (
+    "attempt {attempt} of {attempts}, and a delay of {delaySeconds} s before the next Job",
+    "its Job was {job}, on attempt {attempts}",
+    "the container ended with exit code {exit-code} ({container-reason})",
+    "Kubernetes gives the reason {job-reason}",
+    "published at {published-at}",
+    "started at {started-at}",
+    "failed at {failed-at}",
+    "{finished} finished, against a history limit of {limit}",
+    "workDeadline is {workDeadlineSeconds} s, so the Job may last {activeDeadlineSeconds} s in all",
+    "the message has {bytes} bytes",
+    "{ready} waiting and {unfinished} unfinished",
+    "{unfinished} unfinished",
+)
 
 
 def arithmetic(decision: Mapping[str, Any], per: str = "Job") -> list[str]:
@@ -18,7 +35,8 @@ def arithmetic(decision: Mapping[str, Any], per: str = "Job") -> list[str]:
     allowed = _allowed(inputs)
     # A hold counts the creates that were allowed before it. Dispatch makes its own later, from what it takes.
     after_creates = decision.get("type") == "jobs.held" and "spare" not in inputs
-    steps = [*_demand(inputs, per), *_bounds(inputs, after_creates=after_creates)]
+    steps = [*_dispatched(decision, inputs), *_demand(inputs, per)]
+    steps += [*_bounds(inputs, after_creates=after_creates), *_facts(inputs)]
     if rest := [f"{key} {value}" for key, value in inputs.items() if value is not None]:
         steps.append(", ".join(rest))
     if decision.get("type") == "jobs.create":
@@ -40,6 +58,23 @@ def _take(inputs: dict[str, Any], *keys: str) -> list[int]:
     return []
 
 
+def _facts(inputs: dict[str, Any]) -> Iterator[str]:
+    for sentence in _FACTS:
+        names = [name for _, name, _, _ in Formatter().parse(sentence) if name]
+        if all(isinstance(inputs.get(name), int | float | str) for name in names):
+            yield sentence.format_map({name: str(inputs.pop(name)).removesuffix(".0") for name in names})
+
+
+def _dispatched(decision: Mapping[str, Any], inputs: dict[str, Any]) -> Iterator[str]:
+    if taken := _take(inputs, "taken"):
+        source = _SOURCES.get(str(decision.get("reason")), "taken from the queue")
+        if decision.get("type") == "message.handover":
+            _take(inputs, "max", "unfinished")  # a warm Job needs no room
+            yield f"{taken[0]} {source}, one warm Job each, so none is created"
+        else:
+            yield f"{taken[0]} {source}, one Job each"
+
+
 def _demand(inputs: dict[str, Any], per: str) -> Iterator[str]:
     if numbers := _take(inputs, *_EXACT):
         ready, unused, capacity, needed = numbers
@@ -59,8 +94,6 @@ def _demand(inputs: dict[str, Any], per: str) -> Iterator[str]:
         yield f"the {inputs.pop('strategy')} formula, {formula}, with {given}; demand is waiting / value"
         if inputs.pop("betweenPolls", False):
             yield "between two polls, only for a rise in demand or for room that a Job has made"
-    elif numbers := _take(inputs, "taken"):
-        yield f"{numbers[0]} taken from the queue, one Job each"
     elif numbers := _take(inputs, "ready", "spare"):
         ready, spare = numbers
         yield f"{ready} waiting, one Job each" + (f"; {spare} Jobs are there without one" if spare else "")

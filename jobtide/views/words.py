@@ -1,4 +1,4 @@
-"""Parts of a ScaledJob's status in words, for the terminal and the dashboard alike."""
+"""Parts of a status in words, for the terminal and the dashboard alike."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -45,3 +45,14 @@ def warm_lines(status: Mapping[str, Any]) -> list[str]:
         f"{waits}; pods have idled for {status.get('idleSeconds', 0):,} s",
         *([f"{status['reason']}: {status.get('message')}"] if status.get("reason") else []),
     ]
+
+
+def _capacity_text(total: Mapping[str, float]) -> str:
+    nodes, cpu, memory, gpus = (total.get(key, 0) for key in ("nodes", "cpu", "memoryBytes", "gpus"))
+    size = f"{cpu:.10g} CPU, {round(memory / 2**30, 1):.10g} GiB, {gpus} GPU{'s' * (gpus != 1)}"
+    return f"{nodes} node{'s' * (nodes != 1)} ({size})"
+
+
+def totals_text(totals: Mapping[str, Any]) -> str:
+    coming, given = (_capacity_text(totals[key] or {}) for key in ("toGiveBack", "givenBack"))
+    return f"To give back: {coming}. Given back so far: {given}."

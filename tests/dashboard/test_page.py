@@ -1,11 +1,15 @@
 """The page in Chromium. Every visit also checks that nothing leaves the origin and the console is silent."""
 
+import re
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 from playwright.async_api import expect
 
 from jobtide.pipeline.records.problem import Problem
+from jobtide.tools.simulator.agenda import START
+from jobtide.tools.simulator.broker import Message
 from jobtide.tools.simulator.objects import node, pod, policy
 from tests.dashboard.browser import MARKUP, PHONE, chromium, visiting
 from tests.dashboard.rig import Rig, served
@@ -48,7 +52,13 @@ async def it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
             await expect(page.locator("#overview .value")).to_have_text(figures)
             await expect(page.locator(".summary")).to_contain_text("maxReplicaCount is 3")
             await expect(page.locator("#decisions .state")).to_have_text(["Hold", "Create 3 Jobs"])
-            await expect(page.locator("#decisions .inputs").last).to_contain_text("needed 5")
+            await expect(page.locator("#decisions .steps").last.locator("p")).to_have_text(
+                [
+                    "(5 waiting - 0 that earlier Jobs had room for) / 1 a Job = 5 needed",
+                    "maxReplicaCount 3 - 0 unfinished = room for 3",
+                    "so create 3",
+                ]
+            )
             await expect(page.locator("#nodes .state")).to_have_text(["Booking", "Blocked", "Booked"])
             await expect(page.locator("#nodes tbody")).to_contain_text(
                 ["default/lone", "default/train holds"]
@@ -57,8 +67,13 @@ async def it_goes_from_empty_to_live_and_says_when_it_is_cut_off(browser):
             await server.__aexit__(None, None, None)
             await expect(page.get_by_role("status")).to_contain_text("Disconnected")
             await expect(names(page)).to_have_text(["media/thumbnails"])
+            await page.evaluate("location.hash = 'span=1h'")
+            await expect(page.get_by_label("1 hour")).to_be_disabled()
+            await expect(page.locator(".segments .drawn")).to_have_text("5 min")
             async with rig.serving():
                 await expect(page.locator("#connection")).to_have_text("Live")
+                await expect(page.locator(".segments .drawn")).to_have_text("1 hour")
+                await expect(page.locator("#overview .x").first).to_contain_text("60 min ago")
                 await page.close()
 
 
@@ -121,7 +136,7 @@ async def users_text_stays_text_and_fits_a_phone(browser):
 
 async def the_keyboard_reaches_everything_and_keeps_its_place(browser):
     async def tab_to(target):
-        for _ in range(12):
+        for _ in range(16):
             await page.keyboard.press("Tab")
             if await target.evaluate("element => element === document.activeElement"):
                 return
@@ -192,7 +207,114 @@ async def a_thousand_scaled_jobs_and_nodes(browser):
             await expect(page.locator("#nodes .empty strong")).to_have_text("No node matches")
 
 
+async def the_address_is_the_view(browser):
+    async with served() as rig:
+        for number in range(12):
+            rig.add(f"team/worker-{number:02}", maxReplicaCount=1)
+        rig.add("team/upheld")
+        rig.publish("team/worker-05", 2)
+        await rig.advance()
+        url = f"{rig.url}#scaledJob=team/worker-07&span=nonsense&page=-1"
+        async with visiting(browser, url, viewport=PHONE) as page:
+            opened = page.locator(".chosen .name")
+            await expect(opened).to_be_in_viewport()
+            await page.get_by_label("Order of ScaledJobs").select_option("By name")
+            await expect(names(page).first).to_have_text("team/upheld")
+            await expect(opened).to_have_text("team/worker-07")
+
+            await page.get_by_label("1 hour").click()
+            await page.get_by_label("Kind of decision").select_option("Trouble")
+            await page.get_by_label("Filter ScaledJobs").press_sequentially("held")
+            assert page.url.endswith("#span=1h&filter=held&order=name&decisions=trouble")
+            await page.reload()
+            await expect(names(page)).to_have_text(["team/upheld", "team/worker-05"])
+            await expect(page.get_by_label("Filter ScaledJobs")).to_have_value("held")
+            await expect(page.get_by_label("1 hour")).to_be_checked()
+            await expect(page.locator("#decisions .state")).to_have_text(["Hold"])
+
+            await page.get_by_role("link", name="1 held").click()
+            await expect(names(page)).to_have_text(["team/worker-05"])
+            await page.go_back()
+            await expect(names(page)).to_have_count(2)
+            await page.go_back()
+            await expect(opened).to_have_text("team/worker-07")
+            await expect(page.get_by_label("Filter ScaledJobs")).to_have_value("")
+
+            await page.goto(f"{rig.url}#scaledJob=team/gone")
+            await expect(page.get_by_role("alert")).to_contain_text("There is no ScaledJob team/gone.")
+            await expect(page.get_by_role("alert")).to_be_in_viewport()
+
+
+async def a_removed_node_has_a_history_with_dates(browser):
+    async with served() as rig:
+        rig.nodes.add(policy(unneededTime="2s", delayAfterAdd="0s", removal="DeleteNode"))
+        rig.nodes.add(node("old-1"), node("old-2"), node("stays"), pod("lone", "stays", owner=""))
+        await rig.advance(30)
+        async with visiting(browser, rig.url, timezone_id="UTC") as page:
+            subjects = page.locator("#decisions .subject")
+            await expect(page.locator("#nodes .remarks")).to_contain_text("Given back so far: 2 nodes")
+            await page.get_by_label("Filter nodes").fill("old-2")
+            await page.get_by_role("link", name="search the decisions").click()
+            await expect(subjects).to_have_text(["old-2"] * 2)
+            await subjects.first.click()
+            await page.reload()
+            await expect(page.locator("#decisions .remark")).to_contain_text(
+                "old-2, which isn't in the cluster"
+            )
+            await expect(page.locator("#decisions .state")).to_have_text(["Remove", "Cordon"])
+            day = datetime.fromtimestamp(START, UTC)
+            await expect(page.locator("#decisions time").first).to_contain_text(
+                f"{day:%b} {day.day} {day:%H:%M}"
+            )
+
+            await page.get_by_role("link", name="1 blocked").click()
+            await names(page, "nodes").click()
+            await expect(page.locator("#nodes .chosen .name")).to_have_text("stays")
+            await expect(subjects).to_have_count(0)
+
+
+async def a_tap_reads_a_moment_off_both_charts(browser):
+    async with served() as rig:
+        rig.add("a/first", messages=4)
+        await rig.advance(200)
+        async with visiting(browser, rig.url, viewport=PHONE, has_touch=True, timezone_id="UTC") as page:
+            first = f"{datetime.fromtimestamp(START + 2, UTC):%H:%M:%S}"
+            for name in ("Backlog", "Jobs"):
+                await page.get_by_role("slider", name=name).tap(position={"x": 5, "y": 20})
+                await expect(page.locator("#overview time")).to_contain_text([first, first])
+                await expect(page.locator("#overview .value").first).to_have_text("4 messages waiting")
+            await page.get_by_role("heading", name="Overview").tap()
+            await expect(page.locator("#overview time")).to_have_count(0)
+
+
+async def dispatch_and_target_wait_are_told_in_words(browser):
+    async with served() as rig:
+        rig.add("a/mail", dispatch={"retry": {"attempts": 2}}, targetWait="1s", minReplicaCount=1)
+        await rig.advance(20)
+        rig.publish("a/mail", 1)
+        await rig.advance(80)
+        rig.queues["a/mail"].publish(Message(rig.world.agenda(), poison=True))
+        await rig.advance(180)
+        async with visiting(browser, f"{rig.url}#scaledJob=a/mail&decisionFilter=message.") as page:
+            await expect(page.locator(".note").first).to_have_text("1 succeeded, 1 retried, 1 dead-lettered")
+            for words in ("from publish to start", "to finish", "Jobs wanted", "messages wait", "have idled"):
+                await expect(page.locator(".details")).to_contain_text(words)
+            for words in (
+                "Dead letter",
+                "Retry a message",
+                "Use 1 warm Job",
+                "attempt 1 of 2",
+                "exit code 1",
+            ):
+                await expect(page.locator("#decisions ol")).to_contain_text(words)
+            assert not re.search(r"delaySeconds|-at |-code|\dT\d", await page.locator("main").inner_text())
+
+
 VISITS = (
+    the_address_is_the_view,
+    a_removed_node_has_a_history_with_dates,
+    a_tap_reads_a_moment_off_both_charts,
+    dispatch_and_target_wait_are_told_in_words,
     it_goes_from_empty_to_live_and_says_when_it_is_cut_off,
     it_says_when_it_is_a_standby_a_dry_run_or_a_shadow,
     users_text_stays_text_and_fits_a_phone,

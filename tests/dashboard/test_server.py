@@ -85,6 +85,19 @@ async def test_a_fresh_tab_gets_the_past():
     assert chosen["details"]["history"]["running"] == [0, 0, 0, 0, 0, 3, 3]
 
 
+async def test_an_open_row_agrees_with_its_details_between_two_surveys():
+    async with served() as rig:
+        rig.add("media/thumbnails")
+        await rig.advance()
+        await rig.view()
+        rig.publish("media/thumbnails", 3)
+        rig.world.agenda.run_for(0.5)
+
+        (row,) = (await rig.view(chosen="media/thumbnails"))["scaledJobs"]["rows"]
+
+    assert (row["waiting"], row["pending"], row["details"]["queues"][0]["ready"]) == (3, 3, 3)
+
+
 async def test_decisions_are_bounded_and_routine_ones_leave_the_rare_ones():
     def announce(number, type, reason):
         data = {"reason": reason, "message": "why", "jobs": ["job"] * 1000, "inputs": {"pods": [1], "max": 3}}
@@ -98,7 +111,7 @@ async def test_decisions_are_bounded_and_routine_ones_leave_the_rare_ones():
 
         assert (await rig.view(decisionsKind="all"))["decisions"]["matched"] == DECISIONS_MAX
         (row,) = (await rig.view())["decisions"]["rows"]
-        assert (row["sequence"], row["count"], len(row["names"]), row["inputs"]) == (1, 1000, 2, {"max": 3})
+        assert (row["sequence"], row["count"], len(row["names"]), row["steps"]) == (1, 1000, 2, ["max 3"])
 
 
 async def test_the_engine_runs_during_a_survey_and_may_delete_what_is_being_surveyed():

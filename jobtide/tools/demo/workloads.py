@@ -38,7 +38,7 @@ def start_workloads(world: World) -> None:
 
     def add(key: str, queue: str, work_s: float, **spec: Any) -> Queue:
         worker = WorkerModel(
-            pull_s=4, boot_s=3, work_s=work_s, jitter=0.3, patience_s=60 if "targetWait" in spec else None
+            pull_s=4, boot_s=3, work_s=work_s, jitter=0.3, patience_s=600 if "targetWait" in spec else None
         )
         return world.add(manifest(key, queue, **spec), worker).queue()
 
@@ -61,8 +61,8 @@ def start_workloads(world: World) -> None:
 
     every(agenda, 10, keep_behind)
 
-    inference = add("ml/inference", "predictions", 6, targetWait="2s", maxReplicaCount=20)
-    every(agenda, 20, burst(inference, 3, 6, 20))
+    inference = add("ml/inference", "predictions", 6, targetWait="2s", minReplicaCount=2, maxReplicaCount=20)
+    every(agenda, 20, burst(inference, 4, 7, 20), first_s=10)
 
     mail = add("shop/receipts", "orders.paid", 2, dispatch={"retry": {"attempts": 2}}, maxReplicaCount=10)
     every(agenda, 10, burst(mail, 0, 2, 10))

@@ -6,8 +6,8 @@ from jobtide.pipeline.specs.keda import KEDA_GROUP, is_kedas
 from jobtide.pipeline.specs.reading import PAUSE_ANNOTATIONS, pauses
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.store.job import Phase
-from jobtide.tools.inspection.arithmetic import arithmetic
 from jobtide.tools.inspection.freshness import changed_at, condition_of, staleness
+from jobtide.views.arithmetic import arithmetic
 
 _DEFAULT_MAX = ScaledJobSpec.model_fields["max_replica_count"].default
 

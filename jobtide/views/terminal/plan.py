@@ -8,6 +8,7 @@ from jobtide.pipeline.records.nodes.node import Capacity
 from jobtide.pipeline.records.nodes.verdict import Verdict
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.views.terminal.text import as_json, columns
+from jobtide.views.words import totals_text
 
 
 def verdict_fields(verdict: Verdict) -> dict[str, Any]:
@@ -20,23 +21,12 @@ def verdict_fields(verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def capacity_text(total: Mapping[str, float]) -> str:
-    nodes, cpu, memory, gpus = (total.get(key, 0) for key in ("nodes", "cpu", "memoryBytes", "gpus"))
-    size = f"{cpu:.10g} CPU, {round(memory / 2**30, 1):.10g} GiB, {gpus} GPU{'s' * (gpus != 1)}"
-    return f"{nodes} node{'s' * (nodes != 1)} ({size})"
-
-
 def _totals(cluster: Cluster, verdicts: Mapping[str, Verdict]) -> dict[str, dict[str, float]]:
     """A released node has been given back already."""
     going = [cluster.nodes[name] for name, verdict in verdicts.items() if verdict.removable]
     ours = [node for node in going if not (node.marks.drain and node.marks.drain.phase == "released")]
     given = reduce(Capacity.plus, (policy.given_back for policy in cluster.policies.values()), Capacity())
     return {"toGiveBack": Capacity.of(ours).as_json(), "givenBack": given.as_json()}
-
-
-def totals_text(totals: Mapping[str, Any]) -> str:
-    coming, given = (capacity_text(totals[key] or {}) for key in ("toGiveBack", "givenBack"))
-    return f"To give back: {coming}. Given back so far: {given}."
 
 
 def plan_json(cluster: Cluster, verdicts: Mapping[str, Verdict]) -> str:

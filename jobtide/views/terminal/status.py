@@ -3,9 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from jobtide.views.terminal.plan import totals_text
 from jobtide.views.terminal.text import columns, printable
-from jobtide.views.words import dispatch_lines, warm_lines
+from jobtide.views.words import dispatch_lines, totals_text, warm_lines
 
 Answer = dict[str, Any]
 

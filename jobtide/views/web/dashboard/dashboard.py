@@ -94,5 +94,5 @@ class Dashboard:
             "unlisted": self._store.unlisted,
             "scaledJobs": self._scaled_jobs.page(query),
             "nodes": self._nodes.page(query, self._clock()),
-            "decisions": self._decisions.page(query),
+            "decisions": self._decisions.page(query, self._scaled_jobs.by_pod),
         }

@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 from jobtide.pipeline.decisions import Decision, Mode
-from jobtide.views.web.dashboard.listing import clipped, page_of
+from jobtide.views.arithmetic import arithmetic
+from jobtide.views.web.dashboard.listing import clipped, page_of, words_of
 from jobtide.views.web.dashboard.query import DecisionKind, Query
 from jobtide.views.web.dashboard.scaled_jobs import key_of
 
@@ -30,11 +32,25 @@ class _Entry:
     mode: Mode
     type: str
     key: str
+    is_node: bool
     reason: str
     message: str
     count: int  # of Jobs or pods
     names: list[str]  # the first of them
     inputs: dict[str, Any]
+
+    def has(self, word: str) -> bool:
+        return word in f"{self.key} {self.type} {self.reason} {self.message} {self.names}".lower()
+
+    def shown(self, per: str) -> dict[str, Any]:
+        steps = arithmetic(
+            {"type": self.type, "reason": self.reason, "jobs": self.count, "inputs": self.inputs}, per
+        )
+        plain = ("sequence", "time", "mode", "type", "key", "reason", "message", "count", "names")
+        return {name: getattr(self, name) for name in plain} | {
+            "isNode": self.is_node,
+            "steps": [*map(clipped, steps)],
+        }
 
 
 class DecisionLog:
@@ -54,6 +70,7 @@ class DecisionLog:
             decision.mode,
             decision.type,
             key_of(decision.subject, keda="group" in data),
+            "node" in data,
             data["reason"],
             clipped(str(data["message"])),
             len(names),
@@ -67,18 +84,22 @@ class DecisionLog:
             entries["scaling"].append(entry)
         if entry.type in _TROUBLE:
             entries["trouble"].append(entry)
-        if "node" in data:
+        if entry.is_node:
             entries["nodes"].append(entry)
 
-    def page(self, query: Query) -> dict[str, Any]:
-        """Newest first."""
-        entries = list(self._entries[query.decisions_kind])
-        if query.chosen and query.decisions_kind != "nodes":
-            entries = [entry for entry in entries if entry.key == query.chosen]
+    def page(self, query: Query, by_pod: Container[str]) -> dict[str, Any]:
+        """Newest first. `by_pod` has the keys of the ScaledJobs that count pods instead of Jobs."""
+        kind = query.decisions_kind
+        entries = list(self._entries["nodes" if query.node and kind != "trouble" else kind])
+        if only := query.node or ("" if kind == "nodes" else query.chosen):
+            entries = [entry for entry in entries if entry.key == only]
+        for word in words_of(query.decisions_filter):
+            entries = [entry for entry in entries if entry.has(word)]
         end = len(entries)
         if query.decisions_until is not None:
             end = bisect_right(entries, query.decisions_until, key=lambda entry: entry.sequence)
         rows, paging = page_of(entries[:end][::-1], query.decisions_page, _PAGE)
         everything = self._entries["all"]
         latest = everything[-1].sequence if everything else 0
-        return {**paging, "rows": rows, "newer": len(entries) - end, "latest": latest}
+        shown = [row.shown("pod" if row.key in by_pod else "Job") for row in rows]
+        return {**paging, "rows": shown, "only": only, "newer": len(entries) - end, "latest": latest}

@@ -1,6 +1,7 @@
 """Filtering, sorting and paging, which keep an answer small however large the cluster is."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -8,6 +9,7 @@ from jobtide.views.web.dashboard.query import Order
 
 Item = TypeVar("Item")
 Tone = Literal["bad", "warning", "moving", "booked", "good", "quiet"]
+Groups = Mapping[Tone, str]  # the word under which the overview counts the rows of a tone
 
 TEXT_MAX = 600  # tenants write some of it
 _URGENCY: dict[Tone, int] = {"bad": 0, "warning": 1, "moving": 2, "booked": 3}
@@ -50,11 +52,30 @@ def clipped(text: str) -> str:
     return text if len(text) <= TEXT_MAX else f"{text[: TEXT_MAX - 1]}…"
 
 
-def matching(rows: list[Row], words: str, order: Order) -> list[Row]:
-    """Rows that tie stay in the order given."""
-    for word in words.lower().split()[:8]:
-        rows = [row for row in rows if word in row.text]
+def words_of(text: str) -> list[str]:
+    return text.lower().split()[:8]
+
+
+def matching(rows: list[Row], text: str, order: Order, groups: Groups) -> list[Row]:
+    """A group's word finds its rows among others, and `is:WORD` them alone. Rows that tie stay in order."""
+    tones = {word: tone for tone, word in groups.items()}
+    for word in words_of(text):
+        tone = tones.get(word.removeprefix("is:"))
+        rows = [row for row in rows if row.tone == tone or word in row.text]
     return sorted(rows, key=_ORDERS[order])
+
+
+def group_counts(rows: list[Row], groups: Groups) -> list[dict[str, Any]]:
+    counts = Counter(row.tone for row in rows)
+    return [
+        {"tone": tone, "word": word, "count": counts[tone]} for tone, word in groups.items() if counts[tone]
+    ]
+
+
+def pinned(page: list[Row], rows: list[Row], *keys: str) -> list[Row]:
+    """The page, below any of these rows that belong on another."""
+    strayed = set(keys) - {"", *(row.key for row in page)}
+    return [row for row in rows if row.key in strayed] + page if strayed else page
 
 
 def page_of(items: Sequence[Item], page: int, size: int) -> tuple[list[Item], dict[str, Any]]:

@@ -12,13 +12,24 @@ from jobtide.strategies.nodes.bookings import BOOKED, BOOKING_S
 from jobtide.strategies.nodes.eligibility import utilization
 from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.timetable import timetable
-from jobtide.views.web.dashboard.listing import Row, Tone, clipped, matching, page_of
+from jobtide.views.web.dashboard.listing import (
+    Groups,
+    Row,
+    Tone,
+    clipped,
+    group_counts,
+    matching,
+    page_of,
+    pinned,
+)
 from jobtide.views.web.dashboard.query import Query
 from jobtide.views.web.dashboard.slices import in_slices
+from jobtide.views.words import totals_text
 
 _PAGE = 10
 _SLICE = 50
 _REMARKS_MAX = 5
+_GROUPS: Groups = {"bad": "failing", "warning": "blocked", "moving": "going", "booked": "booked"}
 _UNJUDGED = Verdict("", "NotExamined", "no round has looked at it yet")
 _DRAINS: dict[DrainPhase, str] = {
     "waiting": "Cordoned",
@@ -65,17 +76,18 @@ class NodeList:
         self._rows, self._booked = rows, by_node
         self._totals = {
             "total": len(rows),
-            "tones": Counter(row.tone for row in rows),
+            "groups": group_counts(rows, _GROUPS),
             "policies": len(state.cluster.policies),
             "problems": [clipped(each) for each in _problems(state)[:_REMARKS_MAX]],
+            "totals": [[name, totals_text(status)] for name, status in _statuses(state)[:_REMARKS_MAX]],
             "bookings": bookings[:_REMARKS_MAX],
             "bookingsTotal": len(bookings),
         }
 
     def page(self, query: Query, now: float) -> dict[str, Any]:
-        found = matching(self._rows, query.nodes_filter, query.nodes_order)
+        found = matching(self._rows, query.nodes_filter, query.nodes_order, _GROUPS)
         rows, paging = page_of(found, query.nodes_page, _PAGE)
-        state = self._store.scale_down
+        rows, state = pinned(rows, self._rows, query.node), self._store.scale_down
         steps = _schedule(state, rows, now)
         shown = [self._shown(row, steps.get(row.key, "")) for row in rows if row.key in state.cluster.nodes]
         return {**self._totals, **paging, "rows": shown}
@@ -95,10 +107,23 @@ class NodeList:
         }
 
 
+def _statuses(state: ScaleDown) -> list[tuple[str, dict[str, Any]]]:
+    reports = ((name, state.reports.get(name)) for name in state.cluster.policies)
+    return [
+        (name, status) for name, report in reports if report and (status := report.writing or report.written)
+    ]
+
+
 def _problems(state: ScaleDown) -> list[str]:
     policies = state.cluster.policies
     problems = [f"Scale-down is waiting: {state.blind}"] if state.blind and policies else []
     problems += [f"Policy {name}: {each.problem.message}" for name, each in policies.items() if each.problem]
+    problems += [
+        f"Policy {name}: {each['message']}"
+        for name, status in _statuses(state)
+        for each in status["conditions"]
+        if (each["type"], each["status"]) == ("Uncollected", "True")
+    ]
     return problems + [pool.overlap for pool in state.findings.pools.values() if pool.overlap]
 
 

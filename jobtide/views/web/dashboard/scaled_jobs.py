@@ -1,6 +1,5 @@
 """The ScaledJobs: their history, and a row for each."""
 
-from collections import Counter
 from typing import Any
 
 from jobtide.pipeline.records.problem import Problem
@@ -10,10 +9,19 @@ from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs.report.activity import activity_of
-from jobtide.strategies.jobs.report.health import verdict_of, warning_of
+from jobtide.strategies.jobs.report.health import Health, verdict_of, warning_of
 from jobtide.strategies.jobs.report.status import dispatch_status, warm_status
 from jobtide.views.web.dashboard.history import UNKNOWN, History, Span
-from jobtide.views.web.dashboard.listing import Row, Tone, clipped, matching, page_of
+from jobtide.views.web.dashboard.listing import (
+    Groups,
+    Row,
+    Tone,
+    clipped,
+    group_counts,
+    matching,
+    page_of,
+    pinned,
+)
 from jobtide.views.web.dashboard.query import Query
 from jobtide.views.web.dashboard.slices import in_slices
 from jobtide.views.words import dispatch_lines, warm_lines
@@ -21,6 +29,7 @@ from jobtide.views.words import dispatch_lines, warm_lines
 _PAGE = 10
 _SLICE = 50
 _QUEUES_MAX = 20
+_GROUPS: Groups = {"bad": "failing", "warning": "held"}
 _NO_WORK = ("QueueEmpty", "NoJobsWanted", "BelowActivation")
 _UNDER_WAY = (
     "Creating",
@@ -52,6 +61,7 @@ def key_of(subject: str, *, keda: bool) -> str:
 class ScaledJobList:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.by_pod: set[str] = set()  # the keys of those under `parallelismMode: fit`
         self._overall = History()
         self._histories: dict[str, History] = {}  # by UID
         self._rows: list[Row] = []
@@ -69,16 +79,18 @@ class ScaledJobList:
         self._overall.record(now, sums.waiting, sums.pending, sums.running)
 
     async def survey(self) -> None:
-        rows, sums, shadowed = [], _Sums(), 0
+        rows, sums, shadowed, by_pod = [], _Sums(), 0, set()
         async for states in in_slices(self._store.scaled_jobs.values(), _SLICE):
             for state in states:
                 if record := state.record:
                     rows.append(_row(state, record, sums.add(state), deciding=not self._store.unlisted))
                     shadowed += record.keda == "shadow"
-        self._rows = sorted(rows, key=lambda row: row.key)
+                    if record.rules.fit_pods_max:
+                        by_pod.add(rows[-1].key)
+        self._rows, self.by_pod = sorted(rows, key=lambda row: row.key), by_pod
         self._totals = {
             "total": len(rows),
-            "tones": Counter(row.tone for row in rows),
+            "groups": group_counts(rows, _GROUPS),
             "shadowed": shadowed,
             "sums": {
                 "waiting": None if sums.waiting == UNKNOWN else sums.waiting,
@@ -88,11 +100,9 @@ class ScaledJobList:
         }
 
     def page(self, query: Query) -> dict[str, Any]:
-        found = matching(self._rows, query.scaled_jobs_filter, query.scaled_jobs_order)
+        found = matching(self._rows, query.scaled_jobs_filter, query.scaled_jobs_order, _GROUPS)
         rows, paging = page_of(found, query.scaled_jobs_page, _PAGE)
-        strayed = {query.chosen, query.focused} - {"", *(row.key for row in rows)}
-        if strayed:
-            rows = [row for row in self._rows if row.key in strayed] + rows
+        rows = pinned(rows, self._rows, query.chosen, query.focused)
         shown = [self._shown(row, query.span, is_chosen=row.key == query.chosen) for row in rows]
         history = self._overall.points(query.span)
         return {**self._totals, **paging, "history": history, "rows": [each for each in shown if each]}
@@ -102,8 +112,11 @@ class ScaledJobList:
         if state is None or state.record is None:
             return None
         record, points = state.record, history.points(span) if history else None
+        # The survey may be a second old, and a row must agree with its notes and details.
+        row = _row(state, record, _Sums().add(state), deciding=not self._store.unlisted)
         return {
             **row.shown(),
+            "notes": _notes(state, row),
             "waiting": None if row.waiting == UNKNOWN else row.waiting,
             "pending": row.pending,
             "running": row.running,
@@ -112,7 +125,9 @@ class ScaledJobList:
             "keda": record.keda,
             "max": None if record.problem else record.rules.jobs_max,
             "trend": points and {"steps": points["steps"], "waiting": points["waiting"]},
-            "details": {"history": points, **_details(state, record)} if is_chosen else None,
+            "details": {"history": points, "trouble": _trouble(state, record, row), **_details(state, record)}
+            if is_chosen
+            else None,
         }
 
 
@@ -136,7 +151,8 @@ def _row(
     tone, label, why = _standing(state) if deciding or record.problem else ("quiet", "Starting", _LISTING)
     key = key_of(f"{record.namespace}/{record.name}", keda=bool(record.keda))
     queues = " ".join([each.queue for each in record.rules.triggers[:_QUEUES_MAX]])
-    return Row(key, tone, label, why.reason, why.message, queues, record.uid, *counts)
+    terms = f"{queues} {problem.reason}" if tone == "bad" and (problem := verdict_of(state)) else queues
+    return Row(key, tone, label, why.reason, why.message, terms, record.uid, *counts)
 
 
 def _standing(state: ScaledJobState) -> tuple[Tone, str, Problem]:
@@ -160,6 +176,34 @@ def _standing(state: ScaledJobState) -> tuple[Tone, str, Problem]:
     return tone, _LIMITS.get(activity.reason, "Held"), activity
 
 
+def _notes(state: ScaledJobState, row: Row) -> list[tuple[Tone, str]]:
+    """What shouldn't wait until the row is opened: an empty queue says nothing of dead letters or waits."""
+    notes: list[tuple[Tone, str]] = []
+    if (warning := warning_of(state)) and row.tone != "bad" and clipped(warning.message) != row.message:
+        notes.append(("warning", clipped(f"{warning.reason}: {warning.message}")))
+    if dispatch := dispatch_status(state):
+        notes.append(("quiet", dispatch_lines(dispatch)[0]))
+    if warm := warm_status(state):
+        wait_s = warm["waitSecondsP95"]
+        waits = "" if wait_s is None else f"; 95% of messages are taken within {wait_s:g} s"
+        notes.append(("quiet", f"targetWait wants {warm['size']:,} warm{waits}"))
+        if warm["reason"]:
+            notes.append(("warning", f"targetWait is at risk: {warm['message']}"))
+    return notes
+
+
+def _trouble(state: ScaledJobState, record: ScaledJobRecord, row: Row) -> dict[str, Any] | None:
+    """Why it isn't Ready, without saying the row's sentence again, and how to see the Job that shows it."""
+    if (problem := verdict_of(state)) is None:
+        return None
+    job = health.job if (health := state.parts.get(Health)) else ""
+    verbs = ("describe pods", "logs") if job else ()
+    return {
+        "words": problem.reason + ("" if problem.message in row.message else f": {clipped(problem.message)}"),
+        "commands": [f"kubectl -n {record.namespace} {verb} -l job-name={job}" for verb in verbs],
+    }
+
+
 def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:
     rules = record.rules
     jobs = ", ".join(f"{count} {words}" for phase, words in _PHASES.items() if (count := state.count(phase)))
@@ -167,12 +211,14 @@ def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:
     facts = [("Jobs", f"{jobs or 'none'}{failing}")]
     if record.problem:
         return {"queues": [], "facts": facts}
-    facts.append(("Strategy", f"{rules.strategy}, with {rules.jobs_min} to {rules.jobs_max} Jobs"))
+    target = "" if rules.target_wait_s is None else f" and a targetWait of {rules.target_wait_s:g} s"
+    facts.append(("Strategy", f"{rules.strategy}, with {rules.jobs_min} to {rules.jobs_max} Jobs{target}"))
     if dispatch := dispatch_status(state):
         facts += zip(("Messages", "Times"), dispatch_lines(dispatch), strict=False)
     if warm := warm_status(state):
-        facts += zip(("Warm", "Waits", "Target"), warm_lines(warm), strict=False)
-    return {"queues": [_queue(state, each) for each in rules.triggers[:_QUEUES_MAX]], "facts": facts}
+        facts += zip(("Warm pool", "Wait and cost"), warm_lines(warm), strict=False)
+    queues = [_queue(state, each) for each in rules.triggers[:_QUEUES_MAX]]
+    return {"queues": queues, "facts": facts}
 
 
 def _queue(state: ScaledJobState, record: TriggerRecord) -> dict[str, Any]:

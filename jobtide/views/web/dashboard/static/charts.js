@@ -1,4 +1,4 @@
-// Backlog and Jobs over time. A pointer or the arrow keys read off an earlier moment.
+// Backlog and Jobs over time. A pointer, a tap or the arrow keys read off an earlier moment.
 
 import { h } from "./dom.js";
 import { clock, compact, duration, number } from "./words.js";
@@ -45,7 +45,7 @@ export function sparkline(history) {
 }
 
 export class Charts {
-  #back = null; // how many steps before the latest the cursor is
+  #at = null; // the time that the cursor is on
   #history;
   #latest;
 
@@ -53,7 +53,8 @@ export class Charts {
   constructor(container, redraw) {
     const move = (back) => {
       const known = this.#history?.waiting.length;
-      this.#back = back === null || !known ? null : Math.max(0, Math.min(back, known - 1));
+      const { end, stepSeconds } = this.#history ?? {};
+      this.#at = back === null || !known ? null : end - Math.max(0, Math.min(back, known - 1)) * stepSeconds;
       redraw();
     };
     const inPlot = (type, react) =>
@@ -61,11 +62,14 @@ export class Charts {
         const plot = event.target.closest(".plot");
         if (plot && this.#history) react(event, plot);
       });
-    inPlot("pointermove", ({ clientX }, plot) => {
+    const point = ({ clientX }, plot) => {
       const { right, width } = plot.getBoundingClientRect();
       move(Math.round(((right - clientX) / width) * (this.#history.steps - 1)));
-    });
-    inPlot("pointerout", () => move(null));
+    };
+    inPlot("pointermove", point);
+    inPlot("click", point);
+    inPlot("pointerout", ({ pointerType }) => pointerType === "mouse" && move(null)); // a finger must lift to read
+    inPlot("pointercancel", () => move(null));
     inPlot("focusout", () => move(null));
     inPlot("keydown", (event) => {
       const back = this.#back ?? 0;
@@ -77,12 +81,19 @@ export class Charts {
     });
   }
 
+  /** How many steps before the latest the cursor is, if it is on the chart. */
+  get #back() {
+    if (this.#at === null || !this.#history) return null;
+    const back = Math.round((this.#history.end - this.#at) / this.#history.stepSeconds);
+    return back >= 0 && back < this.#history.waiting.length ? back : null;
+  }
+
   figures(history = this.#history, latest = this.#latest) {
     [this.#history, this.#latest] = [history, latest];
     const past = history ?? { steps: 2, stepSeconds: 0, waiting: [], pending: [], running: [] };
-    const back = this.#back !== null && this.#back < past.waiting.length ? this.#back : null;
+    const back = this.#back;
     const read = (name) => (back === null ? latest[name] : past[name].at(-1 - back));
-    const when = back !== null && h("time", {}, `at ${clock(past.end - back * past.stepSeconds)}`);
+    const when = back !== null && clock(past.end - back * past.stepSeconds);
     const value = (name, words = name) =>
       h(`span.value.${name}`, {}, h("strong", {}, number(read(name))), ` ${words}`);
     const jobs = past.running.map((running, index) => running + past.pending[index]);
@@ -92,13 +103,13 @@ export class Charts {
     return h(
       "div.charts",
       {},
-      figure("Backlog", [value("waiting", read("waiting") === 1 ? "message waiting" : "messages waiting"), when], past, waitingTop, backlog, back),
-      figure("Jobs", [value("running", read("running") === 1 ? "Job running" : "Jobs running"), value("pending"), when], past, jobsTop, stack, back),
+      figure("Backlog", [value("waiting", read("waiting") === 1 ? "message waiting" : "messages waiting")], past, waitingTop, backlog, back, when),
+      figure("Jobs", [value("running", read("running") === 1 ? "Job running" : "Jobs running"), value("pending")], past, jobsTop, stack, back, when),
     );
   }
 }
 
-function figure(title, caption, history, top, paths, back) {
+function figure(title, caption, history, top, paths, back, when) {
   const span = history.steps * history.stepSeconds;
   const grid = [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("");
   const slider = {
@@ -108,7 +119,7 @@ function figure(title, caption, history, top, paths, back) {
     "aria-valuemin": 1 - history.steps,
     "aria-valuemax": 0,
     "aria-valuenow": -(back ?? 0),
-    "aria-valuetext": back === null ? "now" : caption.map((each) => each.textContent).join(", "),
+    "aria-valuetext": back === null ? "now" : `${caption.map((each) => each.textContent).join(", ")} at ${when}`,
   };
   const cursor = back !== null && h("path.cursor", { d: `M${across(history, back)} 0V${HEIGHT}` });
   return h(
@@ -117,6 +128,6 @@ function figure(title, caption, history, top, paths, back) {
     h("figcaption", {}, caption),
     h("div.y", { "aria-hidden": true }, [top, top / 2, 0].map((each) => h("span", {}, compact(each)))),
     h("div.plot", slider, h("svg", BOX, h("path.grid", { d: grid }), paths, cursor)),
-    h("div.x", { "aria-hidden": true }, h("span", {}, span ? `${duration(span)} ago` : ""), h("span", {}, "now")),
+    h("div.x", { "aria-hidden": true }, h("span", {}, span ? `${duration(span)} ago` : ""), when && h("time", {}, when), h("span", {}, "now")),
   );
 }

@@ -1,8 +1,9 @@
 // The stream of decisions. Paging back pauses it, so that pages hold still.
 
+import { addressOf } from "./address.js";
 import { h, update } from "./dom.js";
-import { pager, showEmpty } from "./parts.js";
-import { clock, counted, number, spaced } from "./words.js";
+import { link, nodeLink, pager, showEmpty, showRemark } from "./parts.js";
+import { clock, counted, number, withLocalTimes } from "./words.js";
 
 const HEADLINES = {
   "jobs.create": ["good", (count) => `Create ${counted(count, "Job")}`],
@@ -10,6 +11,10 @@ const HEADLINES = {
   "jobs.deadline": ["quiet", () => "Set a deadline"],
   "jobs.held": ["warning", () => "Hold"],
   "message.rejected": ["bad", () => "Reject a message"],
+  "message.retry": ["warning", () => "Retry a message"],
+  "message.dead-letter": ["bad", () => "Dead letter"],
+  "message.duplicate": ["quiet", () => "Skip a duplicate"],
+  "message.handover": ["good", (count) => `Use ${counted(count, "warm Job")}`],
   "command.failed": ["bad", () => "Refused"],
   "node.cordon": ["moving", () => "Cordon"],
   "node.drain": ["moving", (count) => `Evict ${counted(count, "pod")}`],
@@ -31,42 +36,39 @@ export function decisions(section, query, ask) {
   remark.addEventListener("click", ({ target }) => {
     if (!target.matches("button")) return;
     pause.focus(); // this button is about to go
-    ask({ chosen: "", decisionsPage: 0 });
+    ask({ chosen: "", node: "", decisionsPage: 0 });
   });
 
-  return ({ decisions: list }) => {
+  return ({ decisions: list, nodes }) => {
     const isPaused = query.decisionsUntil !== null;
-    const only = query.decisionsKind === "nodes" ? "" : query.chosen;
+    const { only } = list;
+    const isGone = query.node && !nodes.rows.some((row) => row.key === query.node);
     latest = list.latest;
     update(pause, isPaused ? "Resume" : "Pause");
-    update(
-      remark,
+    showRemark(
+      section,
       isPaused && `Paused; ${number(list.newer)} newer. `,
-      only && [`Only those of ${only}. `, h("button", { type: "button", "data-key": "all" }, "Show all")],
+      only && [`Only those of ${only}${isGone ? ", which isn't in the cluster now" : ""}. `, h("button", { type: "button", "data-key": "all" }, "Show all")],
     );
-    remark.hidden = !only && !isPaused;
 
     // The server forgets old decisions, but what somebody is reading stays.
-    const asked = isPaused ? [query.decisionsUntil, query.decisionsPage, query.decisionsKind, only].join() : "";
+    const asked = isPaused ? [query.decisionsUntil, query.decisionsPage, addressOf(query)].join() : "";
     if (asked && asked === drawn) return;
     drawn = asked;
-    update(section.querySelector("ol"), list.rows.map(decision));
+    update(section.querySelector("ol"), list.rows.map((row) => decision(row, query)));
     showEmpty(section, list.rows.length ? null : whyNone(list));
     showPager(list);
   };
 }
 
 function whyNone(list) {
-  if (list.latest) return ["None of this kind", "jobtide keeps the latest decisions since it started."];
+  if (list.latest) return ["No decision matches", "jobtide keeps the latest decisions since it started."];
   return ["No decisions yet", "Publish a message to a ScaledJob's queue, and the first appears here."];
 }
 
-function decision(row) {
+function decision(row, query) {
   const [tone, headline] = HEADLINES[row.type] ?? ["quiet", () => row.type];
   const more = row.count - row.names.length;
-  const inputs = Object.entries(row.inputs).filter(([, value]) => value).map(([name, value]) =>
-    h("span", {}, `${spaced(name)} `, h("b", {}, typeof value === "number" ? number(value) : `${value}`)),
-  );
   return h(
     "li",
     { "data-key": row.sequence },
@@ -74,11 +76,13 @@ function decision(row) {
       "div.headline",
       {},
       h(`span.state.${tone}`, { title: row.names.join(", ") + (more ? ` and ${more} more` : "") }, headline(row.count)),
-      h("span.subject", {}, row.key),
+      row.isNode
+        ? nodeLink("a.subject", query, row.key)
+        : link("a.subject", query, { chosen: row.key, node: "" }, "scaledJobs", row.key),
       row.mode !== "live" && h("span.tag", {}, row.mode),
       h("time", {}, clock(row.time)),
     ),
-    h("p.why", {}, h("b", {}, row.reason), ` · ${row.message}`),
-    inputs.length > 0 && h("p.inputs", {}, inputs),
+    h("p.why", {}, h("b", {}, row.reason), ` · ${withLocalTimes(row.message)}`),
+    row.steps.length > 0 && h("div.steps", {}, row.steps.map((step) => h("p", {}, withLocalTimes(step)))),
   );
 }

@@ -1,9 +1,27 @@
 // What the lists have in common.
 
+import { addressOf } from "./address.js";
 import { h, update } from "./dom.js";
-import { number } from "./words.js";
+import { number, withLocalTimes } from "./words.js";
 
 export const state = (row) => h(`span.state.${row.tone}`, { title: row.reason }, row.label);
+
+/** To the present view with these changes. `jump` is the section that shows them. */
+export const link = (selector, query, changes, jump, ...children) =>
+  h(selector, { href: addressOf({ ...query, ...changes }), "data-jump": jump }, children);
+
+export const nodeLink = (selector, query, node, words = node) =>
+  link(selector, query, { node, chosen: "", decisionsFilter: "" }, "decisions", words);
+
+/** A row's sentence, after its reason where something is wrong: that is the word to look up. */
+export const why = ({ tone, reason, message }) =>
+  h("p.why", {}, ["bad", "warning"].includes(tone) && [h("b", {}, reason), " · "], withLocalTimes(message));
+
+export function showRemark(section, ...words) {
+  const remark = section.querySelector(".remark");
+  update(remark, words);
+  remark.hidden = !remark.hasChildNodes();
+}
 
 /** A bar, filled from the left with a share of it for each class. */
 export function meter(shares) {

@@ -2,7 +2,7 @@
 
 import { Charts, sparkline } from "./charts.js";
 import { h, update } from "./dom.js";
-import { meter, pager, showRows, state } from "./parts.js";
+import { meter, pager, showRemark, showRows, state, why } from "./parts.js";
 import { number, withLocalTimes } from "./words.js";
 
 export function scaledJobs(section, query, ask) {
@@ -16,10 +16,9 @@ export function scaledJobs(section, query, ask) {
   section.addEventListener("click", ({ target }) => {
     const isSelecting = !target.closest("button") && !getSelection().isCollapsed;
     if (target.closest("tr.summary") && !isSelecting) {
-      ask({ chosen: keyAt(target) === query.chosen ? "" : keyAt(target), decisionsPage: 0 });
+      ask({ chosen: keyAt(target) === query.chosen ? "" : keyAt(target), node: "", decisionsPage: 0 });
     }
   });
-  section.addEventListener("input", () => query.chosen && ask({ chosen: "" }));
   section.addEventListener("keydown", ({ key, target }) => {
     if (key === "Escape" && keyAt(target)) {
       target.closest("tbody").querySelector("button").focus();
@@ -36,7 +35,12 @@ export function scaledJobs(section, query, ask) {
   return (view) => {
     const list = view.scaledJobs;
     const rows = list.rows.map((row) =>
-      h("tbody", { "data-key": row.key }, summary(row), row.details && details(row, charts)),
+      h(row.details ? "tbody.chosen" : "tbody", { "data-key": row.key }, summary(row), row.details && details(row, charts)),
+    );
+    const isMissing = query.chosen && !view.unlisted.length && !list.rows.some((row) => row.details);
+    showRemark(
+      section,
+      isMissing && ["There is no ScaledJob ", h("strong", {}, query.chosen), ". It may have been deleted, or this jobtide doesn't serve it."],
     );
     showRows(section, rows, whyNone(view));
     showPager(list);
@@ -65,7 +69,8 @@ function summary(row) {
       { scope: "row" },
       h("button.name", opener, h("span.faint", {}, `${row.namespace}/`), h("wbr"), row.name),
       row.keda && h("span.tag", {}, `KEDA ${row.keda}`),
-      h("p.why", {}, withLocalTimes(row.message)),
+      why(row),
+      row.notes.map(([tone, words]) => h(`p.why.note.${tone}`, {}, withLocalTimes(words))),
     ),
     h("td.status", {}, state(row)),
     h("td.trend", {}, sparkline(row.trend)),
@@ -80,7 +85,7 @@ function summary(row) {
 }
 
 function details(row, charts) {
-  const { history, queues, facts } = row.details;
+  const { history, queues, facts, trouble } = row.details;
   const fact = (name, ...values) => h("div", {}, h("dt", {}, name), h("dd", {}, values));
   const depth = (queue) =>
     [queue.ready !== null && `${number(queue.ready)} waiting`, queue.problem].filter(Boolean).map((each) => ` · ${each}`).join("");
@@ -94,8 +99,10 @@ function details(row, charts) {
       h(
         "dl",
         {},
+        trouble && fact("Not ready", withLocalTimes(trouble.words)),
+        trouble?.commands.length > 0 && fact("Look at", trouble.commands.map((command) => h("code.command", {}, command))),
         queues.map((queue) => fact(`${queue.type} trigger`, h("code", {}, queue.name), depth(queue))),
-        facts.map(([name, value]) => fact(name, value)),
+        facts.map(([name, value]) => fact(name, withLocalTimes(value))),
       ),
     ),
   );
