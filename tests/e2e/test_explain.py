@@ -134,8 +134,15 @@ async def test_an_operator_finds_out_why(
         code, _, errors = await ask(*arguments, kubeconfig=tenant)
         assert (code, "is forbidden" in errors) == (1, True)
 
-    text = (await jobtide.get("/metrics"))[1]
-    assert missing_from(list(text_string_to_metric_families(text))) == []
+    async def serves_every_metric():
+        text = (await jobtide.get("/metrics"))[1]
+        assert missing_from(list(text_string_to_metric_families(text))) == []
+        return True
+
+    trigger = rabbit_trigger(rabbitmq.url, await queues.declare())
+    await scaled_jobs.apply("warm", SUSPENDED, trigger, dispatch={}, targetWait="5s")
+    await scaled_jobs.until_status("warm", waiting=0)
+    await eventually(serves_every_metric)
 
     # An edit that nobody sees is told of.
     assert await jobtide.stop() == 0
