@@ -11,12 +11,11 @@ _FORMULAS = {  # demand is the messages that wait, divided by the trigger's valu
     "eager": "the lesser of demand and max - unfinished - pending",
 }
 _EXACT = ("ready", "unusedCapacity", "capacity", "needed")
+_IN_THE_SENTENCE = ("job", "attempts", "exit-code", "container-reason")  # of a dead letter
 _SOURCES = {"Retry": "due for a retry", "NextInOrder": "next in line for a key"}
 # The inputs of decisions that take no sum. Each sentence is given where all its names are there.
 _FACTS = (
     "attempt {attempt} of {attempts}, and a delay of {delaySeconds} s before the next Job",
-    "its Job was {job}, on attempt {attempts}",
-    "the container ended with exit code {exit-code} ({container-reason})",
     "Kubernetes gives the reason {job-reason}",
     "published at {published-at}",
     "started at {started-at}",
@@ -32,6 +31,8 @@ _FACTS = (
 def arithmetic(decision: Mapping[str, Any], per: str = "Job") -> list[str]:
     """One step a line. `per` is what has a capacity. Inputs that no step tells of come last, as they are."""
     inputs = dict(decision.get("inputs") or {})
+    if decision.get("type") == "message.dead-letter":
+        inputs = {name: value for name, value in inputs.items() if name not in _IN_THE_SENTENCE}
     allowed = _allowed(inputs)
     # A hold counts the creates that were allowed before it. Dispatch makes its own later, from what it takes.
     after_creates = decision.get("type") == "jobs.held" and "spare" not in inputs

@@ -185,7 +185,8 @@ def _notes(state: ScaledJobState, row: Row) -> list[tuple[Tone, str]]:
         notes.append(("quiet", dispatch_lines(dispatch)[0]))
     if warm := warm_status(state):
         wait_s = warm["waitSecondsP95"]
-        waits = "" if wait_s is None else f"; 95% of messages are taken within {wait_s:g} s"
+        when = f"within {wait_s:g} s" if wait_s else "at once"
+        waits = "" if wait_s is None else f"; 95% of messages are taken {when}"
         notes.append(("quiet", f"targetWait wants {warm['size']:,} warm{waits}"))
         if warm["reason"]:
             notes.append(("warning", f"targetWait is at risk: {warm['message']}"))
