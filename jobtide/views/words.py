@@ -33,12 +33,12 @@ def warm_lines(status: Mapping[str, Any]) -> list[str]:
     size, expected, margin, leaving = (
         status.get(key, 0) for key in ("size", "expected", "margin", "leaving")
     )
-    basis = (
-        f"{status.get('perSecond', 0):g} messages a second and a start of {status.get('startSeconds', 0):g} s"
+    per_s, start_s = status.get("perSecond", 0), status.get("startSeconds", 0)
+    window = f"{round(expected / (per_s or 1), 1):g} s (a start of {start_s:g} s, less most of the target)"
+    parts = (
+        f"{per_s:g} messages a second for {window} are {expected:g}, plus a margin of {margin:g}, rounded up"
     )
-    parts = f"{expected:g} for {basis}, {margin:g} as a margin" + (
-        f", {leaving} for workers that give up" if leaving else ""
-    )
+    parts += f", plus {leaving} for workers that give up" if leaving else ""
     waits = f"messages wait {times}" if (times := _times(status, "waitSeconds")) else "no wait measured yet"
     return [
         f"{size:,} Jobs wanted" + (f": {parts}" if expected or margin else ", and no steady traffic now"),
