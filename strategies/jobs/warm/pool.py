@@ -6,6 +6,7 @@ from statistics import median
 
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Result, Turn
+from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.durations import Durations
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.parts import part
@@ -18,6 +19,7 @@ _SAMPLES = 30
 _TICKS_IN_WINDOW, _TICK_MIN_S, _TICK_MAX_S = 30, 0.5, 5.0
 _RESTORED_S = 60.0  # for which the last process's size holds, besides two starts
 _AT_ONCE_S = 1.0
+_IN_HAND = 100  # more than dispatch ever holds, or a late reading counts twice
 
 
 @part
@@ -35,6 +37,8 @@ class Pool:
     boots_s: list[float] = field(default_factory=list)
     patiences_s: list[float] = field(default_factory=list)
 
+    strategy: str = ""  # under which these are counted
+    since: float = 0.0  # nobody has timed the start of an earlier Job
     claims: dict[str, int] = field(default_factory=dict)  # in all, by the kind of evidence
     came: int = 0  # Jobs' worth of messages, in all
     counted: int = 0  # by the forecast
@@ -66,17 +70,25 @@ def size_pool(turn: Turn) -> None:
     if pool.restored is None:
         saved = turn.record.saved
         pool.start_s, pool.restored = saved.start_s, (saved.warm, turn.now + _RESTORED_S + 2 * saved.start_s)
-        pool.came = pool.counted = _demand(turn)
-    if state.dispatch and turn.rules.strategy == "dispatch":
-        _learn_from_dispatch(turn, pool)
+    dispatch = _dispatching(state)
+    if pool.strategy != turn.rules.strategy:  # each counts messages from another start
+        pool.strategy, pool.since, pool.claims, pool.waits = turn.rules.strategy, turn.now, {}, Durations()
+        pool.came = pool.counted = _demand(turn) + (dispatch.tally.assigned if dispatch else 0)
+    if dispatch:
+        _learn_from_dispatch(turn, pool, dispatch)
     else:
         _learn_from_takes(turn, pool)
     since, idle = pool.idle
     pool.idle_s += idle * (turn.now - since)
-    pool.idle = turn.now, len(state.dispatch.ready if state.dispatch else state.ledger.open)
+    pool.idle = turn.now, len(dispatch.ready if dispatch else state.ledger.open)
     is_active = pool.size or pool.came > pool.counted or turn.now < pool.forecast.silent_at
     if (is_active or turn.now < pool.restored[1]) and turn.reached(pool.tick_at):
         _resize(turn, pool)
+
+
+def _dispatching(state: ScaledJobState) -> Dispatching | None:
+    """Its state outlasts an edit that turns it off."""
+    return state.dispatch if state.record and state.record.rules.strategy == "dispatch" else None
 
 
 def _demand(turn: Turn) -> int:
@@ -92,18 +104,25 @@ def _typical(samples: list[float]) -> float:
     return median(samples) if samples else 0.0
 
 
-def _learn_from_dispatch(turn: Turn, pool: Pool) -> None:
-    dispatch = turn.state.dispatch
-    assert dispatch
+def _is_timed(pool: Pool, job: JobState) -> bool:
+    return bool(job.decision) and job.known_since >= pool.since
+
+
+def _learn_from_dispatch(turn: Turn, pool: Pool, dispatch: Dispatching) -> None:
     for change in turn.changes:
         job = change.job
-        if job.decision and not job.was_ready and any("Ready" in pod.conditions for pod in job.pods.values()):
+        if (
+            not job.was_ready
+            and _is_timed(pool, job)
+            and any("Ready" in it.conditions for it in job.pods.values())
+        ):
             job.was_ready = True
             _sample(pool.launches_s, turn.now - job.known_since)
-    pool.came, pool.waits = (
-        max(pool.came, dispatch.tally.assigned + (turn.waiting or 0)),
-        dispatch.tally.to_start,
-    )
+    came = dispatch.tally.assigned + (turn.waiting or 0)
+    missing = pool.came - came
+    if missing > _IN_HAND and turn.waiting is not None and missing > _IN_HAND + dispatch.parked:  # purged
+        pool.came, pool.counted = came, pool.counted - missing
+    pool.came, pool.waits = max(pool.came, came), dispatch.tally.to_start
 
 
 def _learn_from_takes(turn: Turn, pool: Pool) -> None:
@@ -160,8 +179,10 @@ def _resize(turn: Turn, pool: Pool) -> None:
     launches_s = sorted(pool.launches_s)
     if launches_s and (pool.boots_s or rules.strategy == "dispatch"):
         pool.start_s = launches_s[len(launches_s) * 2 // 3] + _typical(pool.boots_s)
-    elif first := _first_starter(turn):  # it is at least this long
-        pool.start_s = max(pool.start_s, min(turn.now - first.known_since, rules.claim_timeout_s))
+    elif first := _first_starter(turn, pool):  # it is at least this long
+        waits_since = 0.0 if rules.strategy == "dispatch" else pool.waiting_since or turn.now
+        since = max(first.known_since, waits_since)  # an older Job may have been at work all along
+        pool.start_s = max(pool.start_s, min(turn.now - since, rules.claim_timeout_s))
     window_s = max(pool.start_s - _AIM * (rules.target_wait_s or 0.0), 0.0)
     tick_s = min(max(window_s / _TICKS_IN_WINDOW, _TICK_MIN_S), _TICK_MAX_S)
     forecast.update(turn.now, tick_s, max(pool.came - pool.counted, 0), window_s)
@@ -173,11 +194,13 @@ def _resize(turn: Turn, pool: Pool) -> None:
     pool.size = min(max(wanted + pool.leaving, restored), rules.jobs_max * (rules.fit_pods_max or 1))
 
 
-def _first_starter(turn: Turn) -> JobState | None:
+def _first_starter(turn: Turn, pool: Pool) -> JobState | None:
     """The oldest of this process's Jobs, while a message waits for it."""
     state = turn.state
     is_dispatch = turn.rules.strategy == "dispatch"
-    jobs = (job for job in state.jobs.values() if job.decision and not (job.is_over or job.life.is_fault))
+    jobs = (
+        job for job in state.jobs.values() if _is_timed(pool, job) and not (job.is_over or job.life.is_fault)
+    )
     return next(jobs, None) if state.waiting or is_dispatch else None
 
 
@@ -196,7 +219,7 @@ def _count_leaving(turn: Turn, pool: Pool, window_s: float) -> int:
 def _sees_takes(state: ScaledJobState, pool: Pool) -> bool:
     readings = [each.reading for each in state.triggers.values() if each.reading]
     is_counted = all(each.arrivals is not None or each.unacked is not None for each in readings)
-    return is_counted or state.dispatch is not None or "reported" in pool.claims
+    return is_counted or _dispatching(state) is not None or "reported" in pool.claims
 
 
 def shortfall(state: ScaledJobState) -> Problem | None:
@@ -204,7 +227,7 @@ def shortfall(state: ScaledJobState) -> Problem | None:
     pool, rules = state.parts.get(Pool), state.record.rules if state.record else None
     if pool is None or rules is None or rules.target_wait_s is None:
         return None
-    unclaimed = len(state.dispatch.idle if state.dispatch else state.ledger.room)
+    unclaimed = len(dispatch.idle if (dispatch := _dispatching(state)) else state.ledger.room)
     if state.unfinished >= rules.jobs_max and (state.waiting or unclaimed < pool.size):
         return Problem("AtMaximum", f"maxReplicaCount, {rules.jobs_max}, leaves no room for the warm Jobs")
     if pool.patiences_s and _typical(pool.patiences_s) <= _typical(pool.boots_s) + _AT_ONCE_S:

@@ -90,6 +90,42 @@ def test_a_restart_keeps_the_pool(mode):
 
 
 @pytest.mark.parametrize(
+    ("before", "edit"),
+    [
+        ({"dispatch": {}, "targetWait": None}, {"targetWait": "5s"}),
+        ({"targetWait": None}, {"targetWait": "5s"}),
+        ({}, {"dispatch": {}}),
+        ({"dispatch": {}}, {"dispatch": None}),
+    ],
+)
+def test_earlier_messages_neither_swell_the_pool_nor_hide_new_ones_after_an_edit(before, edit):
+    world = aimed(dispatch={})
+    [workload] = world.workloads.values()
+    workload.autopilot.queue_for = lambda slot: (
+        world.dispatcher.volume_of(slot) if slot.job.record.dispatched_by else world.queue()
+    )
+    world.cluster.edit({"dispatch": None} | before, {})
+    stream(world, 200)
+    world.cluster.edit(edit, {})
+    stream(world, 20)
+    assert warm(world)["size"] <= 60
+    stream(world, 130)
+    assert 32 <= warm(world)["size"] <= 60
+
+
+def test_a_purged_backlog_hides_no_new_messages():
+    world = aimed(dispatch={}, maxReplicaCount=1)
+    for _ in range(1000):
+        world.publish()
+    world.agenda.run_for(5)
+    world.queue().ack(world.queue().take(1000))
+    world.agenda.run_for(5)
+    world.cluster.edit({"maxReplicaCount": 1000}, {})
+    stream(world, 200)
+    assert warm(world)["size"] >= 32
+
+
+@pytest.mark.parametrize(
     ("reason", "world"),
     [
         ("AtMaximum", lambda: aimed(maxReplicaCount=100)),
