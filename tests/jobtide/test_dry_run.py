@@ -2,11 +2,12 @@ import asyncio
 
 from jobtide.controller.driver import Driver, SteadyClock
 from jobtide.controller.dry_run import DryRunWriter
-from jobtide.pipeline.commands import CreateJob
+from jobtide.pipeline.commands import CreateJob, DispatchMessage
 from jobtide.pipeline.engine import Engine
-from jobtide.pipeline.events.cluster import Listed, ScaledJobChanged
+from jobtide.pipeline.events.cluster import JobChanged, Listed, PodChanged, ScaledJobChanged
 from jobtide.pipeline.events.queues import QueueRead, Reading
 from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
+from jobtide.pipeline.records.workload import Assignment, JobRecord, PodRecord
 from jobtide.strategies.jobs import job_stages
 
 
@@ -34,3 +35,29 @@ async def test_a_huge_minimum_is_imagined_only_so_far(monkeypatch):
 
     assert 50 <= driver.engine.store.scaled_jobs["uid"].unfinished <= 60
     assert set(held) == {"DryRunLimit"}
+
+
+async def test_each_waiting_message_is_announced_once_also_where_warm_jobs_get_them():
+    clock, given = SteadyClock(), []
+    driver = Driver(Engine(job_stages(), mode="dry-run"), clock)
+    writer = DryRunWriter(driver, clock)
+
+    def listen(event, output):
+        given.extend(each.job.name for each in output.commands if isinstance(each, DispatchMessage))
+        for command in output.commands:
+            writer.submit(command)
+
+    driver.listeners.append(listen)
+    rules = Rules((TriggerRecord("q", "rabbitmq", "work", 1.0),), strategy="dispatch", jobs_min=1)
+    driver.emit(ScaledJobChanged(clock(), ScaledJobRecord("ns", "worker", "uid", rules=rules)))
+    warm = JobRecord("ns", "warm", "job", "uid", dispatched_by="worker", message=Assignment(warm=True))
+    driver.emit(JobChanged(clock(), warm))
+    driver.emit(PodChanged(clock(), PodRecord("ns", "pod", "pod", "warm", "Running", conditions=("Ready",))))
+    for kind in ("scaledjobs", "jobs", "pods"):
+        driver.emit(Listed(clock(), kind))
+    for depth in (1, 2, 2, 2):
+        driver.emit(QueueRead(clock(), "uid", "q", Reading(clock(), depth)))
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+    assert (given[0], len(given), len(set(given))) == ("warm", 2, 2)

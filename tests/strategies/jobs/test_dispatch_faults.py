@@ -69,6 +69,10 @@ def _interrupt(world):
     world.edit(**world.usual | world.random.choice(edits))
 
 
+def _set_quota(world):
+    world.api.quota = len(world.api.jobs) + world.random.choice((0, 1, 100))
+
+
 def _delete_scaled_job(world):
     if world.manifest and world.requests and len(world.ended) > 3:
         world.delete_scaled_job()
@@ -121,7 +125,7 @@ async def _run_with_warm_jobs(seed, disturb, steps=6000):
             if unsent and chance() < 0.04:
                 broker.queue.append(unsent.pop(0))
             if number == 500:
-                world.losses = 0.0
+                world.losses, api.quota = 0.0, 10**6
                 if world.manifest:
                     world.edit(**world.usual, minReplicaCount=0, targetWait=None)
             for act in (disturb, _harm):
@@ -144,7 +148,7 @@ async def _run_with_warm_jobs(seed, disturb, steps=6000):
     return world, left
 
 
-@pytest.mark.parametrize("disturb", [_resize, _interrupt, _delete_scaled_job])
+@pytest.mark.parametrize("disturb", [_resize, _interrupt, _set_quota, _delete_scaled_job])
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 async def test_so_it_does_with_warm_jobs_edits_and_long_polls(seed, disturb):
     world, left = await _run_with_warm_jobs(seed, disturb)
@@ -153,7 +157,7 @@ async def test_so_it_does_with_warm_jobs_edits_and_long_polls(seed, disturb):
     assert {*done, *broker.dead, *(() if world.manifest else broker.queue)} == set(range(20))
     # A message may outlast its Job while nothing is taken, and a line that is given up may be taken up again.
     given_up = {number for number, headers in broker.headers.items() if "x-jobtide-job" not in headers}
-    excused = {*broker.returns, *given_up} if disturb is _interrupt else set()
+    excused = {*broker.returns, *given_up} if disturb in (_interrupt, _set_quota) else set()
     assert {number for number in done if done.count(number) + broker.dead.count(number) > 1} <= excused
     for key in set(broker.keys.values()):
         ran = [number for number, *_ in world.ended if broker.keys[number] == key and number not in excused]
