@@ -19,6 +19,7 @@ class Figure:
     ratio_at_most: float | None = None
     note: str = ""
     samples: Sequence[float] = ()  # what the value was taken from, in order; only in the JSON
+    against: float | None = None  # the value at another commit
 
     @property
     def ratio(self) -> float | None:

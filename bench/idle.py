@@ -54,16 +54,13 @@ async def observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[Fi
 
     await side_by_side(rig.apply, feeds)
     applied_at = time.monotonic()
-    await asyncio.sleep(delay_s)
-    cpu_percent = await _cpu_percent(rig, window_s)
     if count > TARGETED_COUNT:  # so many are still being taken in
-        yield figure("CPU at first", cpu_percent, "% of a core")
         await _until_all_heard(rig, feeds)
         yield figure(
             "all listened to", time.monotonic() - applied_at, "s", "at most, after the last was applied"
         )
-        await asyncio.sleep(delay_s)
-        cpu_percent = await _cpu_percent(rig, window_s)
+    await asyncio.sleep(delay_s)
+    cpu_percent = await _cpu_percent(rig, window_s)
     usage = rig.usage()
     yield figure("CPU", cpu_percent, "% of a core")
     yield figure("memory", usage.rss_mib, "MiB")

@@ -8,6 +8,7 @@ from functools import partial
 
 from bench import (
     burst,
+    commands,
     dispatch,
     exactness,
     failover,
@@ -16,7 +17,7 @@ from bench import (
     kinds,
     latency,
     long_poll,
-    plan,
+    pages,
     predicates,
     recovery,
     rounds,
@@ -33,6 +34,7 @@ class Part:
     measure: Callable[[Stand], Iterator[Figure] | AsyncIterator[Figure]]
     summary: str
     by_default: bool = False
+    in_process: bool = False  # the others start jobtide as a process
 
     async def run(self, stand: Stand, result: Result) -> None:
         """Fills `result` as it goes, so that a failure keeps the figures before it."""
@@ -47,20 +49,31 @@ class Part:
 
 PARTS = {
     "engine": Part(
-        throughput.measure_engine, "events a second, with few Jobs and with many", by_default=True
+        throughput.measure_engine,
+        "events a second, with few Jobs and with many",
+        by_default=True,
+        in_process=True,
     ),
-    "replay": Part(throughput.measure_replay, "events a second from a log", by_default=True),
-    "plan": Part(plan.measure, "jobtide plan on 1,000 nodes", by_default=True),
-    "plan-growth": Part(plan.measure_growth, "the same on 10,000"),
-    "predicates": Part(predicates.measure, "what each predicate costs, and what their order saves"),
+    "replay": Part(throughput.measure_replay, "events a second from a log", by_default=True, in_process=True),
+    "plan": Part(commands.measure_plan, "jobtide plan on 5 and 400 nodes", by_default=True),
+    "plan-growth": Part(commands.measure_plan_growth, "the same on 1,000 and 10,000"),
+    "manifests": Part(commands.measure_manifests, "validate and migrate on 400 and 4,000 ScaledJobs"),
+    "simulate": Part(commands.measure_simulate, "jobtide simulate on busy and on idle traces"),
+    "scenario": Part(commands.measure_scenario, "short stories through Scenario"),
+    "predicates": Part(
+        predicates.measure, "what each predicate costs, and what their order saves", in_process=True
+    ),
     "recovery": Part(
-        lambda stand: recovery.measure(), "scaling again after each fault, on servers of its own"
+        lambda stand: recovery.measure(),
+        "scaling again after each fault, on servers of its own",
+        in_process=True,
     ),
     "latency": Part(latency.measure, "from publish to Job, for each source", by_default=True),
     "burst": Part(burst.measure, "500 messages at once", by_default=True),
     "dispatch": Part(dispatch.measure, "500 messages at once under dispatch, and its steady rate"),
     "flood": Part(flood.measure, "100,000 messages through a tapped exchange", by_default=True),
     "idle": Part(idle.measure, "500 idle ScaledJobs, for each source", by_default=True),
+    "pages": Part(pages.measure, "/metrics and the dashboard, with 50 and 500 ScaledJobs"),
     "types": Part(kinds.measure_latency, "from publish to Job, for each other trigger type"),
     "long-poll": Part(long_poll.measure, "from publish to Job, under dispatch from SQS"),
     "types-idle": Part(kinds.measure_idle, "500 idle ScaledJobs, for each of those"),

@@ -68,7 +68,11 @@ def _rows(results: list[Result]) -> list[tuple[str, ...]]:
 def _cells(figure: Figure) -> tuple[str, ...]:
     floor = "" if figure.floor is None else f"{_amount(figure.floor, figure.unit)} ({figure.floor_name})"
     ratio = "" if figure.ratio is None else f"{figure.ratio:.2f}"
-    return figure.name, _amount(figure.value, figure.unit), floor, ratio, _target(figure), figure.note
+    notes = [figure.note] if figure.note else []
+    if figure.against:
+        other = _amount(figure.against, figure.unit)
+        notes.append(f"{figure.value / figure.against:.2f} times the other commit's {other}")
+    return figure.name, _amount(figure.value, figure.unit), floor, ratio, _target(figure), "; ".join(notes)
 
 
 def _target(figure: Figure) -> str:

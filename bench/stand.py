@@ -3,6 +3,8 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.servers.kafka import Kafka
 from tests.servers.kubernetes import Cluster
@@ -22,6 +24,10 @@ class Stand:
 
     def size(self, full, *, quick):
         return quick if self.quick else full
+
+    @cached_property
+    def scratch(self) -> Path:
+        return Path(self.cleanup.enter_context(TemporaryDirectory(prefix="jobtide-bench-")))
 
     @cached_property
     def cluster(self) -> Cluster:

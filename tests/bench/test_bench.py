@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from bench import idle
 from bench.__main__ import main
+from bench.against import compare
 from bench.feeds import KAFKA
 from bench.figures import Figure, percentile
 from bench.parts import PARTS, Part
@@ -21,7 +22,7 @@ async def test_the_parts_measure_on_real_servers(cluster, rabbitmq, kafka, api, 
     stand = Stand(quick=True)
     stand.cluster, stand.rabbitmq, stand.kafka = cluster, rabbitmq, kafka
     parts = PARTS | {"idle": Part(partial(idle.measure, sources=[KAFKA]), "")}
-    results = [Result(name) for name in ("soak", "idle", "latency", "burst", "flood")]
+    results = [Result(name) for name in ("soak", "idle", "latency", "burst", "dispatch", "flood")]
     try:
         await parts["soak"].run(stand, results[0])
         async with running_rig(stand) as rig:  # One for the rest, since starting it is most of their cost.
@@ -35,17 +36,25 @@ async def test_the_parts_measure_on_real_servers(cluster, rabbitmq, kafka, api, 
             await api.delete(f"/apis/jobtide.dev/v1alpha1/namespaces/{name}/scaledjobs")
             await api.delete(f"/apis/batch/v1/namespaces/{name}/jobs", propagationPolicy="Background")
             await api.delete(f"/api/v1/namespaces/{name}/pods", gracePeriodSeconds=0)
-    assert [len(each.figures) for each in results] == [3, 4, 9, 3, 4]
+    assert [len(each.figures) for each in results] == [3, 4, 9, 3, 3, 4]
     assert [it.name for each in results for it in each.figures if it.floor == 0] == []
 
 
 def test_the_parts_that_need_no_server(tmp_path):
-    names = ["engine", "replay", "plan", "predicates"]
+    names = ["engine", "replay", "plan", "manifests", "simulate", "scenario", "predicates"]
     run = CliRunner().invoke(main, [*names, "--quick", "--json", str(tmp_path / "out.json")])
     assert run.exit_code == 0, run.output
     assert "6 freed" in run.stdout
     parts = orjson.loads((tmp_path / "out.json").read_bytes())["parts"]
     assert [each["part"] for each in parts if each["figures"]] == names
+
+
+def test_a_part_runs_on_the_other_commits_code(tmp_path):
+    (tmp_path / "jobtide").mkdir()
+    (tmp_path / "jobtide" / "__init__.py").write_text("raise SystemExit('the other commit')")
+    stand = Stand(quick=True)
+    with stand.cleanup, pytest.raises(AssertionError, match="the other commit"):
+        compare(Result("scenario"), tmp_path, stand)
 
 
 @pytest.mark.parametrize(
