@@ -226,7 +226,9 @@ class KafkaMailbox(Mailbox):
     async def _ack(self, progress: _Progress, offset: int) -> None:
         progress.unacked.discard(offset)
         async with self._committing:
-            await self._commit(every=False)
+            # Or each ack in line would commit for those behind it, and a take wait for them all.
+            if (progress.committed or 0) <= offset < progress.committable:
+                await self._commit(every=False)
 
     async def _commit(self, *, every: bool) -> None:
         offsets = {
