@@ -31,7 +31,7 @@ for _ in range(int(sys.argv[1])):
 _JOBTIDE = ("-m", "jobtide")
 _WORKER = ("--pull", "20s", "--boot", "15s", "--work", "90s", "--max", "5000")
 _REPEATS = 2
-_REPEATED_BELOW_S = 3.0
+_REPEATED_BELOW_S = 6.0  # above a small input's time when it has to write the bytecode first
 
 
 def cpu_time(stand: Stand, *arguments: object) -> tuple[float, bytes]:

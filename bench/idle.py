@@ -54,8 +54,9 @@ async def observe(stand: Stand, rig: Rig, feeds: list[Feed]) -> AsyncIterator[Fi
 
     await side_by_side(rig.apply, feeds)
     applied_at = time.monotonic()
-    if count > TARGETED_COUNT:  # so many are still being taken in
+    if count > TARGETED_COUNT or source == TAPPED:  # or the binding of taps would pass for idleness
         await _until_all_heard(rig, feeds)
+    if count > TARGETED_COUNT:
         yield figure(
             "all listened to", time.monotonic() - applied_at, "s", "at most, after the last was applied"
         )
