@@ -2,13 +2,14 @@
 
 import asyncio
 from base64 import b64decode
+from contextlib import suppress
 from copy import copy
 
 import yaml
 
 from tests.deploy.helm import CHART, helm
 from tests.e2e.process import Jobtide
-from tests.servers.api import Api
+from tests.servers.api import Api, ApiError
 from tests.servers.waiting import eventually
 
 
@@ -57,8 +58,14 @@ class Release:
         config["users"][0]["user"] = {"token": self._token}
         config["contexts"][0]["context"]["namespace"] = self.namespace
         self._kubeconfig.write_text(yaml.safe_dump(config))
+        await eventually(self._serves_scaled_jobs)
         await self.pod.start(*flags, env=env)
         await eventually(lambda: any(entry["message"].startswith("Leading") for entry in self.pod.log))
+
+    async def _serves_scaled_jobs(self):
+        """For a moment after its CRD has changed, the server answers 429, and jobtide would warn of that."""
+        with suppress(ApiError):
+            return await self._api.get("/apis/jobtide.dev/v1alpha1/scaledjobs", resourceVersion="0")
 
     def account(self):
         """A client that is logged in as the service account."""

@@ -47,7 +47,8 @@ async def test_a_namespaced_install_dispatches(scaled_jobs, release, api, namesp
             await case.until_dead(b"bad")
             await case.until_jobs(b"good")
         await eventually(lambda: queues.depth(heard))
-    assert (await release.pod.stop(), release.complaints) == (0, [])
+    assert await release.pod.stop() == 0
+    assert [each.partition(":")[0] for each in release.complaints] == ["Dead-lettered a message"]
 
 
 async def test_nodes_are_drained_and_removed(pool, fleet, release, api, namespace):

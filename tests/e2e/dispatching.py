@@ -136,7 +136,7 @@ class Case:
             )
             if secret := stored.get(volume["secret"]["secretName"]):
                 assert secret["metadata"]["ownerReferences"][0]["uid"] == job["metadata"]["uid"]
-                details = orjson.loads(b64decode(secret["data"]["message.json"]))
+                details = orjson.loads(b64decode(secret["data"].get("message.json", "")) or b"null")
                 found[b64decode(secret["data"][item["key"]])] = job | {"message.json": details}
         return found
 
