@@ -34,11 +34,8 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> Sta
 
 def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) -> Iterator[Stage]:
     record = state.record
-    if record is None:
-        yield from (
-            dispatch_messages,
-            keep_warm,
-        )  # the payloads of a deleted ScaledJob's Jobs still have to be seen to
+    if record is None:  # the Jobs of a deleted ScaledJob may still hold payloads
+        yield from (dispatch_messages, keep_warm)
         return
     rules = record.rules
     strategy = None if record.problem else rules.strategy
