@@ -1,5 +1,6 @@
 """The engine under events in any order."""
 
+import gc
 import itertools
 import sys
 from dataclasses import replace
@@ -60,9 +61,12 @@ def lines_run(action):
         lines.append(event)
         return trace
 
+    gc.collect()  # or a collection might come meanwhile, with its callbacks
+    gc.disable()
     sys.settrace(trace)
     action()
     sys.settrace(None)
+    gc.enable()
     return len(lines)
 
 

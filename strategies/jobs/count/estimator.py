@@ -149,6 +149,9 @@ class Estimator:
             due_at = max(takers[name].time, ledger.waiting_since) + (patience_s or 0.0)
             if patience_s is None or not turn.reached(due_at) or not readings_reach(turn, due_at):
                 return
+            if turn.state.read_at < due_at:  # silence is no proof: a connector may be doubting a sudden zero
+                turn.state.fresh_after = max(turn.state.fresh_after, due_at)
+                return
             self.doubt -= cost
             ledger.set_room(name, 0)
 

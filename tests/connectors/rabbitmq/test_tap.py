@@ -251,13 +251,14 @@ async def test_a_deleted_tap_is_restored_after_a_break_in_the_count(queues, watc
     await watched.reads(ready=2, arrivals=2)
 
 
-async def test_a_reconnection_breaks_the_count_but_keeps_the_total(queues, watch, proxy):
+async def test_a_reconnection_breaks_the_count_but_keeps_the_total(queues, watch, proxy, taps):
     queue = await queues.declare(exchange=True)
     watched = watch(queue, host=proxy.url)
     await watched.reads(arrivals=0)
     await queues.publish(queue)
     await watched.reads(arrivals=1)
     await proxy.down()
+    await eventually(lambda: not taps(queue.exchange))  # a message that meets a dying tap is nacked
     await queues.publish(queue)
     await proxy.up()
     await watched.reads(ready=2, arrivals=1)

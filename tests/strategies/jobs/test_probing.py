@@ -2,6 +2,7 @@
 
 from random import Random
 
+from jobtide import Scenario
 from jobtide.tools.simulator.run import Arrival, run_arrivals
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
@@ -43,3 +44,20 @@ def test_p1_holds_to_a_few_percent_by_probing():
     runs = [run_arrivals(random_world(random, tap=False), random_arrivals(random)) for random in randoms]
     assert all(len(run.waits) == run.messages for run in runs)
     assert sum(run.jobs for run in runs) <= 1.02 * sum(run.messages for run in runs)
+
+
+def test_no_job_is_written_off_while_the_queue_gives_no_answer():
+    """As when a connector holds back a sudden zero: the Jobs have their messages, and it isn't known yet."""
+    s = Scenario(tap=False)
+    s.publish()
+    s.take(1)  # so a boot is known to take no time
+    s.publish(2)
+    s.start(2)
+    s.publish()  # which may have hidden a take
+    for job in (2, 3, 4):
+        s.world.kubelet.take(s.worker(job), s.world.queue())
+    s.world.queue().halted = True
+    s.wait(10)
+    s.world.queue().set_halted(False)
+    s.wait(1)
+    assert (s.created, s.status["unclaimed"]) == (4, 0)
