@@ -154,6 +154,10 @@ class JobState:
         return [pod for pod in self.pods.values() if pod.phase not in ("Succeeded", "Failed")]
 
     @property
+    def is_ready(self) -> bool:
+        return any("Ready" in pod.conditions for pod in self.pods.values())
+
+    @property
     def may_hold_work(self) -> bool:
         return self.life.holds_work or any(
             pod.init_ran or pod.others_run or (pod.deleting and pod.node and not pod.stuck)

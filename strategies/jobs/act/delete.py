@@ -33,7 +33,7 @@ from jobtide.strategies.jobs.count.reports import silence_means_idle
 from jobtide.strategies.jobs.measure import is_sampled, readings_are_fresh
 from jobtide.strategies.jobs.naming import job_number, name_prefix
 from jobtide.strategies.jobs.report.health import is_unstartable
-from jobtide.strategies.jobs.warm.pool import warm_size
+from jobtide.strategies.jobs.warm.pool import standby_size
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
@@ -191,8 +191,7 @@ def _may_go(turn: Turn, workers: int, without_work: int, staying: int) -> bool:
     demand, rules = turn.state.demand, turn.rules
     if demand is None:
         return False
-    standby = max(rules.jobs_min if rules.buffer else 0, warm_size(turn.state))
-    surplus = without_work + demand // -rules.capacity - standby
+    surplus = without_work + demand // -rules.capacity - standby_size(turn)
     return staying > rules.jobs_max or (workers <= surplus and staying > max(rules.jobs_min, level_of(turn)))
 
 

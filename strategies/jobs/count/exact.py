@@ -21,7 +21,7 @@ from jobtide.strategies.jobs.count.in_flight import InFlight
 from jobtide.strategies.jobs.count.ledger import book, close_partial, expire, take, write_off_unused
 from jobtide.strategies.jobs.count.reports import workers_have_reported
 from jobtide.strategies.jobs.measure import readings_are_fresh
-from jobtide.strategies.jobs.warm.pool import warm_size
+from jobtide.strategies.jobs.warm.pool import standby_size, warm_size
 
 
 @part
@@ -171,7 +171,7 @@ def _recount(turn: Turn) -> None:
     if all(readings):
         pairs = zip(readings, rules.triggers, strict=True)
         demand = sum(reading.ready * record.weight for reading, record in pairs if reading)
-        demand += max(rules.jobs_min if rules.buffer else 0, warm_size(state)) * ledger.capacity
+        demand += standby_size(turn) * ledger.capacity
         beyond_minimum = (state.count_workers(*PENDING, RUNNING) - rules.jobs_min) * ledger.capacity
         book(turn, max(min(ledger.room_total - demand, beyond_minimum), 0))
     for trigger in state.triggers.values():

@@ -34,10 +34,9 @@ def recover(turn: Turn, dispatch: Dispatching) -> None:
 def is_recovering(turn: Turn, dispatch: Dispatching) -> bool:
     if turn.rules.strategy != "dispatch":
         return False
-    if dispatch.recovering_until and turn.reached(dispatch.recovering_until):
-        dispatch.recovering_until *= any(
-            held.message.again and held.fate == "job" for held in dispatch.held.values()
-        )
+    is_over = dispatch.recovering_until and turn.reached(dispatch.recovering_until)
+    if is_over and not any(held.message.again and held.fate == "job" for held in dispatch.held.values()):
+        dispatch.recovering_until = 0.0
     return bool(dispatch.recovering_until)
 
 

@@ -159,7 +159,7 @@ def note_start(turn: Turn, dispatch: Dispatching, job: JobState) -> None:
     message = job.message
     if not (job.awaits_start and message) or job.started_at is None or job.payload is not Payload.SEALED:
         return
-    if not message.warm or job.is_over or any("Ready" in pod.conditions for pod in job.pods.values()):
+    if not message.warm or job.is_over or job.is_ready:
         job.awaits_start = False
         dispatch.tally.to_start.add(turn.now - message.published_at)
 
@@ -167,6 +167,11 @@ def note_start(turn: Turn, dispatch: Dispatching, job: JobState) -> None:
 def room(turn: Turn, dispatch: Dispatching) -> int:
     """How many messages can be given a Job now."""
     return max(turn.rules.jobs_max - turn.state.unfinished, 0) + len(dispatch.ready) + len(dispatch.warming)
+
+
+def promised(turn: Turn, dispatch: Dispatching) -> int:
+    """The room that a take in flight has been promised, which is none if it may wait for long."""
+    return 0 if any(each.long_polls for each in turn.rules.triggers) else dispatch.taking or 0
 
 
 def assign(

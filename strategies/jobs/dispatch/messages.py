@@ -59,7 +59,8 @@ def _place(turn: Turn, dispatch: Dispatching, held: Held) -> JobState | None:
         elif job.payload is not Payload.FILLING and job.name not in dispatch.busy:
             _send_dispatch(turn, held, job)
     elif line and (line.unchecked or line.closing):
-        dispatch.recovering_until *= not line.closing
+        if line.closing:  # its release mustn't wait for a recovery that waits for this message
+            dispatch.recovering_until = 0.0
     elif line and message.key in line.parked:
         _skip(turn, dispatch, held, "")
     elif line and (line.parking or not (turn.halted or turn.rules.strategy != "dispatch")):

@@ -153,8 +153,7 @@ def _end_if_outdated(turn: Turn, dispatch: Dispatching, job: JobState, record: J
 def _may_start(turn: Turn, dispatch: Dispatching, freed: int = 0) -> bool:
     if turn.halted or turn.rules.strategy != "dispatch":
         return False
-    # A take in flight has been promised its room, unless it may wait for long.
-    promised = 0 if turn.rules.triggers[0].long_polls else dispatch.taking or 0
+    promised = jobs.promised(turn, dispatch)
     if dispatch.breaker.is_open and (promised or not breaker.may_probe(turn, dispatch.breaker)):
         return False
     return jobs.room(turn, dispatch) + freed > promised
@@ -228,9 +227,13 @@ def _release(turn: Turn, dispatch: Dispatching, job: JobState, parting: Parting,
     )
     had_payload = job.payload in (Payload.CHECKING, Payload.SEALED)
     step = Step(
-        succeeded=had_payload and parting == "Complete", keeps_job=keeps_job, abandoned=len(abandoned)
+        succeeded=had_payload and parting == "Complete",
+        keeps_job=keeps_job,
+        abandoned=len(abandoned),
+        parting=parting,
+        evidence=dict(command.evidence),
+        published_at=job.message.published_at,
     )
-    step.parting, step.evidence, step.published_at = parting, dict(command.evidence), job.message.published_at
     _send(turn, dispatch, job, "release", command, step)
 
 

@@ -44,7 +44,7 @@ def keep_warm(turn: Turn) -> None:
 
 def _grow(turn: Turn, dispatch: Dispatching, count: int, is_for_target: bool) -> None:
     state, creation = turn.state, turn.state.creation
-    promised = 0 if turn.rules.triggers and turn.rules.triggers[0].long_polls else dispatch.taking or 0
+    promised = jobs.promised(turn, dispatch)
     count = min(
         count, turn.rules.jobs_max - state.unfinished - max(promised, len(dispatch.held), turn.waiting or 0)
     )

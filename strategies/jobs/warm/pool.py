@@ -55,6 +55,11 @@ def warm_size(state: ScaledJobState) -> int:
     return pool.size if pool else 0
 
 
+def standby_size(turn: Turn) -> int:
+    """Jobs that stand by on top of the work, for a buffer or for the pool."""
+    return max(turn.rules.jobs_min if turn.rules.buffer else 0, warm_size(turn.state))
+
+
 def is_kept_warm(state: ScaledJobState, idle: Result) -> bool:
     """Whether a worker that has found no work had waited for some, as the pool wants it to."""
     pool = state.parts.get(Pool)
@@ -111,11 +116,7 @@ def _is_timed(pool: Pool, job: JobState) -> bool:
 def _learn_from_dispatch(turn: Turn, pool: Pool, dispatch: Dispatching) -> None:
     for change in turn.changes:
         job = change.job
-        if (
-            not job.was_ready
-            and _is_timed(pool, job)
-            and any("Ready" in it.conditions for it in job.pods.values())
-        ):
+        if not job.was_ready and _is_timed(pool, job) and job.is_ready:
             job.was_ready = True
             _sample(pool.launches_s, turn.now - job.known_since)
     came = dispatch.tally.assigned + (turn.waiting or 0)
