@@ -247,6 +247,14 @@ async def bad_release(case, cluster):
     assert "exited with code 137 (OOMKilled)" in status["conditions"][0]["message"]
     kept = await case.api.get(f"{case.core}/pods", labelSelector=f"job-name={status['failingJob']}")
     assert len(kept["items"]) == 1
+
+    async def are_released():
+        """A kill between a dead letter and its release would send it twice, and these are counted."""
+        ours = {"labelSelector": f"jobtide.dev/scaledjob={case.name}", "fieldSelector": "status.phase=Failed"}
+        pods = (await case.api.get(f"{case.core}/pods", **ours))["items"]
+        return len(pods) == sum("finalizers" not in job["metadata"] for job in await case.jobs(failed=True))
+
+    await eventually(are_released, 30, 0.2)
     yield
     await case.scaled_jobs.patch(case.name, spec={"jobTargetRef": {"activeDeadlineSeconds": 3600}})
     yield
