@@ -30,7 +30,7 @@ from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import name_prefix
-from jobtide.strategies.nodes import node_stages
+from jobtide.strategies.nodes.stages import node_stages
 from jobtide.tools.replay.replayer import replay
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.cluster import Job

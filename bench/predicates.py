@@ -12,10 +12,10 @@ from bench.figures import Figure
 from bench.stand import Stand
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.store.cluster import Cluster
-from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Model
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.strategies.nodes.predicates import STATIC_ORDER
+from jobtide.strategies.nodes.topology import Host
 from jobtide.tools.simulator.agenda import START
 from tests.strategies.nodes.rig import assemble
 

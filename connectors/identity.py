@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.identity import PodIdentity
+from jobtide.pipeline.specs.trigger import PodIdentity
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from pydantic import BeforeValidator
 
 from jobtide.connectors.hosts import Address
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.specs.notation import parse_duration
 
 HTTP_PORTS = {"http": 80, "https": 443}
 DEFAULT_TIMEOUT_S = 3.0

@@ -9,8 +9,9 @@ from pydantic import Field
 from jobtide.connectors.queues import Measurement, TriggerType
 from jobtide.pipeline.events.queues import Level
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.base import INT32_MAX, Duration
+from jobtide.pipeline.specs.base import Duration
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence
 
 _NAME_MAX = 80

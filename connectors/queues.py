@@ -20,8 +20,7 @@ from jobtide.pipeline.events import Clock, Emit
 from jobtide.pipeline.events.queues import Level, Partitions, QueueFailed, QueueRead, Reading
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.specs.faults import Fault
-from jobtide.pipeline.specs.identity import Cloud, PodIdentity
-from jobtide.pipeline.specs.trigger import Evidence, TriggerSettings
+from jobtide.pipeline.specs.trigger import Cloud, Evidence, PodIdentity, TriggerSettings
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

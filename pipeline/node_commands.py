@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobtide.pipeline.records.nodes.node import Drain, Marks
-from jobtide.pipeline.records.nodes.verdict import Move
+from jobtide.pipeline.records.nodes.policy import Move
 
 
 @dataclass(frozen=True, slots=True)

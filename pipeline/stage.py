@@ -12,7 +12,7 @@ from jobtide.pipeline.decisions import Decision, Mode
 from jobtide.pipeline.node_commands import NodeCommand
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.specs.groups import KEDA_GROUP
 from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent, Touch
 from jobtide.pipeline.store.store import Store
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from jobtide.connectors.identity import Identity, identity_of
 from jobtide.connectors.keys import invalid, trimmed
-from jobtide.pipeline.specs.identity import PodIdentity
-from jobtide.pipeline.specs.trigger import Source
+from jobtide.pipeline.specs.trigger import PodIdentity, Source
 
 LIBRARIES, EXTRA = ("botocore",), "jobtide[aws]"
 PARAMETERS = {

@@ -12,7 +12,7 @@ from jobtide.connectors.identity import Identity, identity_of
 from jobtide.connectors.keys import invalid, parse_base_url
 from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.queues import Context, Queue, TriggerType
-from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
 # By cloud: the end of its queues' host names, and where its tokens come from.

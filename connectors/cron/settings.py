@@ -12,8 +12,8 @@ from jobtide.connectors.queues import Cause, Context, Measurement, Queue, Trigge
 from jobtide.connectors.rates import Pace
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.events.queues import Level
-from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence
 
 

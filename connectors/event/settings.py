@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from jobtide.connectors.queues import TriggerType
-from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence
 
 

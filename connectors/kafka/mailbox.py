@@ -36,7 +36,7 @@ from jobtide.connectors.mailbox import (
 )
 from jobtide.connectors.queues import Context
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.notation import INT32_MAX
 
 _ROUNDS_MAX = 8  # of fetches in one take, where they bring nothing but markers and aborted records
 _CREATE_TIMEOUT_MS = 4000

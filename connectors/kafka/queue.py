@@ -15,7 +15,7 @@ from jobtide.connectors.kafka.settings import KafkaSettings
 from jobtide.connectors.queues import Cause, Context, Measurement, Queue
 from jobtide.connectors.rates import Bucket, Budget, Pace
 from jobtide.pipeline.records.problem import Problem, ProblemError
-from jobtide.pipeline.specs.ranges import format_ranges
+from jobtide.pipeline.specs.notation import format_ranges
 
 # The routine check asks for all that is otherwise remembered or heard: partitions, leaders and bounds.
 ROUTINE_AFTER_S = 5.0

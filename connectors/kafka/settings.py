@@ -10,11 +10,9 @@ from jobtide.connectors.kafka.endpoint import MSK_IAM, Endpoint, check_topic, pa
 from jobtide.connectors.keys import invalid
 from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.queues import Context, Queue, TriggerType, require_libraries
-from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.faults import Fault
-from jobtide.pipeline.specs.identity import PodIdentity
-from jobtide.pipeline.specs.ranges import parse_ranges
-from jobtide.pipeline.specs.trigger import Evidence, Source
+from jobtide.pipeline.specs.notation import INT32_MAX, parse_ranges
+from jobtide.pipeline.specs.trigger import Evidence, PodIdentity, Source
 
 GROUP_BYTES_MAX = 1024
 _SECRETS = ("ca", "cert", "key", "keyPassword", "username", "password")

@@ -10,10 +10,13 @@ from jobtide.connectors.kubernetes.environment import Environment
 from jobtide.connectors.kubernetes.references import References, quoted
 from jobtide.connectors.kubernetes.resources import CLUSTER_TRIGGER_AUTHENTICATIONS, TRIGGER_AUTHENTICATIONS
 from jobtide.pipeline.records.problem import Problem, ProblemError
-from jobtide.pipeline.specs.authentication import AuthenticationSpec, read_authentication
-from jobtide.pipeline.specs.identity import PodIdentity
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
-from jobtide.pipeline.specs.trigger import AuthenticationRef
+from jobtide.pipeline.specs.trigger import (
+    AuthenticationRef,
+    AuthenticationSpec,
+    PodIdentity,
+    read_authentication,
+)
 
 
 class Authentication:

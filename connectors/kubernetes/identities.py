@@ -12,8 +12,8 @@ from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.references import ObjectReader, References
 from jobtide.connectors.kubernetes.resources import SERVICE_ACCOUNTS, Object
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.identity import CLOUDS, Cloud, PodIdentity
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.trigger import CLOUDS, Cloud, PodIdentity
 
 TOKEN_LIFE_S = 600  # the least that the API server grants
 _TIMEOUT_S = 3.0

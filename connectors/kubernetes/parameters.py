@@ -14,9 +14,8 @@ from jobtide.connectors.kubernetes.references import (
 from jobtide.connectors.queues import declaration
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.records.problem import Problem, ProblemError
-from jobtide.pipeline.specs.identity import CLOUDS, PodIdentity
 from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
-from jobtide.pipeline.specs.trigger import Source
+from jobtide.pipeline.specs.trigger import CLOUDS, PodIdentity, Source
 
 __all__ = ["ClusterUnavailableError", "ParameterResolver"]
 

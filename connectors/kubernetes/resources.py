@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from jobtide.pipeline.specs.base import GROUP, VERSION
-from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.specs.groups import GROUP, KEDA_GROUP, VERSION
 
 Object = dict[str, Any]
 

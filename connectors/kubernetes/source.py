@@ -44,7 +44,7 @@ from jobtide.pipeline.records.nodes.selectors import Selector
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import KedaRole, ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
-from jobtide.pipeline.specs.keda import is_kedas
+from jobtide.pipeline.specs.groups import is_kedas
 from jobtide.pipeline.specs.reading import Blueprint
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import NO_REPLY, ApiError
 from jobtide.connectors.kubernetes.parsing import UNREADABLE, parse_object, split_lines
 from jobtide.connectors.kubernetes.resources import Object, Resource
-from jobtide.pipeline.specs.base import GROUP
+from jobtide.pipeline.specs.groups import GROUP
 
 WATCH_SECONDS = (60, 90)  # spread out, so that the watches don't all reconnect together
 SILENCE_MARGIN_S = 10.0

@@ -9,8 +9,8 @@ from jobtide.connectors.keys import DEFAULT_TIMEOUT_S, Timeout, invalid
 from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.queues import Context, Queue, TriggerType
 from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint, parse_management
-from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
 _DEFAULT_TARGET = 20.0  # KEDA's

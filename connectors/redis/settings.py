@@ -9,8 +9,9 @@ from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.numbers import Target
 from jobtide.connectors.queues import Context, Queue, TriggerType
 from jobtide.connectors.redis.endpoint import Endpoint, Form, parse_endpoint
-from jobtide.pipeline.specs.base import INT32_MAX, Duration
+from jobtide.pipeline.specs.base import Duration
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
 _ANYWHERE = Source.METADATA | Source.REFERENCE | Source.ENVIRONMENT

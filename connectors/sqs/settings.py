@@ -12,10 +12,9 @@ from jobtide.connectors.hosts import Address
 from jobtide.connectors.keys import invalid, parse_base_url
 from jobtide.connectors.mailbox import Mailbox
 from jobtide.connectors.queues import Context, Queue, TriggerType
-from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.faults import Fault
-from jobtide.pipeline.specs.identity import PodIdentity
-from jobtide.pipeline.specs.trigger import Evidence, Source
+from jobtide.pipeline.specs.notation import INT32_MAX
+from jobtide.pipeline.specs.trigger import Evidence, PodIdentity, Source
 
 FIFO = ".fifo"
 _NAME = r"[\w-]{1,80}|[\w-]{1,75}\.fifo"

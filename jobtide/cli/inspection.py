@@ -26,7 +26,7 @@ def status(namespace: str | None, everywhere: bool, output: str) -> None:
     import asyncio
 
     from jobtide.tools.inspection.queries import read_status
-    from jobtide.views.terminal.status import status_text
+    from jobtide.views.terminal.inspection import status_text
 
     _print(asyncio.run(read_status("" if everywhere else namespace or "")), output, status_text)
 
@@ -44,7 +44,7 @@ def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
 
     from jobtide.tools.inspection.finding import Target
     from jobtide.tools.inspection.queries import read_explanation
-    from jobtide.views.terminal.explanation import explanation_text
+    from jobtide.views.terminal.inspection import explanation_text
 
     prefix, bare = name
     if prefix in _NODE_KINDS:

@@ -45,8 +45,7 @@ def migrate(files: tuple[str, ...]) -> int:
     with an error is printed unchanged, and the exit status is 1.
     """
     from jobtide.tools.manifests.dialect import dump_objects
-    from jobtide.tools.migration.advice import advice
-    from jobtide.tools.migration.objects import migratable, migrate_objects
+    from jobtide.tools.migration import advice, migratable, migrate_objects
     from jobtide.views.terminal.text import printable
 
     review, exit_code = _judge(files)

@@ -34,7 +34,7 @@ def plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
 
 def _show_plan(dumps: tuple[str, ...], policy: str | None, output: str) -> None:
     from jobtide.strategies.nodes.planner import plan_now
-    from jobtide.tools.plan.sources import load_cluster
+    from jobtide.tools.plan.assembly import load_cluster
     from jobtide.views.terminal.plan import plan_json, plan_table
 
     now = time.time()

@@ -29,9 +29,8 @@ from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic
 from jobtide.controller.options import EventSource, RunOptions
 from jobtide.controller.streams.topics import open_topic
-from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.nodes.selectors import Selector, parse_selector
 from jobtide.pipeline.records.scaled_job import KedaRole
-from jobtide.pipeline.specs.label_selector import parse_selector
 
 
 def _parse_log(text: str) -> Path | Topic:

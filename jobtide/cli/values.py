@@ -82,7 +82,7 @@ def parse_size(text: str) -> int:
 
 def parse_seconds(text: str) -> float:
     """A Go duration, or a bare number of seconds."""
-    from jobtide.pipeline.specs.base import parse_duration
+    from jobtide.pipeline.specs.notation import parse_duration
 
     return parse_duration(text if text[-1:].isalpha() else f"{text}s")
 

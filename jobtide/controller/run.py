@@ -44,14 +44,12 @@ from jobtide.pipeline.stage import Output
 from jobtide.pipeline.store.store import Store
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
-from jobtide.strategies.nodes import node_stages
-from jobtide.views.announce import Announcer
+from jobtide.strategies.nodes.stages import node_stages
+from jobtide.views.announce import Announcer, NodeEvents
 from jobtide.views.metrics.registry import Metrics
 from jobtide.views.metrics.shadow import ShadowReport
-from jobtide.views.node_events import NodeEvents
 from jobtide.views.web.dashboard import Dashboard
-from jobtide.views.web.probes import probe_routes
-from jobtide.views.web.server import serving
+from jobtide.views.web.server import probe_routes, serving
 
 _DRAIN_S = 3.0  # for creates in flight and the last statuses
 

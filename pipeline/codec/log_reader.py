@@ -15,7 +15,7 @@ from jobtide.pipeline.codec.reports import REPORT_DATA, decode_report
 from jobtide.pipeline.codec.snapshot import adapter, load_store, rebuild_store
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events import Event
-from jobtide.pipeline.specs.base import describe
+from jobtide.pipeline.specs.faults import describe
 from jobtide.pipeline.store.store import Store
 
 _KINDS = {name: kind for kind, name in LOGGED_TYPES.items()}

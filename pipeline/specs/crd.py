@@ -5,10 +5,10 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jobtide.pipeline.specs.base import GROUP, VERSION, Spec
-from jobtide.pipeline.specs.explanation import ExplainedStatus
+from jobtide.pipeline.specs.base import Spec
+from jobtide.pipeline.specs.groups import GROUP, VERSION
 from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec, ScaleDownPolicyStatus
-from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.scaled_job import ExplainedStatus, ScaledJobSpec
 
 Schema = dict[str, Any]
 

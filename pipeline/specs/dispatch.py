@@ -6,8 +6,9 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from jobtide.pipeline.specs.base import GROUP, Duration, Spec
+from jobtide.pipeline.specs.base import Duration, Spec
 from jobtide.pipeline.specs.faults import Fault
+from jobtide.pipeline.specs.groups import GROUP
 from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings
 
 PAYLOAD_PATH = "/jobtide/payload"

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.dispatch import trigger_conflicts
 from jobtide.pipeline.specs.faults import Fault, Path, faults_of
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.scaled_job import TRIGGERS_MAX, ScaledJobSpec
 from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings, TriggerTypes
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, ValidationError
 
 Path = tuple[str | int, ...]
 
@@ -56,3 +55,8 @@ def _word(detail: ErrorDetails) -> str:
 
 def one_line(faults: Iterable[Fault]) -> str:
     return "; ".join(map(str, faults))
+
+
+def describe(error: ValidationError, under: str) -> str:
+    """One line that names each wrong field and what it should be."""
+    return one_line(faults_of(error, (under,)))

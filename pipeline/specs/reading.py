@@ -11,12 +11,11 @@ from typing import Any
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import Retries, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import FIT_PODS_MAX
-from jobtide.pipeline.specs.base import INT32_MAX
 from jobtide.pipeline.specs.dispatch import DispatchStatus
 from jobtide.pipeline.specs.examining import examine
 from jobtide.pipeline.specs.faults import one_line
-from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
-from jobtide.pipeline.specs.ranges import parse_ranges
+from jobtide.pipeline.specs.groups import is_kedas, with_keda_defaults
+from jobtide.pipeline.specs.notation import INT32_MAX, parse_ranges
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
 from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings, TriggerTypes
 

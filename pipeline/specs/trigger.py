@@ -1,14 +1,43 @@
-"""A trigger, as far as all types are alike."""
+"""A trigger, as far as all types are alike, and where its credentials come from."""
 
 from collections.abc import Iterable, Mapping
 from enum import Flag, auto
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema
 
+from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.base import Spec
-from jobtide.pipeline.specs.faults import Fault
-from jobtide.pipeline.specs.identity import PodIdentity
+from jobtide.pipeline.specs.faults import Fault, describe
+
+Cloud = Literal["aws", "azure"]
+CLOUDS: dict[str, Cloud] = {"aws": "aws", "aws-eks": "aws", "azure-workload": "azure"}  # by provider
+UNSERVED_PROVIDERS = (
+    "hashiCorpVault",
+    "azureKeyVault",
+    "gcpSecretManager",
+    "awsSecretManager",
+    "boundServiceAccountToken",
+    "oauth2",
+    "filePath",
+)
+
+
+# Logging in to a cloud as a ServiceAccount.
+class PodIdentity(Spec):
+    provider: Literal["none", "aws", "aws-eks", "azure-workload"] = Field(description="The cloud.")
+    identity_owner: Literal["workload", "keda"] = Field(
+        "workload",
+        description="workload is the Job's ServiceAccount. keda is the controller's, and needs jobtide run"
+        " --controller-identity.",
+    )
+    role_arn: str = Field("", max_length=2048, description="AWS: another role than the ServiceAccount's.")
+    external_id: str = Field("", alias="externalID", max_length=1224, description="AWS: for roleArn.")
+    identity_id: str = Field(
+        "", max_length=255, description="Azure: another client id than the ServiceAccount's."
+    )
+    identity_tenant_id: str = Field("", max_length=255, description="Azure: another tenant, likewise.")
+    identity_authority_host: str = Field("", description="Ignored: the trigger's cloud decides.")
 
 
 def _as_text(value: object) -> object:
@@ -141,3 +170,41 @@ class TriggerSettings(Spec):
 
 
 TriggerTypes = Mapping[str, type[TriggerSettings]]  # a type that can't be loaded raises `ProblemError`
+
+
+class EnvRef(Spec):
+    parameter: str
+    name: str
+    container_name: str = Field("", description="By default the first, whatever envSourceContainerName is.")
+
+
+class AuthenticationSpec(Spec):
+    """Of KEDA's TriggerAuthentication and ClusterTriggerAuthentication.
+
+    For one parameter, the last field that has it wins, and in a field the last entry.
+    """
+
+    env: list[EnvRef] = Field([])
+    config_map_target_ref: list[TargetRef] = Field([])
+    secret_target_ref: list[TargetRef] = Field([])
+    pod_identity: PodIdentity | None = None
+
+
+def unserved_providers(spec: dict[str, Any]) -> list[str]:
+    """The fields of a raw spec that ask for what jobtide can't give."""
+    unserved = [provider for provider in UNSERVED_PROVIDERS if spec.get(provider)]
+    match spec.get("podIdentity"):
+        case {"provider": str(name)} if name not in ("none", *CLOUDS):
+            unserved.append("podIdentity")
+    return unserved
+
+
+def read_authentication(spec: dict[str, Any], subject: str) -> AuthenticationSpec:
+    """`subject` names the object in a `ProblemError`."""
+    if unserved := unserved_providers(spec):
+        fix = "put the values in a Secret, and name it in secretTargetRef"
+        raise ProblemError("ProviderNotSupported", f"{subject}: spec.{unserved[0]} is not supported; {fix}")
+    try:
+        return AuthenticationSpec.model_validate(spec)
+    except ValidationError as error:
+        raise ProblemError("InvalidAuthentication", f"{subject}: {describe(error, 'spec')}") from None

@@ -19,7 +19,7 @@ from jobtide.pipeline.events.nodes import (
 )
 from jobtide.pipeline.records.nodes.facts import Facts
 from jobtide.pipeline.records.nodes.node import Capacity, Marks, Node
-from jobtide.pipeline.records.nodes.verdict import Findings
+from jobtide.pipeline.records.nodes.policy import Findings
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.pipeline.store.scale_down import NOT_WATCHING, PolicyReport, ScaleDown, Tending
 

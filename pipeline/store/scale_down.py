@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.records.nodes.node import Capacity, Drain, Marks
-from jobtide.pipeline.records.nodes.verdict import Findings
+from jobtide.pipeline.records.nodes.policy import Findings
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.store.cluster import Cluster
 

@@ -1,21 +1,103 @@
-"""What a drain would have to do about each pod of a node, or the pod that rules a drain out."""
+"""What rules a drain out: the node itself, a budget, or one of its pods."""
 
-from collections.abc import Container, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jobtide.pipeline.records.nodes.facts import Owner
-from jobtide.pipeline.records.nodes.node import Load
+from jobtide.pipeline.records.nodes.facts import Budget, Owner
+from jobtide.pipeline.records.nodes.node import GPUS, NODE_POOL_LABEL, Load
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.records.problem import Problem
-from jobtide.strategies.nodes.budgets import Budgets, Charge
-from jobtide.strategies.nodes.host import CORDON, tolerates
-from jobtide.strategies.nodes.model import Situation
-from jobtide.strategies.nodes.volumes import Volumes
+from jobtide.strategies.nodes.model import Situation, Volumes
+from jobtide.strategies.nodes.topology import CORDON, Host, PodIndex, SelectorIndex, tolerates
 
+_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_ORDINARY = ("cpu", "memory")
+Charge = tuple[str, Pod]  # a budget's namespace/name, and a real pod that would be evicted under it
 _REPLACING_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 _SYSTEM_POD_S = 3600.0
 _PERMIT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+
+def why_ineligible(situation: Situation, host: Host) -> Problem | None:
+    node = host.node
+    if node.leaving and (node.leaving_until is None or situation.before(node.leaving_until)):
+        return Problem("AlreadyLeaving", f"somebody else is removing it: {node.leaving}")
+    if node.kept_by:
+        return Problem("ScaleDownDisabled", f"it has the annotation {node.kept_by}")
+    if any(label in node.labels for label in _CONTROL_PLANE_LABELS):
+        return Problem("ControlPlane", "it is part of the control plane")
+    for resource in _ORDINARY:
+        if not node.allocatable.get(resource):
+            return Problem("NoAllocatable", f"it reports no allocatable {resource}")
+    if (pool := node.labels.get(NODE_POOL_LABEL)) in situation.cluster.facts.static_pools:
+        return Problem("StaticPool", f"NodePool {pool} has spec.replicas, so Karpenter would replace it")
+    if node.name in situation.resting:
+        return Problem("RecentlyFailed", situation.resting[node.name])
+    return None
+
+
+def utilization(host: Host, pods: Iterable[Pod]) -> tuple[float, str]:
+    """The share that `pods` request of what DaemonSet and mirror pods leave, and of which resource.
+
+    A node with GPUs is judged by them alone.
+    """
+    allocatable = host.node.allocatable
+    used = dict.fromkeys([name for name in GPUS if allocatable.get(name)] or _ORDINARY, 0)
+    room = {resource: allocatable.get(resource, 0) for resource in used}
+    for pod in pods:
+        for resource, amount in pod.needs.requests:
+            if resource not in used:
+                continue
+            if pod.resident:
+                room[resource] -= amount
+            else:
+                used[resource] += amount
+    shares = [(amount / max(room[resource], amount, 1), resource) for resource, amount in used.items()]
+    return max(shares, key=lambda share: share[0])
+
+
+class Budgets:
+    """PodDisruptionBudgets, as one round spends them."""
+
+    def __init__(self, budgets: Mapping[str, Budget], pods: PodIndex) -> None:
+        self._budgets = budgets
+        self._spent: Counter[str] = Counter()
+        self._by_namespace: dict[str, SelectorIndex[str]] = defaultdict(SelectorIndex)
+        for key, budget in budgets.items():
+            if budget.selector is not None:
+                self._by_namespace[budget.namespace].add(pods.anchor(budget.selector), key)
+
+    def covering(self, pod: Pod) -> Sequence[str]:
+        index = self._by_namespace.get(pod.namespace)
+        if index is None:
+            return ()
+        return [
+            key for key in index.near(pod.labels) if selects(self._budgets[key].selector or (), pod.labels)
+        ]
+
+    def is_spent_by(self, key: str, pod: Pod) -> bool:
+        return pod.health == "ready" or (pod.health == "unready" and not self._budgets[key].frees_unready)
+
+    def objection(self, charges: list[Charge]) -> Problem | None:
+        lost: Counter[str] = Counter()  # to pods that nothing replaces, so that it never comes back
+        for key, pod in charges:
+            if self._left(key) - lost[key] < 1:
+                when = "once others are evicted" if self._budgets[key].allowed > 0 else "now"
+                message = f"PodDisruptionBudget {key} allows no eviction of pod {pod.title} {when}"
+                return Problem("DisruptionBudget", message)
+            lost[key] += not pod.owner_kind
+        return None
+
+    def spend(self, charges: list[Charge]) -> bool:
+        """Returns whether that overdraws one, so that the drain will have to wait for replacements."""
+        self._spent.update(key for key, _ in charges)
+        return any(self._left(key) < 0 for key, _ in charges)
+
+    def _left(self, key: str) -> int:
+        return self._budgets[key].allowed - self._spent[key]
 
 
 @dataclass(slots=True)

@@ -13,12 +13,11 @@ from jobtide.pipeline.records.nodes.facts import Booking
 from jobtide.pipeline.records.nodes.node import Drain
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.problem import Problem
-from jobtide.strategies.nodes.blockers import unmodelled
-from jobtide.strategies.nodes.eligibility import utilization
-from jobtide.strategies.nodes.host import Host
+from jobtide.strategies.nodes.blockers import unmodelled, utilization
 from jobtide.strategies.nodes.model import Model, Situation, Work, wants_room
 from jobtide.strategies.nodes.placement import Placer
 from jobtide.strategies.nodes.predicates import STATIC_ORDER
+from jobtide.strategies.nodes.topology import Host
 
 BOOKING_S = 600.0
 BOOKED = "Booked"

@@ -1,18 +1,18 @@
 """Acting on a round's findings: cordons for nodes whose time has come, and marks for booked ones."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
-from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Load, Marks
+from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, STUCK_S, Drain, Load, Marks
+from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.strategies.nodes.bookings import BOOKING_S
 from jobtide.strategies.nodes.commands import is_free, mark
 from jobtide.strategies.nodes.recheck import holds
-
-# An empty node that is in one of these phases for longer is stuck, and gives its slot to another.
-STUCK_S = {"removing": 600.0, "asking": 60.0}
+from jobtide.strategies.nodes.topology import CORDON, tolerates
 
 
 def start_drains(turn: NodeTurn) -> None:
@@ -87,3 +87,27 @@ class Slots:
     def _count(self, policy: str, load: Load) -> None:
         self._removals[policy] += 1
         self._drains[policy] += load == "pods"
+
+
+def name_awaited_jobs(turn: NodeTurn) -> None:
+    """Tells ScaledJobs which of their Jobs a node waits for, so that they can move the idle ones."""
+    state, store = turn.state, turn.store
+    before, state.awaited_jobs = state.awaited_jobs, {}
+    for pod in _movable_pods(state):
+        for uid, each in store.scaled_jobs.items():
+            if pod.owner_name in each.jobs and each.record and each.record.namespace == pod.namespace:
+                state.awaited_jobs.setdefault(uid, {})[pod.owner_name] = pod.node
+    for uid in state.awaited_jobs:
+        if uid not in before:
+            store.wake(uid, turn.now)
+
+
+def _movable_pods(state: ScaleDown) -> Iterator[Pod]:
+    """The last round has found them other room, and their node's removal has been rehearsed."""
+    for name, tending in () if state.blind else state.tending.items():
+        progress, verdict = tending.progress, state.findings.verdicts.get(name)
+        if progress and progress.rehearsed and not progress.abandoned and verdict and verdict.jobs:
+            for pod in state.cluster.bound.get(name, {}).values():
+                must_stay = pod.protection.mark or tolerates(pod.needs.tolerations, CORDON)
+                if pod.title in verdict.jobs and not must_stay:
+                    yield pod

@@ -22,15 +22,14 @@ from jobtide.pipeline.node_commands import (
     RemoveMachine,
     SpareMachine,
 )
-from jobtide.pipeline.records.nodes.node import Drain, DrainPhase, Load, Marks, Node
-from jobtide.pipeline.records.nodes.policy import Policy
-from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.records.nodes.node import STUCK_S, Drain, DrainPhase, Load, Marks, Node
+from jobtide.pipeline.records.nodes.policy import Policy, Verdict
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import Progress, Tending
 from jobtide.strategies.nodes.candidates import LOADS
 from jobtide.strategies.nodes.commands import abandon, is_free, mark, send, settle
-from jobtide.strategies.nodes.cordons import STUCK_S, Slots
+from jobtide.strategies.nodes.cordons import Slots
 from jobtide.strategies.nodes.recheck import holds, room_is_as_planned
 
 STALL_S = 120.0  # with no pod being evicted or ending, or no sight of the cluster

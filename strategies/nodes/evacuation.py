@@ -8,10 +8,10 @@ from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.nodes.blockers import owner_of
 from jobtide.strategies.nodes.bookings import Held
-from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Model, Situation, Work
 from jobtide.strategies.nodes.placement import Placer, explain_misfit
-from jobtide.strategies.nodes.predicates.base import Predicate
+from jobtide.strategies.nodes.predicates import Predicate
+from jobtide.strategies.nodes.topology import Host
 
 
 class Evacuator:

@@ -1,19 +1,66 @@
 """What a round plans on, and the cluster that it moves pods about in."""
 
-from collections.abc import Generator
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from jobtide.pipeline.records.nodes.facts import Facts, StorageClass, Volume
 from jobtide.pipeline.records.nodes.node import Drain
-from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.records.nodes.pod import Pod, Storage
 from jobtide.pipeline.store.cluster import Cluster
-from jobtide.strategies.nodes.host import Host
-from jobtide.strategies.nodes.topology import DomainCounts
-from jobtide.strategies.nodes.volumes import Volumes
+from jobtide.strategies.nodes.topology import DomainCounts, Host, add_count
 
 Result = TypeVar("Result")
 # A computation that can be put aside. It yields the work done since it last did, in units of about 1 µs.
 Work = Generator[int, None, Result]
+
+
+class Volumes:
+    """From a pod's claims to the volumes behind them."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.users: Counter[str] = Counter()  # pods on nodes, by claim
+        self.attached: dict[tuple[str, str], dict[str, int]] = {}  # by node and driver: each volume's pods
+        defaults = [
+            (each.default_since, name)
+            for name, each in facts.storage_classes.items()
+            if each.default_since is not None
+        ]
+        self._default_class = max(defaults)[1] if defaults else ""
+
+    def count(self, pod: Pod, node: str, step: int) -> None:
+        for claim in pod.storage.claims if pod.storage else ():
+            self.users[claim] += step
+        for driver, name in self.attachments(pod) if node in self.facts.volume_limits else ():
+            add_count(self.attached.setdefault((node, driver), {}), name, step)
+
+    def storage_class(self, name: str | None) -> StorageClass | None:
+        return self.facts.storage_classes.get(self._default_class if name is None else name)
+
+    def bound(self, storage: Storage) -> Iterator[Volume]:
+        for key in storage.claims:
+            claim = self.facts.claims.get(key)
+            if claim and claim.volume in self.facts.volumes:
+                yield self.facts.volumes[claim.volume]
+
+    def unprovisioned(self, pod: Pod) -> Iterator[tuple[str, StorageClass | None]]:
+        """The volumes that a replacement would have made for it, each with a name of its own."""
+        if pod.storage:
+            for key in pod.storage.claims:
+                claim = self.facts.claims.get(key)
+                if claim and not claim.volume:
+                    yield key, self.storage_class(claim.storage_class)
+            for index, name in enumerate(pod.storage.ephemeral):
+                yield f"{pod.uid}/{index}", self.storage_class(name)
+
+    def attachments(self, pod: Pod) -> Iterator[tuple[str, str]]:
+        """The driver and the identity of each volume that the pod has attached to its node."""
+        if pod.storage:
+            yield from ((volume.driver, volume.handle) for volume in self.bound(pod.storage))
+            yield from ((each.driver, name) for name, each in self.unprovisioned(pod) if each)
+            yield from ((disk.driver, disk.id) for disk in pod.storage.disks)
 
 
 class Model:
@@ -99,3 +146,10 @@ def wants_room(cluster: Cluster, pod: Pod) -> bool:
     if pod.idle or pod.gone_by is not None:
         return False
     return not all(policy.is_expendable(pod) for policy in cluster.policies.values())
+
+
+def wanting_room(cluster: Cluster, podless: Mapping[str, dict[str, int]]) -> Iterator[str]:
+    """The UID of each pending pod, and that of the first placeholder of each Job that has no pod."""
+    yield from (uid for uid, pod in cluster.unbound.items() if wants_room(cluster, pod))
+    for key, names in podless.items():
+        yield from (f"job/{key.partition('/')[0]}/{name}/0" for name in names)

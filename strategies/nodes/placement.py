@@ -12,9 +12,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from jobtide.pipeline.records.nodes.pod import Pod
-from jobtide.strategies.nodes.host import Host
 from jobtide.strategies.nodes.model import Model
-from jobtide.strategies.nodes.predicates.base import Check, Predicate
+from jobtide.strategies.nodes.predicates import Check, Predicate
+from jobtide.strategies.nodes.topology import Host
 
 _PREPARING_WORK = 12
 

@@ -2,22 +2,26 @@
 
 from collections import Counter
 
-from jobtide.pipeline.records.nodes.policy import Policy
+from jobtide.pipeline.records.nodes.policy import Findings, Move, Policy, Pool, Verdict
 from jobtide.pipeline.records.nodes.selectors import selects
-from jobtide.pipeline.records.nodes.verdict import Findings, Move, Pool, Verdict
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.store.cluster import Cluster
-from jobtide.strategies.nodes.blockers import Blockers
+from jobtide.strategies.nodes.blockers import Blockers, Budgets
 from jobtide.strategies.nodes.bookings import BOOKED, Held, hold_room
-from jobtide.strategies.nodes.budgets import Budgets
-from jobtide.strategies.nodes.candidates import Candidate, examine, likely_to_go, present_pods, rank
+from jobtide.strategies.nodes.candidates import (
+    Candidate,
+    Leftovers,
+    Removals,
+    examine,
+    likely_to_go,
+    present_pods,
+    rank,
+)
 from jobtide.strategies.nodes.evacuation import Evacuator
-from jobtide.strategies.nodes.host import Host
-from jobtide.strategies.nodes.model import Model, Situation, Work
+from jobtide.strategies.nodes.model import Model, Situation, Work, wanting_room
 from jobtide.strategies.nodes.placement import Placer
 from jobtide.strategies.nodes.predicates import order_for
-from jobtide.strategies.nodes.recheck import wanting_room
-from jobtide.strategies.nodes.removals import Leftovers, Removals
+from jobtide.strategies.nodes.topology import Host
 
 _WAITING_SHARE = 5  # one in this many of a policy's nodes may wait for Jobs behind a cordon
 

@@ -1,14 +1,12 @@
 """Whether a verdict, reached on a frozen view, still holds: nodes may have changed, and pods have come."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
 
-from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.records.nodes.policy import Verdict
 from jobtide.pipeline.stage import NodeTurn
-from jobtide.pipeline.store.cluster import Cluster
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scale_down import ScaleDown
-from jobtide.strategies.nodes.model import wants_room
+from jobtide.strategies.nodes.model import wanting_room
 
 
 def holds(state: ScaleDown, name: str, verdict: Verdict) -> bool:
@@ -67,13 +65,6 @@ def podless_jobs(turn: NodeTurn) -> dict[str, dict[str, int]]:
                     if not (job.record and (job.record.suspended or job.record.managed_elsewhere))
                 }
     return found
-
-
-def wanting_room(cluster: Cluster, podless: Mapping[str, dict[str, int]]) -> Iterator[str]:
-    """The UID of each pending pod, and that of the first placeholder of each Job that has no pod."""
-    yield from (uid for uid, pod in cluster.unbound.items() if wants_room(cluster, pod))
-    for key, names in podless.items():
-        yield from (f"job/{key.partition('/')[0]}/{name}/0" for name in names)
 
 
 def room_is_as_planned(turn: NodeTurn, verdict: Verdict) -> bool:

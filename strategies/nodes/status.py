@@ -1,19 +1,19 @@
 """A policy's status: written when it changes, at most once a second."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from jobtide.pipeline.node_commands import WritePolicyStatus
-from jobtide.pipeline.records.nodes.node import Capacity
-from jobtide.pipeline.records.nodes.policy import Policy
-from jobtide.pipeline.records.nodes.verdict import Pool
+from jobtide.pipeline.records.nodes.node import Capacity, Drain
+from jobtide.pipeline.records.nodes.policy import Policy, Pool
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.specs.scale_down_policy import TIMETABLE_MAX
 from jobtide.pipeline.stage import NodeTurn
-from jobtide.pipeline.store.scale_down import LISTING, NOT_WATCHING
-from jobtide.strategies.conditions import condition
-from jobtide.strategies.nodes.timetable import timetable
+from jobtide.pipeline.store.scale_down import LISTING, NOT_WATCHING, ScaleDown, Tending
+from jobtide.strategies.conditions import condition, timestamp
+from jobtide.strategies.nodes.cordons import Slots
 
 UNCOLLECTED_S = 1800.0  # Cluster Autoscaler takes 10 to 20 minutes by default
 _INTERVAL_S = 1.0
@@ -90,3 +90,68 @@ def _status(turn: NodeTurn, policy: Policy, written: dict[str, Any] | None) -> d
             for name, entry in islice(timetable(state, policy, turn.now), TIMETABLE_MAX)
         ],
     }
+
+
+def timetable(state: ScaleDown, policy: Policy, now: float) -> Iterator[tuple[str, Problem]]:
+    """What only the running controller knows of a node that could go: its timers, its turn, its drain.
+
+    Nodes with our marks first, then unneeded ones in their order. No sentence holds the present time.
+    """
+    verdicts = state.findings.verdicts
+    for name, tending in state.tending.items():
+        drain, verdict = state.cluster.nodes[name].marks.drain, verdicts.get(name)
+        if drain:
+            if drain.policy == policy.name and drain.phase != "released":
+                yield name, tending.refusal or _progress(state, name, drain, tending, policy)
+        elif verdict and verdict.policy == policy.name and verdict.reason == "RecentlyFailed":
+            yield name, Problem(verdict.reason, verdict.message)
+    slots = Slots(state, now)
+    for name, since in state.unneeded_since.items():
+        node = state.cluster.nodes.get(name)
+        if node and not node.marks.drain and verdicts[name].policy == policy.name:
+            refusal = state.tending[name].refusal if name in state.tending else None
+            yield name, refusal or _timer(state, policy, since, now) or _turn(slots, state, name, policy)
+
+
+def _timer(state: ScaleDown, policy: Policy, since: float, now: float) -> Problem | None:
+    added_at = state.findings.pools[policy.name].added_at
+    ripe_at, calm_at = since + policy.unneeded_s, added_at + policy.delay_after_add_s
+    if policy.delay_after_add_s and calm_at > max(ripe_at, now):
+        added = f"a node was added at {timestamp(added_at)}"
+        return Problem("DelayAfterAdd", f"{added}, so no drain starts before {timestamp(calm_at)}")
+    if ripe_at > now:
+        unneeded = f"it has been unneeded since {timestamp(since)}"
+        return Problem("UnneededTime", f"{unneeded}, and can be cordoned at {timestamp(ripe_at)}")
+    return None
+
+
+def _turn(slots: Slots, state: ScaleDown, name: str, policy: Policy) -> Problem:
+    if state.drain_of(name) or slots.take(policy, state.findings.verdicts[name].load or "empty"):
+        return Problem("Due", "its time has come, and it is cordoned next")
+    return _no_slot(policy)
+
+
+def _no_slot(policy: Policy) -> Problem:
+    limits = f"maxParallelism is {policy.removals_max} and maxDrainParallelism {policy.drains_max}"
+    return Problem("NoSlot", f"it waits for other drains to end: {limits}")
+
+
+def _progress(state: ScaleDown, name: str, drain: Drain, tending: Tending, policy: Policy) -> Problem:
+    progress, verdict = tending.progress, state.findings.verdicts.get(name)
+    if progress and progress.abandoned:
+        return Problem("Reopening", progress.abandoned.message)
+    if drain.phase == "waiting":
+        if verdict and verdict.removable:
+            return _no_slot(policy)
+        return Problem("WaitingForJob", verdict.message if verdict else "it goes when its Jobs have ended")
+    if drain.phase == "settling":
+        until = timestamp((progress.cordoned_at if progress else drain.since) + policy.settle_s)
+        return Problem("Settling", f"it is cordoned, and is checked again at {until}")
+    if verdict and verdict.awaits:
+        return Problem("Removing", f"it is drained, and waits for {verdict.awaits}")
+    if drain.phase != "evicting":
+        obstacle = f": {progress.obstacle}" if progress and progress.obstacle else ""
+        return Problem("Removing", f"it is empty, and is being given back by {drain.removal}{obstacle}")
+    left = verdict.evictions if verdict else []
+    rest = f"{len(left)} to go, the first {left[0]}" if left else "the last are ending"
+    return Problem("Evicting", f"{progress.evicted if progress else 0} of its pods evicted; {rest}")

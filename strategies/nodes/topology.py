@@ -1,16 +1,96 @@
-"""How many pods of a kind each topology domain holds.
+"""The nodes, and how many pods of a kind each topology domain holds.
 
 A count is made when a rule first asks for it, from the label index, and is kept up to date as pods
 move. So checking a node against affinity or spread is a look-up.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Generic, NamedTuple, TypeVar
 
-from jobtide.pipeline.records.nodes.pod import Pod, PodTerm, Toleration
-from jobtide.pipeline.records.nodes.selectors import Requirement, Selector, any_selects, selects
-from jobtide.strategies.nodes.host import CORDON, Host, tolerates
-from jobtide.strategies.nodes.labels import PodIndex, SelectorIndex
+from jobtide.pipeline.records.nodes.node import Node, Taint
+from jobtide.pipeline.records.nodes.pod import Pod, PodTerm, Port, Toleration
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector, any_selects, compares, selects
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+Item = TypeVar("Item")
+
+
+class Host:
+    """A node in the simulation."""
+
+    __slots__ = ("closed", "cordoned", "free", "labels", "name", "node", "pods", "ports")
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.name = node.name
+        self.labels = node.labels
+        self.cordoned = node.unschedulable
+        self.closed = False  # on its way out: not even a pod that tolerates the cordon may count on it
+        self.free = dict(node.allocatable)
+        self.pods: dict[str, Pod] = {}
+        self.ports: list[Port] = []
+
+
+def tolerates(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:
+    for each in tolerations:
+        if each.effect not in ("", taint.effect) or each.key not in ("", taint.key):
+            continue
+        if each.operator == "Exists" or (
+            each.value == taint.value
+            if each.operator == "Equal"
+            else compares(taint.value, each.operator, each.value)
+        ):
+            return True
+    return False
+
+
+class PodIndex:
+    """The UIDs of pods, by label. With `SelectorIndex`, neither pods nor selectors are found by a scan."""
+
+    def __init__(self) -> None:
+        self._all: list[str] = []
+        self._by_label: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, pod: Pod) -> None:
+        self._all.append(pod.uid)
+        for label in pod.labels.items():
+            self._by_label.setdefault(label, []).append(pod.uid)
+
+    def anchor(self, selector: Selector) -> Requirement | None:
+        """The requirement that fewest pods meet, of those that can be looked up."""
+        return min((each for each in selector if each.operator == "In"), key=self._size, default=None)
+
+    def meeting(self, anchor: Requirement | None) -> Iterable[str]:
+        if anchor is None:
+            return self._all
+        return [uid for value in anchor.values for uid in self._by_label.get((anchor.key, value), ())]
+
+    def _size(self, requirement: Requirement) -> int:
+        return sum(len(self._by_label.get((requirement.key, value), ())) for value in requirement.values)
+
+
+class SelectorIndex(Generic[Item]):
+    """Things that have a selector, each filed under one of its requirements."""
+
+    def __init__(self) -> None:
+        self._anchored: dict[tuple[str, str], list[Item]] = {}
+        self._loose: list[Item] = []
+
+    def add(self, anchor: Requirement | None, item: Item) -> None:
+        if anchor is None:
+            self._loose.append(item)
+            return
+        for value in anchor.values:
+            self._anchored.setdefault((anchor.key, value), []).append(item)
+
+    def near(self, labels: Mapping[str, str]) -> list[Item]:
+        """All that select these labels, and a few that don't."""
+        found = self._loose
+        if self._anchored:
+            for label in labels.items():
+                if label in self._anchored:
+                    found = found + self._anchored[label]
+        return found
 
 
 class Group(NamedTuple):

@@ -6,7 +6,7 @@ selects only its own nodes: other clusters' nodes are then neither destinations 
 
 from random import Random
 
-from jobtide.connectors.kubernetes.nodes.decode.needs import REQUIRED
+from jobtide.connectors.kubernetes.nodes.decode.pods import REQUIRED
 
 ZONE = "topology.kubernetes.io/zone"
 RUN_LABEL = "agreement"

@@ -11,8 +11,7 @@ from jobtide.cli.values import parse_address, parse_namespace, parse_seconds, pa
 from jobtide.connectors.hosts import HostPattern
 from jobtide.connectors.kubernetes.nodes.decode.values import label_selector, thousandths
 from jobtide.pipeline.records.nodes.selectors import compares, selects
-from jobtide.pipeline.specs.base import parse_duration
-from jobtide.pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.pipeline.specs.notation import format_ranges, parse_duration, parse_ranges
 from jobtide.tools.simulator.assertions import Assertion
 from tests.fuzz.tools import attempt, damaged, fuzz
 

@@ -5,12 +5,11 @@ import pytest
 
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.conditions import timestamp
-from jobtide.tools.inspection.freshness import lease_warnings, read_leases
-from jobtide.tools.inspection.scaled_jobs import explain_scaled_job, summarize
+from jobtide.tools.inspection.summaries import explain_scaled_job, lease_warnings, read_leases, summarize
 from jobtide.tools.simulator.scenario import Scenario
 from jobtide.tools.simulator.world import scaled_job
 from jobtide.views.arithmetic import arithmetic
-from jobtide.views.terminal.explanation import explanation_text
+from jobtide.views.terminal.inspection import explanation_text
 from jobtide.views.terminal.text import as_json
 
 QUEUE = scaled_job()["spec"]["triggers"][0]

@@ -11,9 +11,8 @@ from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.store.store import Store
 from jobtide.tools.simulator.objects import node, pod
 from jobtide.tools.simulator.scenario import Scenario
-from jobtide.views.metrics.exposition import render
 from jobtide.views.metrics.gauges import PIECE_SIZE
-from jobtide.views.metrics.registry import Metrics
+from jobtide.views.metrics.registry import Metrics, render
 from tests.strategies.nodes.rig import Rig
 from tests.strategies.nodes.test_drain import ROOMY, refuse
 

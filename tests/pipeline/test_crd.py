@@ -6,8 +6,7 @@ import yaml
 from jobtide.connectors.kubernetes.resources import SCALED_JOBS
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.specs.crd import crds
-from jobtide.pipeline.specs.explanation import ExplainedStatus
-from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
+from jobtide.pipeline.specs.scaled_job import ExplainedStatus, ScaledJobSpec
 from tests.connectors.kubernetes.crds import install_crds
 from tests.connectors.kubernetes.samples import HOST, scaled_job, trigger
 from tests.servers.api import ApiError

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from jobtide.connectors.cron.settings import CronSettings
-from jobtide.pipeline.specs.base import describe
+from jobtide.pipeline.specs.faults import describe
 
 OFFICE = {
     "timezone": "Europe/Paris",

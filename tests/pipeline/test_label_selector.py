@@ -1,7 +1,6 @@
 import pytest
 
-from jobtide.pipeline.records.nodes.selectors import selects
-from jobtide.pipeline.specs.label_selector import parse_selector
+from jobtide.pipeline.records.nodes.selectors import parse_selector, selects
 
 LABELS = {"team": "video", "example.com/tier": "a-1", "blank": ""}
 

@@ -6,7 +6,7 @@ import pytest
 
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.cluster import ScaledJobDeleted
-from jobtide.pipeline.specs.ranges import format_ranges
+from jobtide.pipeline.specs.notation import format_ranges
 from jobtide.pipeline.store.job import FINISHED, PENDING, Takes
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import job_number, name_prefix

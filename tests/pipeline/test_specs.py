@@ -2,8 +2,7 @@ import pytest
 
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.scaled_job import SavedStatus
-from jobtide.pipeline.specs.base import parse_duration
-from jobtide.pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.pipeline.specs.notation import format_ranges, parse_duration, parse_ranges
 from jobtide.tools.simulator.world import scaled_job
 
 HOST = "amqp://user:hunter2@broker.invalid"

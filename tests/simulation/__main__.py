@@ -9,7 +9,7 @@ from random import randrange
 import click
 
 from jobtide.cli.values import Parsed
-from jobtide.pipeline.specs.ranges import parse_ranges
+from jobtide.pipeline.specs.notation import parse_ranges
 from tests.simulation.breaks import BREAKS
 from tests.simulation.promises import BrokenPromiseError
 from tests.simulation.trial import Trial

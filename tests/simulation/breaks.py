@@ -83,7 +83,7 @@ BREAKS = {
     "late-pods-are-overlooked": Break("P7", 49, f"{NODES}.drain.room_is_as_planned", _always(True)),
     "refusals-come-after-evictions": Break("P6", 6, f"{NODES}.drain._Step._is_rehearsed", _always(True)),
     "tolerant-pods-are-evicted": Break("P6", 1, f"{NODES}.blockers.tolerates", _always(False)),
-    "volumes-are-overlooked": Break("P8", 1, f"{NODES}.removals.Leftovers.first_on", _always("")),
+    "volumes-are-overlooked": Break("P8", 1, f"{NODES}.candidates.Leftovers.first_on", _always("")),
     "released-nodes-are-left-behind": Break(
         "P8", 3, f"{NODES}.bookings._is_ours", lambda sound: lambda situation, drain: not drain.is_over
     ),

@@ -1,30 +1,16 @@
 """The kinds of object that scale-down reads, and where the record of each goes."""
 
-import asyncio
-import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from jobtide.connectors.kubernetes.nodes.decode import facts, machines, storage
+from jobtide.connectors.kubernetes.nodes.decode import facts, storage
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.decode.values import key_of
 from jobtide.connectors.kubernetes.resources import JOBS, NODES, PODS, POLICIES, SCALED_JOBS, Object, Resource
-from jobtide.pipeline.events import Clock, Emit, Event
-from jobtide.pipeline.events.nodes import (
-    ClusterPodChanged,
-    ClusterPodDeleted,
-    FactDeleted,
-    FactsChanged,
-    NodeChanged,
-    NodeDeleted,
-    PolicyChanged,
-    PolicyDeleted,
-)
-from jobtide.pipeline.records.nodes.facts import Facts
-from jobtide.pipeline.records.nodes.machines import GROUP_KINDS
+from jobtide.pipeline.records.nodes.facts import GROUP_KINDS
 from jobtide.pipeline.records.nodes.node import NODE_POOL_LABEL, Node
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.specs.scale_down_policy import read_policy
@@ -46,28 +32,6 @@ class Kind:
         is_shared = self.table in ("owners", "machine_groups")
         return f"{self.resource.kind}/{key_of(manifest)}" if is_shared else key_of(manifest)
 
-    def changed(self, time: float, key: str, record: Any) -> Event:
-        match self.table:
-            case "pods":
-                return ClusterPodChanged(time, record)
-            case "nodes":
-                return NodeChanged(time, record)
-            case "policies":
-                return PolicyChanged(time, record)
-            case table:
-                return FactsChanged(time, Facts(**{table: {key: record}}))
-
-    def deleted(self, time: float, key: str, record: Any) -> Event:
-        match self.table:
-            case "pods":
-                return ClusterPodDeleted(time, key, record.node)
-            case "nodes":
-                return NodeDeleted(time, key)
-            case "policies":
-                return PolicyDeleted(time, key)
-            case table:
-                return FactDeleted(time, table, key)
-
 
 def _resource(group: str, kind: str, plural: str = "") -> Resource:
     return Resource(group, "v1", kind, plural or f"{kind.lower()}s")
@@ -77,7 +41,7 @@ def _cluster_api(kind: str, table: str, decode: Callable[[Object], Any]) -> Kind
     def matters(policies: Iterable[Policy], nodes: Iterable[Node]) -> bool:
         return any(policy.removal == "ClusterAPI" for policy in policies)
 
-    return Kind(machines.RESOURCES[kind], table, decode, custom=True, matters=matters)
+    return Kind(facts.RESOURCES[kind], table, decode, custom=True, matters=matters)
 
 
 _STORAGE = "storage.k8s.io"
@@ -113,9 +77,9 @@ CLUSTER_KINDS = (
         custom=True,
     ),
     Kind(SCALED_JOBS, "job_templates", facts.decode_job_template, custom=True),
-    _cluster_api("Machine", "machines", machines.decode_machine),
+    _cluster_api("Machine", "machines", facts.decode_machine),
     *(
-        _cluster_api(kind, "machine_groups", partial(machines.decode_machine_group, kind))
+        _cluster_api(kind, "machine_groups", partial(facts.decode_machine_group, kind))
         for kind in GROUP_KINDS
     ),
     Kind(
@@ -127,47 +91,3 @@ CLUSTER_KINDS = (
         matters=lambda policies, nodes: any(NODE_POOL_LABEL in node.labels for node in nodes),
     ),
 )
-
-
-log = logging.getLogger(__name__)
-
-
-class KindReporter:
-    def __init__(self, kind: Kind, emit: Emit, clock: Clock) -> None:
-        self.complete = asyncio.Event()  # the first list is
-        self.present = asyncio.Event()  # set while there is any record
-        self.unreadable: dict[str, str] = {}  # by UID: a sentence
-        self._kind, self._emit, self._clock = kind, emit, clock
-        self._records: dict[str, tuple[str, Any]] = {}  # by UID: the key too
-
-    def records(self) -> Iterator[Any]:
-        return (record for _, record in self._records.values())
-
-    def changed(self, manifest: Object) -> None:
-        kind, uid = self._kind, manifest["metadata"]["uid"]
-        key, before = kind.key(manifest), self._records.get(uid)
-        try:
-            record = kind.decode(manifest)
-        except Exception as error:  # One tenant's object must not stop everyone's watch.
-            if uid not in self.unreadable:
-                # Only the type: the text could quote the object.
-                self.unreadable[uid] = f"can't read {kind.resource.kind} {manifest['metadata']['name']}"
-                log.warning("Scale-down %s: %s", self.unreadable[uid], type(error).__name__)
-            return
-        if record is None:
-            self.deleted(uid, None)
-        elif before != (key, record):
-            self._records[uid] = (key, record)
-            self.present.set()
-            self._emit(kind.changed(self._clock(), key, record))
-        self.unreadable.pop(uid, None)
-
-    def deleted(self, uid: str, last: Object | None) -> None:
-        self.unreadable.pop(uid, None)
-        if before := self._records.pop(uid, None):
-            self._emit(self._kind.deleted(self._clock(), *before))
-        if not self._records:
-            self.present.clear()
-
-    def listed(self) -> None:
-        self.complete.set()

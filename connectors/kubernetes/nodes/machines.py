@@ -10,7 +10,7 @@ from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.nodes.decode.machines import (
+from jobtide.connectors.kubernetes.nodes.decode.facts import (
     DELETE_FIRST,
     LOWERED_FOR,
     OURS,
@@ -25,8 +25,8 @@ from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.kubernetes.resources import NODES, Object
 from jobtide.connectors.kubernetes.watch import served
 from jobtide.pipeline.events.process import Result
-from jobtide.pipeline.records.nodes.machines import GROUP_KINDS, PASSING, Fleet, MachineGroup
-from jobtide.pipeline.specs.base import GROUP
+from jobtide.pipeline.records.nodes.facts import GROUP_KINDS, PASSING, Fleet, MachineGroup
+from jobtide.pipeline.specs.groups import GROUP
 
 _SPARED = f"{GROUP}/spared-at"
 

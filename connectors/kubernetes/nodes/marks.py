@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
-from jobtide.pipeline.specs.base import GROUP
+from jobtide.pipeline.specs.groups import GROUP
 
 STATE_LABEL = f"{GROUP}/state"  # for people, and to find marked nodes without watching them all
 DRAINED_LABEL = f"{GROUP}/drained"

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
-from jobtide.connectors.kubernetes.nodes.decode.needs import REQUIRED
+from jobtide.connectors.kubernetes.nodes.decode.pods import REQUIRED
 from jobtide.connectors.kubernetes.nodes.decode.values import QUANTITY
 
 _TEXT = core_schema.str_schema(strict=True)

@@ -2,28 +2,101 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from http import HTTPStatus
+from typing import Any
 
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.nodes.kinds import (
-    CLUSTER_KINDS,
-    NODE_KIND,
-    POLICY_KIND,
-    Kind,
-    KindReporter,
-)
+from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, NODE_KIND, POLICY_KIND, Kind
 from jobtide.connectors.kubernetes.nodes.marks import NEEDS_TENDING
-from jobtide.connectors.kubernetes.resources import NODES
+from jobtide.connectors.kubernetes.resources import NODES, Object
 from jobtide.connectors.kubernetes.watch import BACKOFF_MAX_S, Watch
-from jobtide.pipeline.events import Clock, Emit
-from jobtide.pipeline.events.nodes import ClusterForgotten, SightChanged
+from jobtide.pipeline.events import Clock, Emit, Event
+from jobtide.pipeline.events.nodes import (
+    ClusterForgotten,
+    ClusterPodChanged,
+    ClusterPodDeleted,
+    FactDeleted,
+    FactsChanged,
+    NodeChanged,
+    NodeDeleted,
+    PolicyChanged,
+    PolicyDeleted,
+    SightChanged,
+)
+from jobtide.pipeline.records.nodes.facts import Facts
 from jobtide.pipeline.store.scale_down import LISTING
 
 _LOOK_S = 0.1  # between two looks at the state of the watches
 _LINGER_LOOKS = 50  # with nothing to do, since a cordon may still be on its way
 
 log = logging.getLogger(__name__)
+
+
+class KindReporter:
+    def __init__(self, kind: Kind, emit: Emit, clock: Clock) -> None:
+        self.complete = asyncio.Event()  # the first list is
+        self.present = asyncio.Event()  # set while there is any record
+        self.unreadable: dict[str, str] = {}  # by UID: a sentence
+        self._kind, self._emit, self._clock = kind, emit, clock
+        self._records: dict[str, tuple[str, Any]] = {}  # by UID: the key too
+
+    def records(self) -> Iterator[Any]:
+        return (record for _, record in self._records.values())
+
+    def changed(self, manifest: Object) -> None:
+        kind, uid = self._kind, manifest["metadata"]["uid"]
+        key, before = kind.key(manifest), self._records.get(uid)
+        try:
+            record = kind.decode(manifest)
+        except Exception as error:  # One tenant's object must not stop everyone's watch.
+            if uid not in self.unreadable:
+                # Only the type: the text could quote the object.
+                self.unreadable[uid] = f"can't read {kind.resource.kind} {manifest['metadata']['name']}"
+                log.warning("Scale-down %s: %s", self.unreadable[uid], type(error).__name__)
+            return
+        if record is None:
+            self.deleted(uid, None)
+        elif before != (key, record):
+            self._records[uid] = (key, record)
+            self.present.set()
+            self._emit(_change(kind.table, self._clock(), key, record))
+        self.unreadable.pop(uid, None)
+
+    def deleted(self, uid: str, last: Object | None) -> None:
+        self.unreadable.pop(uid, None)
+        if before := self._records.pop(uid, None):
+            self._emit(_deletion(self._kind.table, self._clock(), *before))
+        if not self._records:
+            self.present.clear()
+
+    def listed(self) -> None:
+        self.complete.set()
+
+
+def _change(table: str, time: float, key: str, record: Any) -> Event:
+    match table:
+        case "pods":
+            return ClusterPodChanged(time, record)
+        case "nodes":
+            return NodeChanged(time, record)
+        case "policies":
+            return PolicyChanged(time, record)
+        case _:
+            return FactsChanged(time, Facts(**{table: {key: record}}))
+
+
+def _deletion(table: str, time: float, key: str, record: Any) -> Event:
+    match table:
+        case "pods":
+            return ClusterPodDeleted(time, key, record.node)
+        case "nodes":
+            return NodeDeleted(time, key)
+        case "policies":
+            return PolicyDeleted(time, key)
+        case _:
+            return FactDeleted(time, table, key)
 
 
 class NodeSource:

@@ -29,7 +29,7 @@ from jobtide.pipeline.node_commands import (
     WritePolicyStatus,
 )
 from jobtide.pipeline.records.nodes.pod import Pod
-from jobtide.pipeline.records.nodes.verdict import Move
+from jobtide.pipeline.records.nodes.policy import Move
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from jobtide.connectors.kafka.settings import KafkaSettings
 from jobtide.connectors.queues import TriggerType
 from jobtide.connectors.rabbitmq.settings import RabbitSettings
 from jobtide.connectors.urls import take_keys
-from jobtide.pipeline.specs.base import describe
+from jobtide.pipeline.specs.faults import describe
 
 _KAFKA_KEYS = ("consumerGroup", "offsetResetPolicy", "isolationLevel", "partitionLimitation")
 

@@ -5,34 +5,16 @@ from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.connectors.kubernetes.resources import POLICIES, Object
 from jobtide.errors import RunError
 from jobtide.pipeline.records.nodes.node import Drain
+from jobtide.pipeline.records.nodes.policy import Verdict
 from jobtide.pipeline.records.nodes.selectors import selects
-from jobtide.pipeline.records.nodes.verdict import Verdict
 from jobtide.pipeline.specs.scale_down_policy import TIMETABLE_MAX, read_policy
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
-from jobtide.tools.inspection.freshness import condition_of, staleness
-from jobtide.tools.inspection.reading import list_if_allowed
+from jobtide.tools.inspection.finding import list_if_allowed
+from jobtide.tools.inspection.summaries import summarize_policy
 from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.plan.live import read_cluster
 from jobtide.views.terminal.plan import verdict_fields
-
-_COUNTS = ("nodes", "unneeded", "waiting", "draining", "released", "toGiveBack", "givenBack")
-
-
-def summarize_policy(manifest: Object) -> Object:
-    status, ready = manifest.get("status") or {}, condition_of(manifest, "Ready")
-    stale = staleness(manifest)
-    cause = ready if ready.get("message") else condition_of(manifest, "Uncollected")
-    told = (cause["reason"], cause["message"]) if cause.get("message") else ("Ready", "")
-    reason, message = stale or told
-    return {
-        "name": manifest["metadata"]["name"],
-        "ready": ready["status"] == "True" if ready else None,
-        "reason": reason,
-        "message": message,
-        "stale": stale is not None,
-        **{key: status.get(key) for key in _COUNTS},
-    }
 
 
 async def explain_node(client: KubernetesClient, manifest: Object, now: float) -> Object:

@@ -4,11 +4,15 @@ import time
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.kubernetes.resources import POLICIES, Object
-from jobtide.tools.inspection.finding import Target, find
-from jobtide.tools.inspection.freshness import lease_warnings, read_leases
-from jobtide.tools.inspection.nodes import explain_node, summarize_policy
-from jobtide.tools.inspection.reading import list_if_allowed, list_scaled_jobs
-from jobtide.tools.inspection.scaled_jobs import explain_scaled_job, summarize
+from jobtide.tools.inspection.finding import Target, find, list_if_allowed, list_scaled_jobs
+from jobtide.tools.inspection.nodes import explain_node
+from jobtide.tools.inspection.summaries import (
+    explain_scaled_job,
+    lease_warnings,
+    read_leases,
+    summarize,
+    summarize_policy,
+)
 
 
 async def read_status(namespace: str) -> Object:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jobtide.connectors.trigger_types import TRIGGER_TYPES, read_scaled_job
 from jobtide.errors import InputError
-from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
+from jobtide.pipeline.specs.groups import is_kedas, with_keda_defaults
 from jobtide.tools.manifests.documents import load_objects
 
 log = logging.getLogger(__name__)

@@ -1,15 +1,16 @@
-"""Putting a cluster together from its objects."""
+"""Putting the cluster to plan on together, from dumps or from the API server."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
 from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.errors import InputError
-from jobtide.pipeline.records.nodes.facts import Owner
-from jobtide.pipeline.records.nodes.machines import Machine
+from jobtide.pipeline.records.nodes.facts import Machine, Owner
 from jobtide.pipeline.store.cluster import Cluster
 from jobtide.strategies.conditions import timestamp
+from jobtide.tools.plan.documents import read_objects
 
 # No Job is decided on here, so ScaledJobs don't matter.
 KINDS = {kind.resource.kind: kind for kind in (POLICY_KIND, *CLUSTER_KINDS) if kind.table != "job_templates"}
@@ -89,3 +90,37 @@ class Assembly:
                 cluster.nodes[name], cluster.facts.machines[name] = replace(node, machine=name), Machine(name)
         if "Pod" not in self._kinds_seen:
             self.warnings.append("the dump has no Pod, so every node looks empty")
+
+
+def load_cluster(dumps: Sequence[str], policy_file: str | None, now: float) -> tuple[Cluster, list[str]]:
+    """With its warnings."""
+    assembly, trial = Assembly(now), Assembly(now)
+    if policy_file:
+        _read(trial, policy_file)
+        if not trial.cluster.policies:
+            raise InputError(f"{policy_file}: has no ScaleDownPolicy; add one")
+    if dumps:
+        for path in dumps:
+            _read(assembly, path)
+        if not assembly.cluster.nodes:
+            raise InputError(
+                f"{', '.join(dumps)}: no Node; dump the nodes too, or use --policy on the live cluster"
+            )
+        assembly.cluster.policies = trial.cluster.policies or assembly.cluster.policies
+        assembly.complete_dump()
+    else:
+        from jobtide.tools.plan.live import read_live
+
+        read_live(assembly, trial.cluster.policies.values())
+    cluster = assembly.cluster
+    cluster.policies = trial.cluster.policies or cluster.policies
+    if not cluster.policies:
+        fix = "add one, or give it in a second -f" if dumps else "apply one, or try one with --policy FILE"
+        raise InputError(f"{', '.join(dumps) or 'the cluster'}: no ScaleDownPolicy; {fix}")
+    warnings = [f"{name}: {each.warning.message}" for name, each in cluster.policies.items() if each.warning]
+    return cluster, assembly.warnings + warnings
+
+
+def _read(assembly: Assembly, path: str) -> None:
+    for kind, manifest in read_objects(path):
+        assembly.add_written(path, kind, manifest)

@@ -16,7 +16,7 @@ from jobtide.pipeline.events import Event
 from jobtide.pipeline.stage import Output, Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
-from jobtide.strategies.nodes import node_stages
+from jobtide.strategies.nodes.stages import node_stages
 from jobtide.tools.replay.sources import log_items, log_name
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from jobtide.pipeline.records.scaled_job import Strategy
-from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.specs.notation import parse_duration
 
 _COUNTS = ("messages", "jobs", "spareJobs", "peakJobs", "stranded", "deadLetters")
 _WAITS = ("p50", "p95", "p99", "max")

@@ -11,7 +11,7 @@ from typing import Any
 
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.scaled_job import Rules
-from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.stage import Stage
 from jobtide.strategies.jobs import job_stages
 from jobtide.tools.simulator.agenda import START

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
-from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND, KindReporter
+from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
+from jobtide.connectors.kubernetes.nodes.source import KindReporter
 from jobtide.connectors.kubernetes.outcomes import Outcome
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import Reporter

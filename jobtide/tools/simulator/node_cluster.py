@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from jobtide.connectors.kubernetes.nodes.decode.facts import decode_budget
-from jobtide.connectors.kubernetes.nodes.decode.machines import LOWERED_FOR, decode_machine_group
+from jobtide.connectors.kubernetes.nodes.decode.facts import LOWERED_FOR, decode_budget, decode_machine_group
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.marks import marking_patch

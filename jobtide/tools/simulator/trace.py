@@ -14,7 +14,7 @@ from dateutil import parser
 
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.envelope import seconds
-from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.specs.notation import parse_duration
 from jobtide.tools.simulator.run import ARRIVALS_MAX, SPAN_MAX_S, Arrival
 
 _TIME_WORDS = ("timestamp", "time", "datetime", "arrival", "arrived", "ts", "t", "at", "date")

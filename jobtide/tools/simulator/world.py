@@ -17,7 +17,7 @@ from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.stage import Output, StagePicker
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
-from jobtide.strategies.nodes import node_stages
+from jobtide.strategies.nodes.stages import node_stages
 from jobtide.tools.simulator.agenda import START, Agenda
 from jobtide.tools.simulator.broker import Message, Queue, QueueMonitor
 from jobtide.tools.simulator.cluster import Cluster, PodSlot

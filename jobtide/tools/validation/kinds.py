@@ -3,18 +3,62 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+
+from pydantic import ValidationError
 
 from jobtide.errors import InputError
-from jobtide.pipeline.specs.base import GROUP, VERSION
-from jobtide.pipeline.specs.crd import Schema
-from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.specs.crd import Schema, schema_of
+from jobtide.pipeline.specs.faults import faults_of
+from jobtide.pipeline.specs.groups import GROUP, KEDA_GROUP, VERSION
+from jobtide.pipeline.specs.scale_down_policy import PLUGINS_BY_NAME, ScaleDownPolicySpec
+from jobtide.pipeline.specs.trigger import UNSERVED_PROVIDERS, AuthenticationSpec, unserved_providers
 from jobtide.tools.manifests.documents import Document, load_documents
-from jobtide.tools.validation import authentication, policy, scaled_job
-from jobtide.tools.validation.findings import respelling
-from jobtide.tools.validation.review import Review, Subject
+from jobtide.tools.validation import scaled_job
+from jobtide.tools.validation.review import Review, Subject, respelling, warn_of_missing_sources
 from jobtide.tools.validation.shape import Shape, object_schema
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+@cache
+def _authentication_schema() -> Schema:
+    schema = schema_of(AuthenticationSpec)
+    return schema | {"properties": schema["properties"] | {name: {} for name in UNSERVED_PROVIDERS}}
+
+
+def _check_authentication(subject: Subject, review: Review) -> None:
+    unserved = unserved_providers(subject.spec)
+    try:
+        AuthenticationSpec.model_validate(
+            {key: each for key, each in subject.spec.items() if key not in unserved}
+        )
+    except ValidationError as error:
+        subject.findings.errors(faults_of(error, ("spec",)))
+    # No error, since it may serve only ScaledObjects. A ScaledJob that names it gets one.
+    for provider in unserved:
+        subject.findings.warn(
+            ("spec", provider), "jobtide can't read this; for a ScaledJob, use secretTargetRef"
+        )
+    warn_of_missing_sources(subject, review, subject.spec, ("spec",))
+
+
+@cache
+def _policy_schema() -> Schema:
+    return schema_of(ScaleDownPolicySpec)
+
+
+def _check_policy(subject: Subject, _: Review) -> None:
+    try:
+        # As written: here an unknown key is an error, since a mistyped selector selects every node.
+        spec = ScaleDownPolicySpec.model_validate(subject.document.value["spec"])
+    except ValidationError as error:
+        subject.findings.errors(faults_of(error, ("spec",)))
+        return
+    for index, predicate in enumerate(spec.predicates):
+        if not PLUGINS_BY_NAME[predicate.name]:
+            message = "today's scheduler has no such check, so it is ignored; remove it"
+            subject.findings.warn(("spec", "predicates", index, "name"), message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +68,13 @@ class _Kind:
     check: Callable[[Subject, Review], None]
 
 
-_AUTHENTICATION = _Kind((KEDA_GROUP,), authentication.spec_schema, authentication.check)
+_AUTHENTICATION = _Kind((KEDA_GROUP,), _authentication_schema, _check_authentication)
 # In the order in which they are judged: what is referred to comes first.
 KINDS = {
     "TriggerAuthentication": _AUTHENTICATION,
     "ClusterTriggerAuthentication": _AUTHENTICATION,
     "ScaledJob": _Kind((GROUP, KEDA_GROUP), scaled_job.spec_schema, scaled_job.check),
-    "ScaleDownPolicy": _Kind((GROUP,), policy.spec_schema, policy.check),
+    "ScaleDownPolicy": _Kind((GROUP,), _policy_schema, _check_policy),
 }
 
 

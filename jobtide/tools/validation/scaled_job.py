@@ -1,5 +1,6 @@
 """A ScaledJob, KEDA's or jobtide's."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -7,19 +8,23 @@ from jobtide.connectors.queues import declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.specs.crd import Schema, schema_of
 from jobtide.pipeline.specs.examining import Examined, examine
-from jobtide.pipeline.specs.faults import Path
-from jobtide.pipeline.specs.keda import is_kedas, with_keda_defaults
+from jobtide.pipeline.specs.faults import Fault, Path
+from jobtide.pipeline.specs.groups import is_kedas, with_keda_defaults
+from jobtide.pipeline.specs.reading import running_share
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import Source, Trigger
-from jobtide.tools.validation.cautions import cautions
 from jobtide.tools.validation.connections import check_connection
-from jobtide.tools.validation.findings import Findings, respelling
-from jobtide.tools.validation.references import (
+from jobtide.tools.validation.review import (
+    Findings,
+    Review,
+    Subject,
+    mapping,
+    mappings,
+    respelling,
     warn_of_missing_authentication,
     warn_of_missing_sources,
     warn_of_missing_variables,
 )
-from jobtide.tools.validation.review import Review, Subject, mapping, mappings
 from jobtide.tools.validation.shape import OPEN
 
 _POD: Path = ("spec", "jobTargetRef", "template", "spec")
@@ -63,7 +68,7 @@ def check(subject: Subject, review: Review) -> None:
     for index, settings in examined.settings.items():
         for path, message in declaration(settings).cautions():
             findings.warn(("spec", "triggers", index, "metadata", *path), message)
-    for path, message in cautions(examined.spec):
+    for path, message in _cautions(examined.spec):
         findings.warn(path, message)
 
 
@@ -98,3 +103,30 @@ def _warn_of_ignored_keys(findings: Findings, trigger: Trigger, path: Path) -> N
         else:
             fix = respelling(key, known) or "remove it"
             findings.warn((*path, key), f"a {trigger.type} trigger has no such key, so it is ignored; {fix}")
+
+
+def _cautions(spec: ScaledJobSpec) -> Iterator[Fault]:
+    """Specs that run, but seldom do what their author wants."""
+    template, scaling = spec.job_target_ref, spec.scaling_strategy
+    if spec.min_replica_count and template.get("activeDeadlineSeconds"):
+        yield Fault(
+            ("spec", "jobTargetRef", "activeDeadlineSeconds"),
+            "runs while a warm Job (minReplicaCount) waits, so one that gets its message late is killed at"
+            " work; use workDeadline, which runs from the claim",
+        )
+    parallelism, completions = template.get("parallelism"), template.get("completions")
+    if spec.parallelism_mode == "fixed" and isinstance(parallelism, int) and parallelism > 1:
+        pods = min(parallelism, completions) if isinstance(completions, int) else parallelism
+        yield Fault(
+            ("spec", "jobTargetRef", "parallelism"),
+            f"each Job starts {pods} at once however little work waits, so up to"
+            f" {pods * spec.max_replica_count} pods can run; parallelismMode: fit cuts a Job to its work",
+        )
+    if spec.min_replica_count > spec.max_replica_count:
+        message = f"above maxReplicaCount, so it counts as {spec.max_replica_count}; lower it"
+        yield Fault(("spec", "minReplicaCount"), message)
+    if scaling.strategy == "custom" and running_share(scaling.custom_scaling_running_job_percentage) is None:
+        yield Fault(
+            ("spec", "scalingStrategy", "customScalingRunningJobPercentage"),
+            'without a number here custom acts as default; give a fraction, such as "0.5"',
+        )

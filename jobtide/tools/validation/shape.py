@@ -9,7 +9,7 @@ from typing import Any
 from jobtide.connectors.kubernetes.schema import definition
 from jobtide.pipeline.specs.crd import Schema
 from jobtide.pipeline.specs.faults import Fault, Path, field_name
-from jobtide.tools.validation.findings import Findings, respelling
+from jobtide.tools.validation.review import Findings, respelling
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "object": ((dict,), "a mapping"),

@@ -8,7 +8,7 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.specs.groups import KEDA_GROUP
 from jobtide.pipeline.store.durations import BUCKETS_S, Durations
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.scaled_job import ScaledJobState
@@ -17,7 +17,7 @@ from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 from jobtide.strategies.jobs.warm.pool import Pool
 
-PIECE_SIZE = 50  # ScaledJobs; see `exposition.render`
+PIECE_SIZE = 50  # ScaledJobs; see `registry.render`
 _SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
 _NODE_STATES = ("needed", "unneeded", "waiting", "settling", "evicting", "removing", "asking", "released")
 

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -126,3 +127,22 @@ def _counter(name: str, help: str, counts: Mapping[Any, int], *labels: str) -> M
     for key, count in counts.items():
         family.add_metric(key if len(labels) > 1 else [key], count)
     return family
+
+
+@dataclass(frozen=True, slots=True)
+class _Piece(Collector):
+    family: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.family]
+
+
+async def render(registry: CollectorRegistry) -> bytes:
+    """A collector may give a large family in pieces, one after the other. Events are served between them."""
+    parts, previous = [], ""
+    for family in registry.collect():
+        text = generate_latest(_Piece(family))
+        parts.append(text.split(b"\n", 2)[2] if family.name == previous else text)  # HELP and TYPE once
+        previous = family.name
+        await asyncio.sleep(0)
+    return b"".join(parts)

@@ -1,9 +1,13 @@
-from collections.abc import AsyncIterator
+"""Listening, and `/healthz`, `/readyz` and `/metrics`."""
+
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge
 
 from jobtide.errors import RunError
+from jobtide.views.metrics.registry import render
 
 
 @asynccontextmanager
@@ -19,3 +23,24 @@ async def serving(app: web.Application, address: tuple[str, int], flag: str) -> 
         yield
     finally:
         await runner.cleanup()
+
+
+def probe_routes(problem: Callable[[], str | None], registry: CollectorRegistry) -> web.Application:
+    ready = Gauge("jobtide_ready", "1 while /readyz answers 200.", registry=registry)
+    ready.set_function(lambda: problem() is None)
+
+    async def healthz(request: web.Request) -> web.Response:
+        # An answer shows that the loop turns. A restart would cure nothing else that can be wrong.
+        return web.Response(text="ok\n")
+
+    async def readyz(request: web.Request) -> web.Response:
+        cause = problem()
+        return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
+
+    async def metrics(request: web.Request) -> web.Response:
+        # On the loop rather than in a thread, since collectors read the store.
+        return web.Response(body=await render(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
+    return app

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import Literal
 
+# An empty node that is in one of these phases for longer is stuck, and gives its slot to another.
+STUCK_S = {"removing": 600.0, "asking": 60.0}
 Removal = Literal["HandOff", "DeleteNode", "ClusterAPI", "Webhook"]
 DrainPhase = Literal["waiting", "settling", "evicting", "removing", "asking", "released"]
 # What stands between a node and its removal: nothing, pods that have to leave, or Jobs that have to end.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from jobtide.pipeline.commands import SetDeadline
 from jobtide.pipeline.records.workload import PodRecord
-from jobtide.pipeline.specs.base import INT32_MAX
+from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import JobChange, JobState
 from jobtide.pipeline.store.parts import part

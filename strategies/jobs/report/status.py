@@ -9,8 +9,7 @@ from jobtide.pipeline.commands import WriteStatus
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import TriggerRecord
-from jobtide.pipeline.specs.base import INT32_MAX
-from jobtide.pipeline.specs.ranges import format_edges
+from jobtide.pipeline.specs.notation import INT32_MAX, format_edges
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import RUNNING
 from jobtide.pipeline.store.parts import part

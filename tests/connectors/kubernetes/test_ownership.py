@@ -13,9 +13,9 @@ from jobtide.pipeline.events.cluster import (
     ScaledJobChanged,
     ScaledJobDeleted,
 )
+from jobtide.pipeline.records.nodes.selectors import parse_selector
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
-from jobtide.pipeline.specs.label_selector import parse_selector
 from jobtide.strategies.jobs import job_stages
 
 JOB = JobRecord("ns", "job", "job-uid", "owner", dispatched_by="theirs", holds_payload=True)

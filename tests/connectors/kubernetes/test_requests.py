@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.connectors.kubernetes.nodes.decode.needs import decode_needs
+from jobtide.connectors.kubernetes.nodes.decode.pods import decode_needs
 from jobtide.connectors.kubernetes.nodes.decode.values import in_units, thousandths
 
 

@@ -9,7 +9,7 @@ from jobtide.pipeline.events.process import CommandEnded, Tick
 from jobtide.pipeline.events.queues import QueueRead, Reading
 from jobtide.pipeline.records.scaled_job import Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
-from jobtide.pipeline.specs.ranges import parse_ranges
+from jobtide.pipeline.specs.notation import parse_ranges
 from jobtide.strategies.jobs import job_stages
 from tests.pipeline.snapshots import through_snapshot
 

@@ -12,8 +12,7 @@ import pytest
 import yaml
 
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.specs.base import parse_duration
-from jobtide.pipeline.specs.ranges import format_ranges, parse_ranges
+from jobtide.pipeline.specs.notation import format_ranges, parse_duration, parse_ranges
 from jobtide.tools.simulator.scenario import Scenario
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import scaled_job

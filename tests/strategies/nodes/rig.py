@@ -1,7 +1,7 @@
 """Scale-down on the simulated cluster, and the objects that only tests need."""
 
-from jobtide.connectors.kubernetes.nodes.decode.needs import REQUIRED
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.connectors.kubernetes.nodes.decode.pods import REQUIRED
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.tools.plan.assembly import Assembly

@@ -6,12 +6,11 @@ from random import Random
 import pytest
 
 from bench.clusters import evenly_filled, mixed
-from jobtide.pipeline.specs.predicate_names import PLUGINS
-from jobtide.pipeline.specs.scale_down_policy import read_policy
+from jobtide.pipeline.specs.scale_down_policy import PLUGINS, read_policy
 from jobtide.strategies.nodes.model import Situation
 from jobtide.strategies.nodes.planner import Planner, plan_now
 from jobtide.strategies.nodes.predicates import STATIC_ORDER, order_for
-from jobtide.strategies.nodes.rounds import SLICE_WORK, unneeded_limit
+from jobtide.strategies.nodes.stages import SLICE_WORK, unneeded_limit
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.objects import node, pod, policy
 from tests.strategies.nodes.rig import Rig, assemble

@@ -1,19 +1,34 @@
 """Any pod, and the pods that templates would make."""
 
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
-from jobtide.connectors.kubernetes.nodes.decode.needs import decode_needs
+import orjson
+
 from jobtide.connectors.kubernetes.nodes.decode.storage import decode_storage
-from jobtide.connectors.kubernetes.nodes.decode.values import NOTHING, seconds, true_conditions
+from jobtide.connectors.kubernetes.nodes.decode.values import (
+    NOTHING,
+    equalities,
+    in_units,
+    label_selector,
+    node_selector,
+    seconds,
+    thousandths,
+    true_conditions,
+)
 from jobtide.connectors.kubernetes.resources import (
     DO_NOT_DISRUPT,
     OWN_PROTECTION_ANNOTATION,
     SAFE_TO_EVICT,
     Object,
 )
-from jobtide.pipeline.records.nodes.pod import Pod, Protection
-from jobtide.pipeline.specs.base import parse_duration
+from jobtide.pipeline.records.nodes.pod import Needs, Pod, PodTerm, Port, Protection, Spread, Toleration
+from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.specs.notation import parse_duration
 
 _CONSUMES = (
     "autoscaling.x-k8s.io/consume-provisioning-request",
@@ -24,6 +39,21 @@ _BUILT_IN_GROUPS = ("", "apps", "batch")
 _GRACE_DEFAULT_S = 30
 _TERMINATION_MARGIN_S = 30
 _UNPROTECTED = Protection()
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_UNMODELLED = {
+    "resourceClaims": "dynamic resource claims",
+    "workloadRef": "gang scheduling",
+    "schedulingGroup": "gang scheduling",
+}
+# GKE gives pods its own by itself. It differs only in how it scores nodes.
+_DEFAULT_FILTERS = (None, "", "default-scheduler", "gke.io/optimize-utilization-scheduler")
+_RULES = frozenset(
+    (
+        *("resources", "overhead", "hostNetwork", "tolerations", "nodeSelector", "affinity"),
+        *("topologySpreadConstraints", "schedulerName", *_UNMODELLED),
+    )
+)
+_CONTAINER_RULES = ("name", "resources", "ports", "restartPolicy")
 
 
 def decode_cluster_pod(manifest: Object) -> Pod | None:
@@ -126,3 +156,135 @@ def _is_local(volume: Object) -> bool:
     return "hostPath" in volume or (
         "emptyDir" in volume and (volume["emptyDir"] or NOTHING).get("medium") != "Memory"
     )
+
+
+def decode_needs(spec: Object, status: Object) -> Needs:
+    """A pod's scheduling rules. They are read once for all the pods that have the same."""
+    rules: Object = {"containers": [], "initContainers": []}
+    for key, value in spec.items():
+        if key in _RULES:
+            rules[key] = value
+        elif key in rules:
+            for each in value or ():
+                rules[key].append(tuple(map(each.get, _CONTAINER_RULES)))
+    granted = {}
+    for kind in ("containerStatuses", "initContainerStatuses") if status else ():
+        for each in status.get(kind) or ():
+            given = (each.get("allocatedResources"), (each.get("resources") or NOTHING).get("requests"))
+            granted[each.get("name", "")] = [amounts for amounts in given if amounts]
+    infeasible = bool(granted) and any(
+        each.get("type") == "PodResizePending" and each.get("reason") == "Infeasible"
+        for each in status.get("conditions") or ()
+    )
+    return _needs(orjson.dumps((rules, granted, infeasible)))
+
+
+@lru_cache(maxsize=8192)
+def _needs(source: bytes) -> Needs:
+    spec, granted, infeasible = orjson.loads(source)
+    for kind in ("containers", "initContainers"):
+        spec[kind] = [dict(zip(_CONTAINER_RULES, each, strict=True)) for each in spec[kind]]
+    affinity = spec.get("affinity") or NOTHING
+    parts = (
+        _requests(spec, granted, infeasible),
+        tuple(_toleration(each) for each in spec.get("tolerations") or ()),
+        _node_terms(spec, affinity),
+        tuple(_ports(spec)),
+        tuple(_term(each) for each in (affinity.get("podAffinity") or NOTHING).get(REQUIRED) or ()),
+        tuple(_term(each) for each in (affinity.get("podAntiAffinity") or NOTHING).get(REQUIRED) or ()),
+        tuple(_spread(spec)),
+        next((what for key, what in _UNMODELLED.items() if spec.get(key)), ""),
+        "" if spec.get("schedulerName") in _DEFAULT_FILTERS else spec["schedulerName"],
+    )
+    # Of the result, so that a pod's needs don't change when its status fills in.
+    return Needs(hashlib.blake2b(orjson.dumps(parts), digest_size=10).hexdigest(), *parts)
+
+
+def _toleration(raw: Object) -> Toleration:
+    return Toleration(
+        raw.get("key") or "", raw.get("operator") or "Equal", raw.get("value") or "", raw.get("effect") or ""
+    )
+
+
+def _node_terms(spec: Object, affinity: Object) -> tuple[Selector, ...] | None:
+    always = equalities(spec.get("nodeSelector"))
+    terms = node_selector((affinity.get("nodeAffinity") or NOTHING).get(REQUIRED))
+    if terms is None:
+        return (always,) if always else None
+    return tuple(always + term for term in terms)
+
+
+def _ports(spec: Object) -> Iterator[Port]:
+    sidecars = [each for each in spec.get("initContainers") or () if _is_sidecar(each)]
+    for container in (*spec.get("containers", ()), *sidecars):
+        for port in container.get("ports") or ():
+            if number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")):
+                yield Port(number, port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0")
+
+
+def _term(raw: Object) -> PodTerm:
+    return PodTerm(
+        raw["topologyKey"],
+        label_selector(raw.get("labelSelector")),
+        tuple(raw.get("namespaces") or ()),
+        label_selector(raw.get("namespaceSelector")),
+        tuple(raw.get("matchLabelKeys") or ()),
+        tuple(raw.get("mismatchLabelKeys") or ()),
+    )
+
+
+def _spread(spec: Object) -> Iterator[Spread]:
+    for each in spec.get("topologySpreadConstraints") or ():
+        if each.get("whenUnsatisfiable") != "ScheduleAnyway":
+            yield Spread(
+                _term(each),
+                each.get("maxSkew") or 1,
+                each.get("minDomains") or 1,
+                honors_affinity=each.get("nodeAffinityPolicy") != "Ignore",
+                honors_taints=each.get("nodeTaintsPolicy") == "Honor",
+            )
+
+
+def _is_sidecar(init_container: Object) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def _requests(
+    spec: Object, granted: dict[str, list[Object]], infeasible: bool
+) -> tuple[tuple[str, int], ...]:
+    """As the scheduler adds them up. `granted`, by the kubelet, differs from the spec during a resize."""
+
+    def of(container: Object) -> Counter[str]:
+        given = granted.get(container.get("name") or "", [])
+        amounts = Counter[str]() if given and infeasible else _requested(container.get("resources"))
+        for each in given:
+            amounts |= _amounts(each)
+        return amounts
+
+    sidecars, peak = Counter[str](), Counter[str]()
+    for container in spec.get("initContainers") or ():
+        if _is_sidecar(container):
+            sidecars += of(container)
+        else:
+            peak |= sidecars + of(container)
+    total = sum((of(container) for container in spec.get("containers") or ()), sidecars) | peak
+    whole_pod = spec.get("resources") or NOTHING
+    for resource, amount in _requested(whole_pod).items():
+        # A pod's limit stands in for its request only where no container has one.
+        if resource in (whole_pod.get("requests") or ()) or resource not in total:
+            total[resource] = amount
+    total += _amounts(spec.get("overhead"))
+    return (
+        *((resource, in_units(resource, amount)) for resource, amount in sorted(total.items())),
+        ("pods", 1),
+    )
+
+
+def _requested(resources: Object | None) -> Counter[str]:
+    """A limit with no request is the request. Pods get that from the API server; templates don't."""
+    resources = resources or NOTHING
+    return _amounts((resources.get("limits") or NOTHING) | (resources.get("requests") or NOTHING))
+
+
+def _amounts(quantities: Object | None) -> Counter[str]:
+    return Counter({resource: thousandths(each or 0) for resource, each in (quantities or NOTHING).items()})

@@ -1,11 +1,17 @@
+"""The routes, whom they answer, and what a browser may do with the answer."""
+
 import asyncio
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 from importlib.metadata import version
 from importlib.resources import files
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 import orjson
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 from pydantic import ValidationError
 
 from jobtide.pipeline.decisions import Mode
@@ -13,14 +19,23 @@ from jobtide.pipeline.events import Clock, Event
 from jobtide.pipeline.stage import Output
 from jobtide.pipeline.store.store import Store
 from jobtide.views.web.dashboard.decisions import DecisionLog
-from jobtide.views.web.dashboard.guard import add_headers, host_check
 from jobtide.views.web.dashboard.history import SAMPLE_S
+from jobtide.views.web.dashboard.listing import Query
 from jobtide.views.web.dashboard.nodes import NodeList
-from jobtide.views.web.dashboard.query import Query
 from jobtide.views.web.dashboard.scaled_jobs import ScaledJobList
 
 _SURVEY_S = 0.9  # however many tabs are open; just under the pace at which one asks
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class Dashboard:
@@ -96,3 +111,37 @@ class Dashboard:
             "nodes": self._nodes.page(query, self._clock()),
             "decisions": self._decisions.page(query, self._scaled_jobs.by_pod),
         }
+
+
+async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+def host_check(names: Iterable[str]) -> Middleware:
+    """Otherwise any site could point a name of its own at this address, and read the page through it."""
+    patterns = ["localhost", *(name.lower().rstrip(".") for name in names)]
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            name = (urlsplit(f"//{request.headers.get('Host', '')}").hostname or "").rstrip(".")
+        except ValueError:
+            name = ""
+        if not name or not name.isprintable():
+            raise web.HTTPBadRequest(text="The Host header must name a host.\n")
+        if not _is_address(name) and not any(fnmatchcase(name, pattern) for pattern in patterns):
+            raise web.HTTPForbidden(
+                text=f"This dashboard doesn't answer to the name {name}. "
+                f"To allow it, start jobtide with --dashboard-host {name}\n"
+            )
+        return await handler(request)
+
+    return check
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True

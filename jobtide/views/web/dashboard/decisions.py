@@ -8,8 +8,7 @@ from typing import Any
 
 from jobtide.pipeline.decisions import Decision, Mode
 from jobtide.views.arithmetic import arithmetic
-from jobtide.views.web.dashboard.listing import clipped, page_of, words_of
-from jobtide.views.web.dashboard.query import DecisionKind, Query
+from jobtide.views.web.dashboard.listing import DecisionKind, Query, clipped, page_of, words_of
 from jobtide.views.web.dashboard.scaled_jobs import key_of
 
 DECISIONS_MAX = 5000

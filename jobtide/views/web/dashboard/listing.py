@@ -1,18 +1,45 @@
 """Filtering, sorting and paging, which keep an answer small however large the cluster is."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from jobtide.views.web.dashboard.query import Order
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic.alias_generators import to_camel
 
+from jobtide.views.web.dashboard.history import Span
+
+Order = Literal["trouble", "waiting", "jobs", "name"]
+DecisionKind = Literal["scaling", "trouble", "nodes", "all"]
 Item = TypeVar("Item")
 Tone = Literal["bad", "warning", "moving", "booked", "good", "quiet"]
 Groups = Mapping[Tone, str]  # the word under which the overview counts the rows of a tone
 
 TEXT_MAX = 600  # tenants write some of it
 _URGENCY: dict[Tone, int] = {"bad": 0, "warning": 1, "moving": 2, "booked": 3}
+
+
+class Query(BaseModel):
+    """What a tab asks to see. The server keeps nothing for a tab, so each request says it all."""
+
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True)
+
+    span: Span = "5m"
+    chosen: str = ""  # a ScaledJob's key
+    focused: str = ""  # another, which must not leave the page while the keyboard is on it
+    node: str = ""  # whose decisions to show; it may have been removed
+    scaled_jobs_filter: str = ""
+    scaled_jobs_order: Order = "trouble"
+    scaled_jobs_page: NonNegativeInt = 0
+    nodes_filter: str = ""
+    nodes_order: Literal["trouble", "name"] = "trouble"
+    nodes_page: NonNegativeInt = 0
+    decisions_filter: str = ""
+    decisions_kind: DecisionKind = "scaling"
+    decisions_until: NonNegativeInt | None = None  # a sequence number, while the stream is paused
+    decisions_page: NonNegativeInt = 0
 
 
 @dataclass(slots=True)
@@ -82,3 +109,11 @@ def page_of(items: Sequence[Item], page: int, size: int) -> tuple[list[Item], di
     """A page that is past the end gives the last."""
     page = min(page, max(len(items) - 1, 0) // size)
     return list(items[page * size : (page + 1) * size]), {"page": page, "size": size, "matched": len(items)}
+
+
+async def in_slices(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]]:
+    """The engine shares the event loop, and runs between slices: an item may be out of date by its turn."""
+    listed = list(items)
+    for start in range(0, len(listed), size):
+        yield listed[start : start + size]
+        await asyncio.sleep(0)

@@ -5,25 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 from jobtide.pipeline.records.nodes.node import DrainPhase
-from jobtide.pipeline.records.nodes.verdict import Verdict
+from jobtide.pipeline.records.nodes.policy import Verdict
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.store import Store
+from jobtide.strategies.nodes.blockers import utilization
 from jobtide.strategies.nodes.bookings import BOOKED, BOOKING_S
-from jobtide.strategies.nodes.eligibility import utilization
-from jobtide.strategies.nodes.host import Host
-from jobtide.strategies.nodes.timetable import timetable
+from jobtide.strategies.nodes.status import timetable
+from jobtide.strategies.nodes.topology import Host
 from jobtide.views.web.dashboard.listing import (
     Groups,
+    Query,
     Row,
     Tone,
     clipped,
     group_counts,
+    in_slices,
     matching,
     page_of,
     pinned,
 )
-from jobtide.views.web.dashboard.query import Query
-from jobtide.views.web.dashboard.slices import in_slices
 from jobtide.views.words import totals_text
 
 _PAGE = 10

@@ -4,7 +4,7 @@ from typing import Any
 
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord, TriggerRecord
-from jobtide.pipeline.specs.keda import KEDA_GROUP
+from jobtide.pipeline.specs.groups import KEDA_GROUP
 from jobtide.pipeline.store.job import Phase
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.pipeline.store.store import Store
@@ -14,16 +14,16 @@ from jobtide.strategies.jobs.report.status import dispatch_status, warm_status
 from jobtide.views.web.dashboard.history import UNKNOWN, History, Span
 from jobtide.views.web.dashboard.listing import (
     Groups,
+    Query,
     Row,
     Tone,
     clipped,
     group_counts,
+    in_slices,
     matching,
     page_of,
     pinned,
 )
-from jobtide.views.web.dashboard.query import Query
-from jobtide.views.web.dashboard.slices import in_slices
 from jobtide.views.words import dispatch_lines, warm_lines
 
 _PAGE = 10

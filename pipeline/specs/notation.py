@@ -1,7 +1,12 @@
-"""Sets of whole numbers as text: `3-5,9`."""
+"""Values that are written as text: Go's durations, and sets of whole numbers such as `3-5,9`."""
 
 import re
 from collections.abc import Iterable, Sequence
+
+INT32_MAX = 2**31 - 1
+_UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_PART = r"([0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(ns|us|µs|ms|s|m|h)"
+DURATION = f"^(0|({_PART}){{1,8}})$"
 
 
 def format_ranges(numbers: Iterable[int]) -> str:
@@ -29,3 +34,10 @@ def parse_ranges(text: str) -> tuple[tuple[int, int], ...]:
             raise ValueError("must be numbers and ranges, such as 0,2,5-7")
         ranges.append((int(match[1]), int(match[2] or match[1])))
     return tuple(sorted(ranges))
+
+
+def parse_duration(text: object) -> float:
+    """Seconds in a Go duration such as `90s` or `1h30m`."""
+    if not isinstance(text, str) or not re.fullmatch(DURATION, text):
+        raise ValueError("must be a duration with a unit, such as 90s or 10m")
+    return sum((float(number) * _UNITS_S[unit] for number, unit in re.findall(_PART, text)), 0.0)

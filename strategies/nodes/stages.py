@@ -1,13 +1,18 @@
-"""Rounds: at most one a second, on a frozen view, in slices that leave the event loop to the Jobs."""
+"""The stages: rounds, and acting on what they find.
+
+There is at most one round a second, on a frozen view, in slices that leave the event loop to the Jobs.
+"""
 
 from collections import Counter
 
-from jobtide.pipeline.records.nodes.policy import Policy
-from jobtide.pipeline.records.nodes.verdict import Findings
-from jobtide.pipeline.stage import NodeTurn
+from jobtide.pipeline.records.nodes.policy import Findings, Policy
+from jobtide.pipeline.stage import NodeStage, NodeTurn
+from jobtide.strategies.nodes.cordons import mark_bookings, name_awaited_jobs, start_drains
+from jobtide.strategies.nodes.drain import advance_drains
 from jobtide.strategies.nodes.model import Situation, Work
 from jobtide.strategies.nodes.planner import Planner
 from jobtide.strategies.nodes.recheck import podless_jobs
+from jobtide.strategies.nodes.status import report_policies
 
 ROUND_INTERVAL_S = 1.0
 SLICE_WORK = 500  # about half a millisecond
@@ -116,3 +121,21 @@ def unneeded_limit(policy: Policy, previously: int) -> int:
     batch, batch_s = policy.removals_max, max(policy.settle_s, _BATCH_MIN_S)
     ceiling = batch * int(max(policy.unneeded_s, batch_s) / batch_s) + batch
     return min(previously + 2 * batch, ceiling)
+
+
+# Drains under way get a free slot before new ones do.
+_ACTS = (advance_drains, start_drains, mark_bookings, name_awaited_jobs, follow_podless_jobs, report_policies)
+
+
+def node_stages() -> tuple[NodeStage, ...]:
+    """The stages in their order, for one engine."""
+    return (Rounds(), _act)
+
+
+def _act(turn: NodeTurn) -> None:
+    """Not after each slice of a round, but when something has happened, or a time has come."""
+    if turn.state.act_at is None or turn.now < turn.state.act_at:
+        return
+    turn.state.act_at = None
+    for stage in _ACTS:
+        stage(turn)

@@ -1,7 +1,9 @@
-"""KEDA's own ScaledJob, which has the same fields as ours and other defaults."""
+"""The API groups: ours, and KEDA's, whose ScaledJob has the same fields and other defaults."""
 
 from typing import Any
 
+GROUP = "jobtide.dev"
+VERSION = "v1alpha1"
 KEDA_GROUP = "keda.sh"
 
 

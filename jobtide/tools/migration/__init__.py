@@ -1,1 +1,0 @@
-"""From KEDA's manifests to jobtide's."""
