@@ -9,32 +9,9 @@ not_in_nav: /files/
 nav:
   - Start: [index.md, getting-started.md, switching.md]
   - Write a worker: [workers.md]
-  - Queues:
-      - Overview: triggers.md
-      - RabbitMQ: rabbitmq.md
-      - Kafka: kafka.md
-      - redis.md
-      - sqs.md
-      - azure-queue.md
-      - nats.md
-      - postgresql.md
-      - numbers.md
-      - identity.md
-      - writing-a-trigger.md
+  - Queues: [Overview: triggers.md, rabbitmq.md, kafka.md, redis.md, other-queues.md, numbers.md, writing-a-trigger.md]
   - Dispatch: [dispatch.md]
   - Warm Jobs: [warm.md]
-  - Nodes: [scale-down.md, nodes.md]
-  - Operate: [troubleshooting.md, deploying.md, clouds.md, observing.md, dashboard.md, faults.md, simulate.md]
-  - Reference:
-      - Fields: reference.md
-      - scaledjob.md
-      - counting.md
-      - running.md
-      - validate.md
-      - events.md
-      - replay.md
-      - keda.md
-      - limits.md
-      - performance.md
-      - architecture.md
-      - testing.md
+  - Nodes: [nodes.md]
+  - Operate: [troubleshooting.md, deploying.md, clouds.md, observing.md, faults.md, replay.md]
+  - Reference: [reference.md, counting.md, events.md, limits.md, performance.md, architecture.md, testing.md]
