@@ -1,4 +1,13 @@
-"""The recordings that CI plays are what a real kubelet reports."""
+"""The recordings that CI plays are what a real kubelet reports. They show that:
+
+- A container that crash-loops is `terminated` most of the time. `CrashLoopBackOff` shows 10 s or more
+  later, and for a native sidecar never. A healthy native sidecar can end as `Error` in a pod that succeeds.
+- A wrong image shows within 2 s, but behind an init container only 10 to 15 s after that has ended.
+- A volume whose Secret is missing leaves the pod at `ContainerCreating`. Only an Event says why.
+- A start is reported up to a second late, and the pod's phase follows its last container's end by as much.
+
+`ProviderFailed` and `managedBy` have no recording.
+"""
 
 import asyncio
 
