@@ -1,5 +1,6 @@
 """`validate` and `migrate`. Neither touches a cluster or a broker."""
 
+import asyncio
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -81,7 +82,7 @@ def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
             exit_code = error.exit_code
     if not documents and not exit_code:
         raise InputError(f"{', '.join(files)}: empty; give a file of manifests")
-    return judge(documents), exit_code
+    return asyncio.run(judge(documents)), exit_code
 
 
 def _tell(review: "Review") -> int:

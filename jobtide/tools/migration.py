@@ -13,7 +13,6 @@ from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, pauses, runnin
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import AuthenticationSpec, EnvRef, Source, TargetRef, Trigger
 from jobtide.tools.validation.review import Review, Subject, mapping, mappings
-from jobtide.tools.validation.scaled_job import examine_subject
 
 # On an object that was read from a cluster, these speak of the old one.
 _STALE_ANNOTATIONS = (
@@ -60,17 +59,17 @@ def migrate_objects(review: Review) -> list[dict[str, Any]]:
     objects = {subject: subject.document.value for subject in review.subjects}
     inlined = []
     for subject in migratable(review):
-        results = [
-            _inline_credentials(subject, review, index) for index in range(len(subject.spec["triggers"]))
-        ]
+        examined = subject.examined
+        assert examined
+        results = [_inline_credentials(subject, review, *each) for each in examined.triggers.items()]
         inlined += [authentication for _, authentication in results if authentication]
         objects[subject] = {
             "apiVersion": f"{GROUP}/{VERSION}",
             "kind": "ScaledJob",
             "metadata": _metadata(subject),
-            "spec": _spec(subject.spec) | {"triggers": [trigger for trigger, _ in results]},
+            "spec": _spec(subject.spec, examined.spec) | {"triggers": [trigger for trigger, _ in results]},
         }
-        for path, message in _changes(examine_subject(subject)):
+        for path, message in _changes(examined):
             subject.findings.warn(path, message)
     named = {
         review.find(str(ref.get("kind") or "TriggerAuthentication"), str(ref.get("name")), subject)
@@ -98,11 +97,10 @@ def _metadata(subject: Subject) -> dict[str, Any]:
     return {key: value for key, value in (kept | {"annotations": annotations}).items() if value}
 
 
-def _spec(given: dict[str, Any]) -> dict[str, Any]:
+def _spec(given: dict[str, Any], model: ScaledJobSpec) -> dict[str, Any]:
     spec = with_keda_defaults(given)
     strategy = spec.pop("rolloutStrategy", None) or spec["rollout"]["strategy"]
     spec["rollout"] |= {"strategy": "gradual" if strategy == "gradual" else "immediate"}
-    model = ScaledJobSpec.model_validate(spec)
     # The same here as in KEDA, but they decide how many Jobs there are, and when.
     return spec | {"pollingInterval": model.polling_interval, "maxReplicaCount": model.max_replica_count}
 
@@ -112,11 +110,10 @@ class _CannotInlineError(Exception):
 
 
 def _inline_credentials(
-    subject: Subject, review: Review, index: int
+    subject: Subject, review: Review, index: int, trigger: Trigger
 ) -> tuple[dict[str, Any], Subject | None]:
     """The trigger with references of its own, and the object that it no longer needs. No value is copied."""
     raw, path = subject.spec["triggers"][index], ("spec", "triggers", index, "authenticationRef")
-    trigger = Trigger.model_validate(raw)
     if not (ref := trigger.authentication_ref):
         return raw, None
     found = review.find(ref.kind, ref.name, subject)
@@ -127,7 +124,7 @@ def _inline_credentials(
             raise _CannotInlineError("give migrate its file too, to have its references moved here")
         if found.findings.has_errors:
             raise _CannotInlineError("mend its errors, to have its references moved here")
-        inlined = _inline(subject, review, raw, AuthenticationSpec.model_validate(found.spec))
+        inlined = _inline(subject, review, raw, trigger, AuthenticationSpec.model_validate(found.spec))
     except _CannotInlineError as why:
         subject.findings.warn(path, f"{_KEPT}; {why}")
         return raw, None
@@ -138,9 +135,12 @@ def _inline_credentials(
 
 
 def _inline(
-    subject: Subject, review: Review, raw: dict[str, Any], authentication: AuthenticationSpec
+    subject: Subject,
+    review: Review,
+    raw: dict[str, Any],
+    trigger: Trigger,
+    authentication: AuthenticationSpec,
 ) -> dict[str, Any]:
-    trigger = Trigger.model_validate(raw)
     sources = TRIGGER_TYPES[trigger.type].PARAMETERS
     own = [ref.parameter for refs in trigger.references.values() for ref in refs]
     # An object may be shared with other types of trigger, each of which ignores what it doesn't know.

@@ -10,9 +10,13 @@ from jobtide.pipeline.specs.notation import DURATION, parse_duration
 
 
 class Spec(BaseModel):
-    # Inputs stay out of errors because they may be credentials.
+    # Inputs stay out of errors because they may be credentials. A model is built when it is first used.
     model_config = ConfigDict(
-        alias_generator=to_camel, frozen=True, hide_input_in_errors=True, allow_inf_nan=False
+        alias_generator=to_camel,
+        frozen=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from enum import Flag, auto
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema
@@ -121,8 +122,9 @@ class TriggerSettings(Spec):
     LONG_POLLS: ClassVar[bool] = False  # a take waits for messages, so one is kept open while there is room
 
     @classmethod
-    def parameters_from(cls, source: Source) -> list[str]:
-        return [name for name, sources in cls.PARAMETERS.items() if source in sources]
+    @cache
+    def parameters_from(cls, source: Source) -> tuple[str, ...]:
+        return tuple(name for name, sources in cls.PARAMETERS.items() if source in sources)
 
     @property
     def parameter_sources(self) -> Mapping[str, Source]:

@@ -1,11 +1,8 @@
 """A trigger's connection parameters, resolved and parsed as `run` does before it connects."""
 
-import asyncio
-import atexit
 import base64
 import re
 from collections.abc import Iterator
-from functools import cache
 from itertools import product
 from typing import Any
 from urllib.parse import unquote
@@ -44,15 +41,7 @@ _KINDS = {
 }
 
 
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """One for all triggers, since making one costs more than judging a trigger."""
-    loop = asyncio.new_event_loop()
-    atexit.register(loop.close)
-    return loop
-
-
-def check_connection(subject: Subject, review: Review, examined: Examined, index: int) -> None:
+async def check_connection(subject: Subject, review: Review, examined: Examined, index: int) -> None:
     trigger, path = examined.triggers[index], ("spec", "triggers", index)
     # Where other keys are wrong, these are still worth checking.
     settings = declaration(examined.settings.get(index) or TRIGGER_TYPES[trigger.type].model_construct())
@@ -62,9 +51,8 @@ def check_connection(subject: Subject, review: Review, examined: Examined, index
         subject.findings.error((*path, "type"), str(error))
     if not settings.parameter_sources:
         return
-    resolving = _resolve(subject, review, examined, TriggerBlueprint("", trigger, settings))
     try:
-        parameters = _loop().run_until_complete(resolving)
+        parameters = await _resolve(subject, review, examined, TriggerBlueprint("", trigger, settings))
     except ProblemError as error:
         subject.findings.errors(_locate_unresolved(error.problem, trigger, path))
         return
@@ -191,7 +179,7 @@ class FileCluster:
     An object that isn't in the files is taken to exist, and to give every value that is asked of it.
     """
 
-    def __init__(self, review: Review, asker: Subject, parameters: list[str]) -> None:
+    def __init__(self, review: Review, asker: Subject, parameters: tuple[str, ...]) -> None:
         self._review, self._asker, self._parameters = review, asker, parameters
 
     async def get(self, path: str) -> dict[str, Any]:

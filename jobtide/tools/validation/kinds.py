@@ -1,7 +1,7 @@
 """The kinds that are judged, and what is asked of every object."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -27,7 +27,7 @@ def _authentication_schema() -> Schema:
     return schema | {"properties": schema["properties"] | {name: {} for name in UNSERVED_PROVIDERS}}
 
 
-def _check_authentication(subject: Subject, review: Review) -> None:
+async def _check_authentication(subject: Subject, review: Review) -> None:
     unserved = unserved_providers(subject.spec)
     try:
         AuthenticationSpec.model_validate(
@@ -48,7 +48,7 @@ def _policy_schema() -> Schema:
     return schema_of(ScaleDownPolicySpec)
 
 
-def _check_policy(subject: Subject, _: Review) -> None:
+async def _check_policy(subject: Subject, _: Review) -> None:
     try:
         # As written: here an unknown key is an error, since a mistyped selector selects every node.
         spec = ScaleDownPolicySpec.model_validate(subject.document.value["spec"])
@@ -65,7 +65,7 @@ def _check_policy(subject: Subject, _: Review) -> None:
 class _Kind:
     groups: tuple[str, ...]
     spec_schema: Callable[[], Schema]
-    check: Callable[[Subject, Review], None]
+    check: Callable[[Subject, Review], Awaitable[None]]
 
 
 _AUTHENTICATION = _Kind((KEDA_GROUP,), _authentication_schema, _check_authentication)
@@ -85,19 +85,20 @@ def read_file(path: str) -> list[Document]:
     return documents
 
 
-def judge(documents: list[Document]) -> Review:
+async def judge(documents: list[Document]) -> Review:
+    """Nothing is waited for, but the code that resolves a trigger's parameters is that of `run`."""
     review = Review(documents)
     for name, kind in KINDS.items():
         for subject in review.subjects:
             if subject.kind == name:
-                _judge(subject, kind, review)
+                await _judge(subject, kind, review)
     for subject in review.subjects:
         if not subject.is_judged:
             _check_skipped(subject)
     return review
 
 
-def _judge(subject: Subject, kind: _Kind, review: Review) -> None:
+async def _judge(subject: Subject, kind: _Kind, review: Review) -> None:
     subject.is_judged = True
     findings, versions = subject.findings, [f"{group}/{VERSION}" for group in kind.groups]
     if subject.value.get("apiVersion") not in versions:
@@ -113,7 +114,7 @@ def _judge(subject: Subject, kind: _Kind, review: Review) -> None:
     shape = Shape(findings, object_schema(kind.spec_schema()), is_migrated=subject.group == KEDA_GROUP)
     subject.value = shape.value
     if isinstance(subject.value.get("spec"), dict):
-        kind.check(subject, review)
+        await kind.check(subject, review)
     else:
         findings.error(("spec",), "required, as a mapping; check the indentation of what is under it")
     shape.report()

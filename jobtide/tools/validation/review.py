@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import chain
 from typing import Any
 
 from jobtide.connectors.kubernetes.references import quoted
+from jobtide.pipeline.specs.examining import Examined
 from jobtide.pipeline.specs.faults import Fault, Path
 from jobtide.pipeline.specs.trigger import AuthenticationRef
 from jobtide.tools.manifests.documents import Document
@@ -64,36 +65,20 @@ def respelling(word: str, known: Iterable[str]) -> str:
     return f"did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
 
 
-@dataclass(eq=False)
 class Subject:
-    findings: Findings
-    value: dict[str, Any] = field(repr=False)  # once it has been judged, as its author meant it
-    is_judged: bool = False
-
-    @property
-    def document(self) -> Document:
-        return self.findings.document
-
-    @property
-    def group(self) -> str:
-        return str(self.value.get("apiVersion")).rpartition("/")[0]
-
-    @property
-    def kind(self) -> str:
-        return str(self.value.get("kind") or "")
+    def __init__(self, document: Document) -> None:
+        self.document, self.findings = document, Findings(document)
+        self.value = document.value  # once it has been judged, as its author meant it
+        self.group = str(self.value.get("apiVersion")).rpartition("/")[0]
+        self.kind = str(self.value.get("kind") or "")
+        self.name = self._text("name")
+        self.namespace = self._text("namespace")  # empty where kubectl is left to choose
+        self.is_judged = False
+        self.examined: Examined | None = None  # of a ScaledJob
 
     @property
     def metadata(self) -> dict[str, Any]:
         return mapping(self.value.get("metadata"))
-
-    @property
-    def name(self) -> str:
-        return self._text("name")
-
-    @property
-    def namespace(self) -> str:
-        """Empty where kubectl is left to choose."""
-        return self._text("namespace")
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -108,18 +93,19 @@ class Subject:
 
 class Review:
     def __init__(self, documents: list[Document]) -> None:
-        self.subjects = [Subject(Findings(each), each.value) for each in documents]
-        self._by_name: dict[tuple[str, str], list[Subject]] = defaultdict(list)
+        self.subjects = [Subject(each) for each in documents]
+        self._named: dict[tuple[str, str, str | None], list[Subject]] = defaultdict(list)  # None: anywhere
         for subject in self.subjects:
-            self._by_name[subject.kind, subject.name].append(subject)
+            for namespace in (subject.namespace, None):
+                self._named[subject.kind, subject.name, namespace].append(subject)
 
     def find(self, kind: str, name: str, asker: Subject) -> Subject | None:
         """In the asker's file or else, if there is no doubt which is meant, in another."""
-        named = self._by_name.get((kind, name), [])
-        here = [each for each in named if each.namespace == asker.namespace or kind.startswith("Cluster")]
-        perhaps_here = [each for each in named if not (each.namespace and asker.namespace)]
-        beside = [each for each in perhaps_here + here if each.document.file == asker.document.file]
-        return beside[-1] if beside else here[0] if len(here) == 1 else None
+        here = self._named[kind, name, None if kind.startswith("Cluster") else asker.namespace]
+        perhaps_here = self._named[kind, name, "" if asker.namespace else None]
+        likeliest = chain(reversed(here), reversed(perhaps_here))
+        beside = (each for each in likeliest if each.document.file == asker.document.file)
+        return next(beside, here[0] if len(here) == 1 else None)
 
 
 def mapping(value: object) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Any
 from jobtide.connectors.queues import declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.specs.crd import Schema, schema_of
-from jobtide.pipeline.specs.examining import Examined, examine
+from jobtide.pipeline.specs.examining import examine
 from jobtide.pipeline.specs.faults import Fault, Path
-from jobtide.pipeline.specs.groups import is_kedas, with_keda_defaults
+from jobtide.pipeline.specs.groups import KEDA_GROUP, with_keda_defaults
 from jobtide.pipeline.specs.reading import running_share
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import Source, Trigger
@@ -42,14 +42,11 @@ def spec_schema() -> Schema:
     return schema
 
 
-def examine_subject(subject: Subject) -> Examined:
-    return examine(
-        with_keda_defaults(subject.spec) if is_kedas(subject.value) else subject.spec, TRIGGER_TYPES
+async def check(subject: Subject, review: Review) -> None:
+    findings, is_kedas = subject.findings, subject.group == KEDA_GROUP
+    examined = subject.examined = examine(
+        with_keda_defaults(subject.spec) if is_kedas else subject.spec, TRIGGER_TYPES
     )
-
-
-def check(subject: Subject, review: Review) -> None:
-    findings, examined = subject.findings, examine_subject(subject)
     findings.errors(examined.faults)
     pod = mapping(mapping(examined.spec.job_target_ref.get("template")).get("spec"))
     _check_pod(findings, pod)
@@ -64,7 +61,7 @@ def check(subject: Subject, review: Review) -> None:
             warn_of_missing_sources(subject, review, raw, path)
             if ref := trigger.authentication_ref:
                 warn_of_missing_authentication(subject, review, ref, (*path, "authenticationRef"))
-            check_connection(subject, review, examined, index)
+            await check_connection(subject, review, examined, index)
     for index, settings in examined.settings.items():
         for path, message in declaration(settings).cautions():
             findings.warn(("spec", "triggers", index, "metadata", *path), message)
@@ -83,7 +80,7 @@ def _check_pod(findings: Findings, pod: dict[str, Any]) -> None:
 
 
 def _warn_of_our_fields(subject: Subject, holder: dict[str, Any], path: Path) -> None:
-    for key in _OURS_ALONE if is_kedas(subject.value) else ():
+    for key in _OURS_ALONE if subject.group == KEDA_GROUP else ():
         if key in holder:
             subject.findings.warn((*path, key), "keda.sh has no such field; it counts once you migrate")
 

@@ -3,7 +3,6 @@
 The models can't tell: they take "10" for a number, and leave the Job template to the API server.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from jobtide.connectors.kubernetes.schema import definition
@@ -56,30 +55,29 @@ class Shape:
                 for index, item in enumerate(value)
             ]
         elif wanted == "object":
-            return dict(self._entries(value, schema, path, is_open=is_open))
+            return self._entries(value, schema, path, is_open=is_open)
         elif is_open and value and value not in schema.get("enum", [value]):
             self._check_choice(value, schema["enum"], path)
         return value
 
-    def _entries(
-        self, value: dict[str, Any], schema: Schema, path: Path, *, is_open: bool
-    ) -> Iterator[tuple[str, Any]]:
-        for key in self._document.repeated_keys(path):
+    def _entries(self, value: dict[str, Any], schema: Schema, path: Path, *, is_open: bool) -> dict[str, Any]:
+        for key in self._document.repeated_keys(value):
             self._findings.warn((*path, key), "given twice, and only this one counts; remove the other")
         for key in schema.get("required", ()) if is_open else ():
             if value.get(key) is None:
                 self._faults.append(Fault((*path, key), "required; add it"))
-        known = schema.get("properties")
+        known, entries = schema.get("properties"), {}
         self._path_schemas.append((path, schema))
         for key, child in value.items():
             child_schema = schema.get("additionalProperties", {}) if known is None else known.get(key)
             if child_schema is None:
                 self._warn_unknown(key, path, is_open=is_open)
                 if is_open:  # a newer Kubernetes may know it
-                    yield key, child
+                    entries[key] = child
             elif child is not None:
-                yield key, self._conform(child, child_schema, (*path, key), is_open=is_open)
+                entries[key] = self._conform(child, child_schema, (*path, key), is_open=is_open)
         self._path_schemas.pop()
+        return entries
 
     def _warn_unknown(self, key: str, path: Path, *, is_open: bool) -> None:
         *above, (_, schema) = self._path_schemas
