@@ -14,4 +14,4 @@ nav:
   - Warm Jobs: [warm.md]
   - Nodes: [nodes.md]
   - Operate: [troubleshooting.md, deploying.md, clouds.md, observing.md, faults.md, replay.md]
-  - Reference: [reference.md, counting.md, events.md, limits.md, performance.md, architecture.md, testing.md]
+  - Reference: [Fields: reference.md, counting.md, events.md, limits.md, performance.md, architecture.md, testing.md]

@@ -61,3 +61,8 @@ def test_the_api_server_accepts_them(blocks, cluster):
     files = [f"--filename={file}" for file in (*blocks, *APPLIED)]
     printed = cluster.kubectl("create", "--dry-run=server", "--validate=strict", *files)
     assert printed.count("created (server dry run)") >= len(files)
+
+
+def test_getting_started_shows_the_manifest_that_it_applies():
+    (shown,) = yaml_blocks(ROOT / "docs/getting-started.md").values()
+    assert yaml.safe_load(shown) == yaml.safe_load((ROOT / "examples/hello.yaml").read_text())
