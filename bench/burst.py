@@ -12,7 +12,7 @@ from tests.servers.queues import Queues
 
 
 async def measure(stand: Stand) -> AsyncIterator[Figure]:
-    count, rounds, quiet_s = stand.size((500, 3, 0.5), quick=(3, 1, 0.01))
+    count, rounds, quiet_s = stand.size((500, 5, 0.5), quick=(3, 1, 0.01))
     bare_s, bursts_s, cpu_s = [], defaultdict(list), defaultdict(float)
     async with (
         Queues(stand.rabbitmq.url) as queues,
@@ -38,7 +38,7 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
             "s",
             percentile(bare_s, 50),
             f"bare creates, {AT_A_TIME} at a time",
-            ratio_at_most=1.5,
+            ratio_at_most=1.2,
             note=f"median of {rounds}; {cpu_s[source] / rounds / count * 1000:.2f} ms of CPU a Job",
             samples=times_s,
         )

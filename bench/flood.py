@@ -12,7 +12,7 @@ from bench.feeds import feed_of_queue, rabbit_feed
 from bench.figures import Figure, percentile
 from bench.flooder import URL_VARIABLE
 from bench.latency import pause
-from bench.reflex import REFLEX, reflex
+from bench.reflex import REFLEX, rabbit_reflex
 from bench.rig import running_rig
 from bench.stand import Stand
 from tests.servers.queues import Queue, Queues
@@ -43,7 +43,7 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
     async with (
         Queues(stand.rabbitmq.url) as queues,
         running_rig(stand) as rig,
-        reflex(stand, queues, rig) as time_reflex_ms,
+        rabbit_reflex(stand, queues, rig, "classic") as time_reflex_ms,
     ):
         flooded = await queues.declare(exchange=True)
         neighbour = await rabbit_feed(stand, queues, tapped=True)

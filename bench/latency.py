@@ -8,7 +8,7 @@ from functools import partial
 
 from bench.feeds import KAFKA, PROBED, TAPPED, kafka_feed, rabbit_feed
 from bench.figures import Figure, percentile
-from bench.reflex import REFLEX, reflex
+from bench.reflex import REFLEX, kafka_reflex, rabbit_reflex
 from bench.rig import running_rig
 from bench.stand import Stand
 from tests.servers.kafka_topics import Topics
@@ -31,7 +31,9 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
         Queues(stand.rabbitmq.url) as queues,
         Topics(stand.kafka.address) as topics,
         running_rig(stand) as rig,
-        reflex(stand, queues, rig) as time_reflex_ms,
+        rabbit_reflex(stand, queues, rig, "classic") as on_classic,
+        rabbit_reflex(stand, queues, rig, "quorum") as on_quorum,
+        kafka_reflex(stand, topics, rig) as on_kafka,
     ):
         feeds = []
         for kind in _KINDS * (width // 2):
@@ -41,7 +43,8 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
         await rig.serve(*(feed for _, feed in feeds))
         trials = [(feed.source, kind, partial(rig.time_to_job_ms, feed)) for kind, feed in feeds]
         trials += [(BARE, "", rig.time_bare_create_ms)] * width
-        trials += [(REFLEX, "", time_reflex_ms)] * (width // 2)
+        reflexes = [(REFLEX, "classic", on_classic), (REFLEX, "quorum", on_quorum), (REFLEX, "", on_kafka)]
+        trials += reflexes * (width // 2)
         for _ in range(rounds):
             for source, kind, trial in random.sample(trials, len(trials)):
                 await pause()
@@ -55,10 +58,10 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
 
     yield figure(TAPPED, samples[TAPPED], 50, target=2)
     yield figure(TAPPED, samples[TAPPED], 99)
-    for kind in _KINDS:
-        yield figure(f"{TAPPED}, {kind} queues only", samples[TAPPED, kind], 50)
-    classic, least = percentile(samples[TAPPED, "classic"], 50), percentile(samples[REFLEX], 50)
-    yield Figure(f"{TAPPED}, classic queues only, p50", classic, "ms", least, REFLEX)
+    for source, kind in (*((TAPPED, kind) for kind in _KINDS), (KAFKA, "")):
+        ours, least = percentile(samples[source, kind], 50), percentile(samples[REFLEX, kind], 50)
+        name = f"{source}, {kind} queues only, p50" if kind else f"{source}, p50"
+        yield Figure(name, ours, "ms", least, f"{REFLEX}, on the same", ratio_at_most=1.15)
     for source in (PROBED, KAFKA):
         yield figure(source, samples[source], 50)
         yield figure(source, samples[source], 99)

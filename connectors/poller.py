@@ -74,7 +74,7 @@ class Monitor:
         context.ring = self._ring
         self._queue = settings.open(context)
         self._budget = self._queue.budget or Budget()
-        self._budget.queues_count += 1
+        self._budget.join()
         self.task = asyncio.create_task(self._run())
 
     def measure(self, *, closely: bool) -> None:
@@ -87,7 +87,7 @@ class Monitor:
         if not self._is_closed:
             self._is_closed = True
             self.task.cancel()
-            self._budget.queues_count -= 1
+            self._budget.leave()
             self._queue.close()
             self._context.release()
 
@@ -149,7 +149,7 @@ class Monitor:
         if last and _has_moved(last, new):
             self._changed_at = time.monotonic()
         self._as_of = max(now - new.age_s, math.nextafter(self._as_of, math.inf))
-        gap_s = now - read_before if last else None
+        gap_s = min(now - read_before, new.unchanged_s) if last else None
         counts = (new.ready, new.consumers, new.arrivals, gap_s, new.partitions, new.unacked, new.age_s > 0)
         reading = (
             Reading.of_level(self._as_of, new.level, gap_s) if new.level else Reading(self._as_of, *counts)
@@ -174,16 +174,16 @@ class Monitor:
         return unexpected(error, before, f"read trigger {self._reporter.trigger}")
 
     async def _rest(self, began_at: float, measurement: Measurement | None) -> None:
-        pace, budget, now = self._pace, self._budget, time.monotonic()
+        pace, now = self._pace, time.monotonic()
         least_s = max(pace.least_s, 2 * (now - began_at)) if pace.cost > 1 else pace.least_s
         if measurement and measurement.age_s:
             least_s = max(least_s, STALE_INTERVAL_S)
         if not (self._has_rung or (self._is_asked and measurement)):
             wanted_s, is_active = self._wanted_interval(pace, measurement, now)
-            try:
-                await self._sleep(due_at(began_at, budget.begin_rest(pace, wanted_s, is_active=is_active)))
-            finally:
-                budget.end_rest(pace, wanted_s, is_active=is_active)
+            with self._budget.resting(pace, wanted_s, is_active=is_active) as interval_s:
+                await self._sleep(due_at(began_at, interval_s))
+            if pace.cost == 1 and measurement and not (self._has_rung or measurement.age_s):
+                least_s = min(least_s, measurement.again_in_s or least_s)
         if (early_s := began_at + least_s - time.monotonic()) > 0:
             await asyncio.sleep(early_s)
 

@@ -4,6 +4,7 @@ docs/writing-a-trigger.md is the guide. Every failure that a user can mend is a 
 """
 
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -40,6 +41,7 @@ class Measurement:
     age_s: float = 0.0  # how old the counts may be
     warning: Problem | None = None  # scaling works, but worse than was asked for
     again_in_s: float | None = field(default=None, compare=False)  # where a change is due before the pace
+    unchanged_s: float = field(default=math.inf, compare=False)  # how long ago the last one still held
 
 
 @dataclass(slots=True)

@@ -5,13 +5,15 @@ import math
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 RETRY_FIRST_S = 0.1
 RETRY_MAX_S = 4.0  # leaves a second of the promised five for the attempt itself
 # For each server. A reading costs RabbitMQ about 0.2 ms, so this is under a tenth of one of its cores.
 REQUESTS_PER_S = 400
-REQUESTS_BURST = 2500  # what it takes to start the bells of 500 queues
+REQUESTS_BURST = 2500
+REQUESTS_TO_START = 8  # a queue and its bell, which come on top
 ACTIVE_SHARE = 0.75  # of that rate, so that busy queues never starve an idle one
 BATCH_S = 2.0
 SHORT_BATCH_S = 0.05
@@ -56,36 +58,44 @@ class Budget:
     """What is asked of one server, over all connections to it. Past its rate, intervals stretch."""
 
     def __init__(self, server: Hashable = None) -> None:
-        self.queues_count = 0
+        self.queues_count = self.swept_count = self._credit = 0
         self._idle: Counter[Pace] = Counter()
         self._active_per_s = 0.0
         self._requests = Bucket(REQUESTS_PER_S, REQUESTS_BURST)
 
+    def join(self) -> None:
+        self.queues_count += 1
+        self._credit += REQUESTS_TO_START
+
+    def leave(self) -> None:
+        self.queues_count -= 1
+        self._credit = min(self._credit, REQUESTS_TO_START * self.queues_count)
+
     async def spend(self, requests: int) -> None:
-        if wait_s := self._requests.add(requests, time.monotonic()):
+        if self._credit >= requests:
+            self._credit -= requests
+        elif wait_s := self._requests.add(requests, time.monotonic()):
             await asyncio.sleep(wait_s)
 
-    def begin_rest(self, pace: Pace, wanted_s: float, *, is_active: bool) -> float:
-        """Returns the interval that the queue may have. Call `end_rest` alike when that is over."""
-        if is_active:  # These all stretch by the same share.
-            self._active_per_s += _rate(pace, wanted_s)
-            return wanted_s * max(self._active_per_s / (REQUESTS_PER_S * ACTIVE_SHARE), 1.0)
-        # Each waits for those that rest already, which also spreads their readings evenly. As the burst is
-        # used up they give way, so that a bell needn't wait behind them.
-        self._idle[pace] += 1
-        used = min(self._requests.level(time.monotonic()) / REQUESTS_BURST, 1.0)
-        per_s = min(pace.idle_per_s, REQUESTS_PER_S / (1 + 4 * used))
-        return max(wanted_s, min(self._idle[pace] * pace.cost / per_s, pace.idle_max_s))
-
-    def end_rest(self, pace: Pace, wanted_s: float, *, is_active: bool) -> None:
-        if is_active:
-            self._active_per_s -= _rate(pace, wanted_s)
-        else:
-            self._idle[pace] -= 1
-
-
-def _rate(pace: Pace, interval_s: float) -> float:
-    return pace.cost / max(interval_s, pace.closely_s, pace.least_s)  # A shorter one doesn't last.
+    @contextmanager
+    def resting(self, pace: Pace, wanted_s: float, *, is_active: bool) -> Iterator[float]:
+        """Gives the interval that the queue may have."""
+        # A shorter interval than these doesn't last.
+        active_per_s = pace.cost / max(wanted_s, pace.closely_s, pace.least_s) if is_active else 0.0
+        self._active_per_s += active_per_s
+        self._idle[pace] += not is_active
+        try:
+            if is_active:  # These all stretch by the same share.
+                yield wanted_s * max(self._active_per_s / (REQUESTS_PER_S * ACTIVE_SHARE), 1.0)
+            else:
+                # Each waits for those that rest already, which also spreads their readings evenly. As the
+                # burst is used up they give way, so that a bell needn't wait behind them.
+                used = min(self._requests.level(time.monotonic()) / REQUESTS_BURST, 1.0)
+                per_s = min(pace.idle_per_s, REQUESTS_PER_S / (1 + 4 * used))
+                yield max(wanted_s, min(self._idle[pace] * pace.cost / per_s, pace.idle_max_s))
+        finally:
+            self._active_per_s -= active_per_s
+            self._idle[pace] -= not is_active
 
 
 def due_at(began_at: float, interval_s: float) -> float:

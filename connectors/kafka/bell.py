@@ -61,8 +61,8 @@ class Bell:
                 has_failed = not has_failed
                 continue
             has_failed = False
-            if not sum(map(self._ring, replies)):
-                await asyncio.sleep(began_at + QUIET_ROUND_MIN_S - time.monotonic())
+            has_rung = sum(map(self._ring, replies))  # and then their readings go before the next poll
+            await asyncio.sleep(0 if has_rung else began_at + QUIET_ROUND_MIN_S - time.monotonic())
 
     def _ring(self, fetched: Fetched) -> bool:
         """Returns whether the partition has grown."""

@@ -5,7 +5,9 @@ first record that isn't acked.
 """
 
 import asyncio
+import math
 import random
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -39,6 +41,7 @@ from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.notation import INT32_MAX
 
 _ROUNDS_MAX = 8  # of fetches in one take, where they bring nothing but markers and aborted records
+_CHECKED_FOR_S = 1.0  # for so long, what is fetched already is given out without asking the broker
 _CREATE_TIMEOUT_MS = 4000
 _TOPIC_RESOURCE, _LIMIT = 2, "max.message.bytes"
 _HEADERS_BYTES = 2**16  # for ours, and for a payload that gzip makes longer
@@ -68,27 +71,37 @@ class KafkaMailbox(Mailbox):
         self._progress: dict[Partition, _Progress] = {}
         self._coordinator: Address | None = None
         self._committing = asyncio.Lock()
+        self._checked_at = -math.inf  # when a take last found all well, unless a commit has failed since
 
     async def take(self, count: int, expected: Collection[str]) -> list[Delivery]:
-        async with self._committing:
-            try:
-                leaders = await self._find_partitions()
-                for _ in range(_ROUNDS_MAX):
-                    if not await self._fetch(leaders, count):
-                        break
-                # Before any is given out: if the group takes no commit, each would get its Job again.
-                await self._commit(every=True)
-            except ProblemError:
-                self._coordinator = None
-                raise
+        if time.monotonic() > self._checked_at + _CHECKED_FOR_S or expected or not self._has(count):
+            async with self._committing:
+                await self._refill(count)
         return self._hand_out(count, frozenset(expected))
+
+    async def _refill(self, count: int) -> None:
+        self._checked_at = -math.inf
+        try:
+            leaders = await self._find_partitions()
+            for _ in range(_ROUNDS_MAX):
+                if not await self._fetch(leaders) or self._has(count):
+                    break
+            # Before any is given out: if the group takes no commit, each would get its Job again.
+            await self._commit(every=True)
+        except ProblemError:
+            self._coordinator = None
+            raise
+        self._checked_at = time.monotonic()
+
+    def _has(self, count: int) -> bool:
+        return 0 < count <= sum(len(progress.waiting) for progress in self._progress.values())
 
     def describe(self, message: Message) -> Details:
         key, raw, (id, time_ms) = _open_envelope(message.envelope)
         headers = {name: as_text(value) for name, value in raw}
         content_type = next((headers[name] for name in headers if name.lower() == "content-type"), None)
-        time = time_ms / 1000 if time_ms > 0 else None
-        return Details(id, None if key is None else as_text(key), headers, content_type, time)
+        sent_at = time_ms / 1000 if time_ms > 0 else None
+        return Details(id, None if key is None else as_text(key), headers, content_type, sent_at)
 
     async def open_dead_letters(self, name: str) -> tuple[Mailbox, int]:
         """The group's commits on that topic say which have been sent back."""
@@ -158,8 +171,8 @@ class KafkaMailbox(Mailbox):
         firsts = await self._client.firsts_since(leaders, self._since)
         return {each: min(firsts.get(each, end), end) for each, end in ends.items()}
 
-    async def _fetch(self, leaders: Leaders, count: int) -> bool:
-        """Returns whether another round may bring more that is needed."""
+    async def _fetch(self, leaders: Leaders) -> bool:
+        """Returns whether another round may bring more."""
         stored = sum(len(each.message.body) for each in self._all_waiting())
         hungry = {each: leaders[each] for each, progress in self._progress.items() if not progress.waiting}
         if stored >= TAKE_BYTES_MAX:
@@ -173,8 +186,7 @@ class KafkaMailbox(Mailbox):
             moved = [await self._take_in(fetched, leader) for fetched in replies]
             return any(moved)
 
-        moved = any(await for_each(fetch_at, by_leader(hungry).items()))
-        return moved and sum(1 for _ in self._all_waiting()) < count
+        return any(await for_each(fetch_at, by_leader(hungry).items()))
 
     async def _take_in(self, fetched: Fetched, leader: Address) -> bool:
         partition = fetched.partition
@@ -228,7 +240,9 @@ class KafkaMailbox(Mailbox):
         async with self._committing:
             # Or each ack in line would commit for those behind it, and a take wait for them all.
             if (progress.committed or 0) <= offset < progress.committable:
+                checked_at, self._checked_at = self._checked_at, -math.inf
                 await self._commit(every=False)
+                self._checked_at = checked_at
 
     async def _commit(self, *, every: bool) -> None:
         offsets = {

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -12,7 +12,8 @@ from aiormq.abc import AbstractChannel, AbstractConnection
 
 from jobtide.connectors.rabbitmq import connection, problems
 from jobtide.connectors.rabbitmq.endpoint import Endpoint
-from jobtide.connectors.rabbitmq.wire import FrameFilter, count
+from jobtide.connectors.rabbitmq.sweep import Sweep
+from jobtide.connectors.rabbitmq.wire import Counts, FrameFilter, count
 from jobtide.connectors.rates import RETRY_MAX_S, Budget, doubling
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
@@ -21,7 +22,7 @@ T = TypeVar("T")
 # Failing queues and taps have channels of their own, where they can hang without holding up a reading.
 # All taps consume on one that is asked nothing else, since a refusal would end them all.
 # With 10 frames unsent, aiormq forgets to confirm a channel's close, so those that are refused stay fewer.
-CHANNELS = {"reading": 4, "retrying": 2, "binding": 3, "consuming": 1}
+CHANNELS = {"reading": 4, "sweeping": 1, "retrying": 2, "binding": 3, "consuming": 1}
 OPENING_COST = 3  # in requests: what opening a channel and losing it again take
 TAP_REMOVAL_TIMEOUT_S = 5.0
 
@@ -103,6 +104,7 @@ class Link:
         self.budget = budget
         self.tap_turns = asyncio.Semaphore(CHANNELS["binding"])  # to finish a tap before the next begins
         self.consumers: dict[bytes, Consumer] = {}  # by consumer tag
+        self.sweep = Sweep(partial(self.count, "sweeping"), budget)
         self._endpoint, self._connection, self._frames = endpoint, opened, frames
         self._channels = connection.Channels(opened)
         self._turns = {purpose: asyncio.Semaphore(most) for purpose, most in CHANNELS.items()}
@@ -122,6 +124,7 @@ class Link:
             raise
         finally:
             self._lose(None)
+            self.sweep.close()
             for task in self._taps:
                 task.cancel()
 
@@ -130,11 +133,12 @@ class Link:
         self._taps.add(task)
         task.add_done_callback(self._on_tap_done)
 
-    async def count(self, queue: str, *, is_retry: bool) -> tuple[int, int, float]:
-        """Ready messages, consumers, and the seconds that the broker took."""
+    async def count(self, purpose: str, queues: Sequence[str], replies: list[Counts]) -> None:
+        """Fills `replies`, up to the queue that fails."""
         try:
-            return await self._ask("retrying" if is_retry else "reading", partial(count, self._frames, queue))
+            return await self._ask(purpose, partial(count, self._frames, queues, replies))
         except RequestFailed as failure:
+            queue = queues[min(len(replies), len(queues) - 1)]
             problem = problems.of_queue(self._endpoint, queue, failure.cause)
         except (Exception, asyncio.CancelledError) as error:
             if problems.is_own_cancellation(error):

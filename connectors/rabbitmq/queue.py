@@ -7,7 +7,6 @@ several messages have vanished with it, until it has lasted or the queue gives a
 
 import asyncio
 import math
-import time
 from dataclasses import replace
 
 from jobtide.connectors.queues import Cause, Context, Measurement, Queue
@@ -17,7 +16,9 @@ from jobtide.connectors.rabbitmq.broker import Broker
 from jobtide.connectors.rabbitmq.endpoint import Endpoint
 from jobtide.connectors.rabbitmq.management import ManagementApi, with_single_consumer
 from jobtide.connectors.rabbitmq.settings import RabbitSettings
+from jobtide.connectors.rabbitmq.sweep import SLOW_S, Probe, Sweep
 from jobtide.connectors.rabbitmq.tap import Route
+from jobtide.connectors.rabbitmq.wire import Counts
 from jobtide.connectors.rates import Budget, Pace
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
@@ -25,20 +26,18 @@ FIRST_TAP_WAIT_S = 2.0  # the longest that the first reading is kept back for a 
 # A quorum queue's count lags the bell. The interval widens by this share of the time since: 16 readings.
 CHASE_FOR_S = 0.25
 CHASE_WIDENING = 0.25
-SLOW_ZERO_S = 0.24  # above the quickest answer
 SLOW_ZEROS_MAX_S = 5.0  # then it is a failure
 # The more messages vanish at once, the less likely that is, and the more Jobs a false zero would double.
 ZERO_DOUBT_S = 1.0  # for each
 ZERO_DOUBT_MAX_S = 15.0
-PROBING = Pace(closely_s=0.01, active_s=0.1, idle_s=0.1)
-_BINDING = replace(PROBING, idle_per_s=80)  # so that many taps at once get the broker's time
+# Idle queues cost under 2% of a core together, up to the 500 that reach the longest interval.
+TAPPED = Pace(closely_s=0.025, active_s=0.25, idle_s=1.0, idle_per_s=25, idle_max_s=20.0)
+SWEPT = replace(TAPPED, closely_s=0.01, active_s=0.1, idle_max_s=math.inf)
 _STARTING = Pace(closely_s=FIRST_TAP_WAIT_S + 0.1)  # The connection and the tap ring when they are there.
 
 
 class AmqpQueue(Queue):
-    pace = _STARTING
-    # Idle tapped queues cost under 2% of a core together, up to the 500 that reach the longest interval.
-    pace_with_bell = Pace(closely_s=0.025, active_s=0.25, idle_s=1.0, idle_per_s=25, idle_max_s=20.0)
+    pace, pace_with_bell = _STARTING, TAPPED
     follows_polling_interval = False
     timeout_s = None
 
@@ -60,27 +59,29 @@ class AmqpQueue(Queue):
         self._believed = Measurement()
         self._zero_since: float | None = None
         self._slow_since: float | None = None
+        self._swept: tuple[Sweep, Probe] | None = None
 
     def close(self) -> None:
+        self._leave_sweep()
         self._broker.listeners.discard(self._on_connection)
         self._arrivals.stop()
         if self._finder:
             self._finder.cancel()
 
     async def read(self, cause: Cause) -> Measurement | None:
-        link, arrivals = self._broker.link, self._arrivals
+        link, arrivals, probed_at = self._broker.link, self._arrivals, self._leave_sweep()
         if link is None:
             if problem := self._broker.problem:
                 raise ProblemError(problem.reason, problem.message)
             return None
-        was_bound = arrivals.is_bound
+        was_bound, replies = arrivals.is_bound, list[Counts]()
         try:
-            ready, consumers, took_s = await link.count(self._name, is_retry=self._is_failing)
+            await link.count("retrying" if self._is_failing else "reading", [self._name], replies)
         except ProblemError:
             self._is_failing, self.has_bell, self._zero_since = True, False, None
             arrivals.stop()
             raise
-        now, self._is_failing = time.monotonic(), False
+        (ready, consumers, now, took_s), self._is_failing = replies[0], False
         arrivals.listen(link, now)
         if self._doubts(ready, consumers, took_s, now):
             return None
@@ -88,22 +89,35 @@ class AmqpQueue(Queue):
         self.has_bell = arrivals.is_reliable(now)
         if self._awaits_first_tap(was_bound, now):
             return None
-        self.pace = _BINDING if arrivals.is_binding else PROBING
+        self.pace = SWEPT
+        if not self.has_bell:
+            self._swept = link.sweep, Probe(self._name, replies[0], self._ring)
+            link.sweep.add(self._swept[1])
         rung_s = now - arrivals.pairing.rung_at
         chase_s = rung_s * CHASE_WIDENING if arrivals.pairing.awaits_rise and rung_s < CHASE_FOR_S else None
-        seen = Measurement(ready, consumers, total, warning=arrivals.warning, again_in_s=chase_s)
+        seen = Measurement(
+            ready, consumers, total, warning=arrivals.warning, again_in_s=chase_s, unchanged_s=now - probed_at
+        )
         if self._zero_since is not None and total is None and 0 < ready < self._believed.ready:
             # Fewer are back than vanished, so the zero was true. Without a tap, only it shows the takes.
             seen = replace(seen, ready=0, consumers=0, again_in_s=0.0)
         self._believed, self._zero_since = seen, None
         return with_single_consumer(seen, self._name) if self._has_single_consumer else seen
 
+    def _leave_sweep(self) -> float:
+        """Returns when the queue was last seen there as it was at its last reading."""
+        if self._swept is None:
+            return -math.inf
+        (sweep, probe), self._swept = self._swept, None
+        sweep.remove(probe)
+        return probe.seen.at
+
     def _doubts(self, ready: int, consumers: int, took_s: float, now: float) -> bool:
         self._quickest_s = min(self._quickest_s, took_s)
         slow_since, self._slow_since = self._slow_since, None
         if ready or consumers:
             return False
-        if took_s > self._quickest_s + SLOW_ZERO_S:
+        if took_s > self._quickest_s + SLOW_S:
             self._slow_since, self._zero_since = slow_since or now, None
             if now - self._slow_since > SLOW_ZEROS_MAX_S:
                 cause = (

@@ -11,8 +11,8 @@ import asyncio
 import re
 import struct
 import time
-from collections.abc import Callable, Iterable
-from typing import Any, SupportsIndex, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, SupportsIndex, cast
 
 import aiormq
 from aiormq.abc import AbstractChannel
@@ -38,11 +38,18 @@ _DECLARED = aiormq.spec.Queue.DeclareOk.index.to_bytes(4)
 _COUNTS = struct.Struct(">II")  # messages and consumers, which end that method
 
 
+class Counts(NamedTuple):
+    ready: int
+    consumers: int
+    at: float  # on the monotonic clock
+    took_s: float  # since the request, or since the reply before it
+
+
 class FrameFilter(asyncio.StreamReader):
     def __init__(self, on_copy: Callable[[bytes, int], None]) -> None:
         """`on_copy` is given the consumer tag and the size in bytes."""
         super().__init__()
-        self.awaited_counts: dict[int, asyncio.Future[tuple[int, int]]] = {}  # by channel
+        self.awaited_counts: dict[int, Callable[[int, int], None]] = {}  # by channel
         self._on_copy = on_copy
         self._socket: asyncio.BaseTransport | None = None
         self._shown_at = time.monotonic()
@@ -93,8 +100,7 @@ class FrameFilter(asyncio.StreamReader):
                 self._tag = bytes(unparsed[length_at + 1 : length_at + 1 + unparsed[length_at]])
                 self._show_life()
             elif channel in self.awaited_counts and unparsed.startswith(_DECLARED, payload_at, end - 1):
-                if not (reply := self.awaited_counts[channel]).done():
-                    reply.set_result(_COUNTS.unpack_from(unparsed, end - 1 - _COUNTS.size))
+                self.awaited_counts[channel](*_COUNTS.unpack_from(unparsed, end - 1 - _COUNTS.size))
                 self._show_life()
             else:
                 super().feed_data(unparsed[:end])
@@ -119,18 +125,27 @@ def passive_declare(channel_number: int, queue: str) -> bytes:
     return b"".join((start, bytes([len(name)]), name, _PASSIVE_WITHOUT_ARGUMENTS, FRAME_END_CHAR))
 
 
-async def count(frames: FrameFilter, queue: str, channel: AbstractChannel) -> tuple[int, int, float]:
-    """Ready messages, consumers and the seconds that it took. It fails as the library's own request would."""
+async def count(
+    frames: FrameFilter, queues: Sequence[str], replies: list[Counts], channel: AbstractChannel
+) -> None:
+    """Fills `replies`, in order. It fails as the library's own request would, at the first that does."""
     assert isinstance(channel, aiormq.Channel)
     if channel.is_closed:
         raise aiormq.ChannelInvalidStateError
-    frames.send(passive_declare(channel.number, queue))
+
+    def on_reply(ready: int, consumers: int) -> None:
+        if not answered.done():
+            now = time.monotonic()
+            replies.append(Counts(ready, consumers, now, now - (replies[-1].at if replies else sent_at)))
+            if len(replies) == len(queues):
+                answered.set_result(None)
+
+    frames.send(b"".join([passive_declare(channel.number, queue) for queue in queues]))
     # The library fails such a future when the broker closes the channel, which is how it refuses.
-    reply: asyncio.Future[tuple[int, int]] = channel.create_future()
-    frames.awaited_counts[channel.number] = reply
-    sent_at = time.monotonic()
+    answered: asyncio.Future[None] = channel.create_future()
+    frames.awaited_counts[channel.number], sent_at = on_reply, time.monotonic()
     try:
-        return *await reply, time.monotonic() - sent_at
+        await answered
     except asyncio.CancelledError:
         if not channel.is_closed:  # A late reply would be taken for the next request's.
             frames.send(marshal(aiormq.spec.Channel.Close(200, "", 0, 0), channel.number))

@@ -173,11 +173,10 @@ async def test_one_connection_is_shared_stays_one_and_goes_with_its_last_monitor
     for watched in watches[1:]:
         watched.monitor.close()
         watched.monitor.close()
-    for watched in watches:
-        watched.events.clear()  # how many each has had so far depends on timing
+    counts = [len(watched.events) for watched in watches]
     await watches[0].measured()
     await watches[0].reads(arrivals=0)
-    assert len(watches[1].events) < len(watches[0].events)
-    assert not any(watched.events for watched in watches[1:])
+    assert len(watches[0].events) > counts[0]
+    assert [len(watched.events) for watched in watches[1:]] == counts[1:]
     watches[0].monitor.close()
     await eventually(lambda: proxy.connections == 0)

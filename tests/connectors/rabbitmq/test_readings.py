@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from jobtide.connectors.rates import Pace
 from tests.connectors.watch import connections_count
 from tests.servers.waiting import eventually
 
@@ -92,3 +93,35 @@ async def test_a_name_may_hold_any_character(queues, watch, channel):
     await watched.reads(arrivals=0)
     await queues.publish(queue)
     await watched.reads(ready=1, arrivals=1)
+
+
+@pytest.fixture
+def only_swept(monkeypatch):
+    """No queue is read unless it is rung, and a few make several writes."""
+    monkeypatch.setattr("jobtide.connectors.rabbitmq.queue.SWEPT", Pace(3600, 3600, 3600))
+    monkeypatch.setattr("jobtide.connectors.rabbitmq.sweep.PROBES_AT_ONCE", 3)
+
+
+async def test_the_sweep_finds_each_change_also_behind_a_queue_that_has_gone(only_swept, queues, watch):
+    declared = [await queues.declare(kind) for kind in ("classic", "quorum") * 4]
+    watches = [watch(queue) for queue in declared]
+    for watched in watches:
+        await watched.reads(ready=0)
+    for queue in declared[::3]:
+        await queues.delete(queue)
+    for count, (queue, watched) in enumerate(zip(declared, watches, strict=True)):
+        if count % 3:
+            await queues.publish(queue, count)
+            await watched.reads(ready=count)
+            assert watched.problems == []
+        else:
+            await watched.fails("QueueNotFound")
+
+
+async def test_a_reading_counts_its_gap_from_the_last_probe(only_swept, queues, watch):
+    watched = watch(queue := await queues.declare())
+    first = await watched.reads(ready=0)
+    await asyncio.sleep(1)
+    await queues.publish(queue)
+    second = await watched.reads(ready=1)
+    assert second.gap_s < second.asked_at - first.asked_at - 0.1

@@ -1,5 +1,3 @@
-import asyncio
-
 import aiormq
 import pytest
 from pamqp.body import ContentBody
@@ -46,17 +44,18 @@ async def test_what_is_not_a_frame_is_refused_rather_than_buffered(stream):
 async def test_an_awaited_count_is_taken_out_for_its_own_channel_only(chunk_bytes):
     stream = REPLY + marshal(Queue.DeclareOk("other", 70_000, 2), 300) + HEARTBEAT
     frames = FrameFilter(lambda *copy: None)
-    reply = frames.awaited_counts[300] = asyncio.get_running_loop().create_future()
+    replies = []
+    frames.awaited_counts[300] = lambda *counts: replies.append(counts)
     for start in range(0, len(stream), chunk_bytes):
         frames.feed_data(stream[start : start + chunk_bytes])
     frames.feed_eof()
-    assert (reply.result(), await frames.read()) == ((70_000, 2), REPLY + HEARTBEAT)
+    assert (replies, await frames.read()) == ([(70_000, 2)], REPLY + HEARTBEAT)
 
 
 async def test_the_library_hears_of_a_broker_that_sends_only_what_is_taken_out(monkeypatch):
     monkeypatch.setattr(wire, "SIGN_OF_LIFE_S", -1)
     frames = FrameFilter(lambda *copy: None)
-    frames.awaited_counts[2] = asyncio.get_running_loop().create_future()
+    frames.awaited_counts[2] = lambda *counts: None
     frames.feed_data(delivery("a") + REPLY)
     frames.feed_eof()
     assert await frames.read() == HEARTBEAT + HEARTBEAT
