@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.scaled_job import Condition
+from jobtide.pipeline.records.problem import Condition, Problem
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999; people write "never" as a duration that ends later
 

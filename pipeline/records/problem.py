@@ -1,3 +1,5 @@
+"""What is wrong, and the conditions that tell of it."""
+
 from dataclasses import dataclass
 
 
@@ -15,3 +17,12 @@ class ProblemError(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.problem = Problem(reason, message)
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    reason: str
+    message: str
+    since: str  # RFC 3339

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from jobtide.pipeline.records.problem import Problem
+from jobtide.pipeline.records.problem import Condition, Problem
 
 Strategy = Literal["exact", "default", "custom", "accurate", "eager"]
 Combination = Literal["max", "min", "avg", "sum"]
@@ -57,15 +57,6 @@ class Rules:
     target_wait_s: float | None = None
     retries: Retries = Retries()
     is_ordered: bool = False  # by `dispatch.orderBy`
-
-
-@dataclass(frozen=True, slots=True)
-class Condition:
-    type: str
-    status: str
-    reason: str
-    message: str
-    since: str  # RFC 3339
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,11 @@
-"""What all specs share: camelCase keys, Go durations, and conditions."""
+"""What all specs share: camelCase keys, and Go durations."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
-from jobtide.pipeline.records.scaled_job import Condition
-from jobtide.pipeline.specs.notation import DURATION, parse_duration
+from jobtide.pipeline.specs.notation import DURATION_PATTERN, parse_duration
 
 
 class Spec(BaseModel):
@@ -20,18 +19,6 @@ class Spec(BaseModel):
     )
 
 
-class StatusCondition(Spec):
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    last_transition_time: str = ""
-
-    @property
-    def record(self) -> Condition:
-        return Condition(self.type, self.status, self.reason, self.message, self.last_transition_time)
-
-
 Duration = Annotated[
-    float, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "pattern": DURATION})
+    float, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "pattern": DURATION_PATTERN})
 ]

@@ -5,9 +5,12 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import CoreSchema
+
 from jobtide.pipeline.specs.base import Spec
 from jobtide.pipeline.specs.groups import GROUP, VERSION
-from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec, ScaleDownPolicyStatus
+from jobtide.pipeline.specs.scale_down_policy import POLICY_SPEC, POLICY_STATUS
 from jobtide.pipeline.specs.scaled_job import ExplainedStatus, ScaledJobSpec
 
 Schema = dict[str, Any]
@@ -45,8 +48,8 @@ class _Resource:
     short_name: str
     scope: Literal["Namespaced", "Cluster"]
     description: str
-    spec: type[Spec]
-    status: type[Spec]
+    spec: type[Spec] | CoreSchema
+    status: type[Spec] | CoreSchema
     columns: tuple[_Column, ...]
 
 
@@ -78,8 +81,8 @@ _RESOURCES = (
         short_name="sdp",
         scope="Cluster",
         description="A ScaleDownPolicy lets jobtide drain the nodes that it selects, and give them back.",
-        spec=ScaleDownPolicySpec,
-        status=ScaleDownPolicyStatus,
+        spec=POLICY_SPEC,
+        status=POLICY_STATUS,
         columns=(
             _Column("Ready", "string", f"{_READY}.status"),
             *(
@@ -108,8 +111,8 @@ def _definition(resource: _Resource) -> dict[str, Any]:
         "type": "object",
         "required": ["spec"],
         "properties": {
-            "spec": _model_schema(resource.spec, "What is wanted."),
-            "status": _model_schema(resource.status, "What jobtide last saw."),
+            "spec": schema_of(resource.spec, "What is wanted."),
+            "status": schema_of(resource.status, "What jobtide last saw."),
         },
     }
     columns = [
@@ -145,12 +148,14 @@ def _definition(resource: _Resource) -> dict[str, Any]:
     }
 
 
-def schema_of(model: type[Spec]) -> Schema:
-    return _model_schema(model, "")
+class _Generator(GenerateJsonSchema):
+    def generate_inner(self, schema: Any) -> Schema:
+        """With the keywords of `fields.in_crd`."""
+        return {**super().generate_inner(schema), **schema.get("metadata", {}).get("crd", {})}
 
 
-def _model_schema(model: type[Spec], description: str) -> Schema:
-    schema = model.model_json_schema()
+def schema_of(model: type[Spec] | CoreSchema, description: str = "") -> Schema:
+    schema = model.model_json_schema() if isinstance(model, type) else _Generator().generate(model)
     return _structural(schema | {"description": description}, schema.get("$defs", {}))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 INT32_MAX = 2**31 - 1
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})(ns|us|µs|ms|s|m|h)"
-DURATION = f"^(0|({_PART}){{1,8}})$"
+DURATION_PATTERN = f"^(0|({_PART}){{1,8}})$"
 
 
 def format_ranges(numbers: Iterable[int]) -> str:
@@ -38,6 +38,6 @@ def parse_ranges(text: str) -> tuple[tuple[int, int], ...]:
 
 def parse_duration(text: object) -> float:
     """Seconds in a Go duration such as `90s` or `1h30m`."""
-    if not isinstance(text, str) or not re.fullmatch(DURATION, text):
+    if not isinstance(text, str) or not re.fullmatch(DURATION_PATTERN, text):
         raise ValueError("must be a duration with a unit, such as 90s or 10m")
     return sum((float(number) * _UNITS_S[unit] for number, unit in re.findall(_PART, text)), 0.0)

@@ -154,7 +154,7 @@ def _read_status(raw: dict[str, Any]) -> SavedStatus:
         unclaimed=unclaimed,
         boot_s=status.ledger.boot_seconds,
         template=status.ledger.template,
-        conditions=tuple(each.record for each in status.conditions),
+        conditions=status.conditions,
         failing_job=status.failing_job or "",
         tally=(done.succeeded, done.retried, done.dead_lettered, done.duplicates),
         warm=status.warm.size if status.warm else 0,

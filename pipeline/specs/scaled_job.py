@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, GetPydanticSchema, WithJsonSchema
 
+from jobtide.pipeline.records.problem import Condition
 from jobtide.pipeline.records.scaled_job import Combination, Strategy
-from jobtide.pipeline.specs.base import Duration, Spec, StatusCondition
+from jobtide.pipeline.specs.base import Duration, Spec
 from jobtide.pipeline.specs.dispatch import PAYLOAD_PATH, Dispatch, DispatchStatus
+from jobtide.pipeline.specs.fields import CONDITIONS
 from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Text, Trigger
 
@@ -15,6 +17,7 @@ TRIGGERS_MAX = 32
 _AnyObject = Annotated[
     dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
 ]
+_Conditions = Annotated[tuple[Condition, ...], GetPydanticSchema(lambda *_: CONDITIONS.copy())]
 RolloutStrategy = Literal["gradual", "immediate", "default"]
 
 
@@ -134,7 +137,7 @@ class ScaledJobStatus(Spec):
     failing_job: str | None = Field(None, description="A Job to look at, while Jobs are why Ready is false.")
     warm: WarmStatus | None = Field(None, description="The pool that targetWait keeps.")
     dispatch: DispatchStatus | None = Field(None, description="What has become of the messages.")
-    conditions: list[StatusCondition] = Field([], description="Ready, Active and Paused.")
+    conditions: _Conditions = Field((), description="Ready, Active and Paused.")
     ledger: StatusLedger = Field(default_factory=StatusLedger, description="What a restart resumes from.")
 
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from jobtide.pipeline.specs.crd import schema_of
-from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec
+from jobtide.pipeline.specs.scale_down_policy import POLICY_SPEC
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from tests.commands import ROOT, jobtide
 from tests.connectors.kubernetes.crds import install_crds
@@ -25,7 +25,7 @@ def whole(fragment):
         return fragment
     if not fragment.keys() & {"metadata", "spec"}:
         fragment = {"spec": fragment}
-    for file, model in (("rabbitmq.yaml", ScaledJobSpec), ("scale-down.yaml", ScaleDownPolicySpec)):
+    for file, model in (("rabbitmq.yaml", ScaledJobSpec), ("scale-down.yaml", POLICY_SPEC)):
         if "spec" not in fragment or fragment["spec"].keys() & schema_of(model)["properties"].keys():
             *_, example = yaml.safe_load_all((ROOT / "examples" / file).read_text())
             return example | {part: example[part] | fragment[part] for part in fragment}

@@ -1,12 +1,16 @@
 """How our marks are spelled on a Node."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ValidationError
 
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.pipeline.records.nodes.node import KEEP_ANNOTATIONS, Drain, Marks
 from jobtide.pipeline.specs.groups import GROUP
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 STATE_LABEL = f"{GROUP}/state"  # for people, and to find marked nodes without watching them all
 DRAINED_LABEL = f"{GROUP}/drained"
@@ -16,7 +20,9 @@ NEEDS_TENDING = f"{STATE_LABEL},{STATE_LABEL}!=released"
 
 
 @cache
-def _drains() -> TypeAdapter[Drain]:
+def _drains() -> "TypeAdapter[Drain]":
+    from pydantic import TypeAdapter  # slow to import, and few nodes have a drain
+
     return TypeAdapter(Drain)
 
 

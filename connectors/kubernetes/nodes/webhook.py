@@ -17,7 +17,7 @@ from jobtide.pipeline.codec.envelope import encode
 from jobtide.pipeline.events import Clock
 from jobtide.pipeline.node_commands import CallWebhook
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.pipeline.specs.scale_down_policy import ScaleDownPolicySpec, SecretKey
+from jobtide.pipeline.specs.scale_down_policy import read_policy_spec
 
 TIMEOUT_S = 10.0
 _CONFIRMED = range(200, 300)
@@ -73,24 +73,24 @@ class Webhooks:
     async def _read(self, policy: str) -> tuple[URL, bytes]:
         manifest = await self._client.get(POLICIES.path(name=policy))
         try:
-            webhook = ScaleDownPolicySpec.model_validate(manifest["spec"]).webhook
-            url = URL(webhook.url if webhook else "")
+            webhook = read_policy_spec(manifest["spec"])["webhook"]
+            url = URL(webhook["url"] if webhook else "")
             if not (webhook and url.raw_host and url.port and is_plain_host(url.raw_host)):
                 raise ValueError
         except ValueError:
             raise ProblemError("InvalidSpec", f"policy {policy} has no valid webhook.url") from None
         self._allowed.check(url.raw_host, url.port)
-        return url, await self._key(webhook.secret_ref)
+        return url, await self._key(**webhook["secret"])
 
-    async def _key(self, reference: SecretKey) -> bytes:
-        namespace = reference.namespace or self._client.namespace
-        title = f"Secret {namespace}/{reference.name}"
+    async def _key(self, name: str, namespace: str, key: str) -> bytes:
+        namespace = namespace or self._client.namespace
+        title = f"Secret {namespace}/{name}"
         try:
-            secret = await self._client.get(SECRETS.path(namespace, reference.name))
+            secret = await self._client.get(SECRETS.path(namespace, name))
         except ApiError as error:
             if not error.is_refusal:
                 raise
             raise ProblemError("SecretUnreadable", f"can't read {title}: {error.message}") from None
-        if key := base64.b64decode((secret.get("data") or {}).get(reference.key, "")).strip():
-            return key
-        raise ProblemError("SecretUnreadable", f"{title} has no value for {reference.key}")
+        if value := base64.b64decode((secret.get("data") or {}).get(key, "")).strip():
+            return value
+        raise ProblemError("SecretUnreadable", f"{title} has no value for {key}")

@@ -11,7 +11,7 @@ from jobtide.errors import InputError
 from jobtide.pipeline.specs.crd import Schema, schema_of
 from jobtide.pipeline.specs.faults import faults_of
 from jobtide.pipeline.specs.groups import GROUP, KEDA_GROUP, VERSION
-from jobtide.pipeline.specs.scale_down_policy import PLUGINS_BY_NAME, ScaleDownPolicySpec
+from jobtide.pipeline.specs.scale_down_policy import PLUGINS_BY_NAME, POLICY_SPEC, read_policy_spec
 from jobtide.pipeline.specs.trigger import UNSERVED_PROVIDERS, AuthenticationSpec, unserved_providers
 from jobtide.tools.manifests.documents import Document, load_documents
 from jobtide.tools.validation import scaled_job
@@ -43,20 +43,15 @@ async def _check_authentication(subject: Subject, review: Review) -> None:
     warn_of_missing_sources(subject, review, subject.spec, ("spec",))
 
 
-@cache
-def _policy_schema() -> Schema:
-    return schema_of(ScaleDownPolicySpec)
-
-
 async def _check_policy(subject: Subject, _: Review) -> None:
     try:
         # As written: here an unknown key is an error, since a mistyped selector selects every node.
-        spec = ScaleDownPolicySpec.model_validate(subject.document.value["spec"])
+        spec = read_policy_spec(subject.document.value["spec"])
     except ValidationError as error:
         subject.findings.errors(faults_of(error, ("spec",)))
         return
-    for index, predicate in enumerate(spec.predicates):
-        if not PLUGINS_BY_NAME[predicate.name]:
+    for index, predicate in enumerate(spec["predicates"]):
+        if not PLUGINS_BY_NAME[predicate["name"]]:
             message = "today's scheduler has no such check, so it is ignored; remove it"
             subject.findings.warn(("spec", "predicates", index, "name"), message)
 
@@ -74,7 +69,7 @@ KINDS = {
     "TriggerAuthentication": _AUTHENTICATION,
     "ClusterTriggerAuthentication": _AUTHENTICATION,
     "ScaledJob": _Kind((GROUP, KEDA_GROUP), scaled_job.spec_schema, scaled_job.check),
-    "ScaleDownPolicy": _Kind((GROUP,), _policy_schema, _check_policy),
+    "ScaleDownPolicy": _Kind((GROUP,), cache(lambda: schema_of(POLICY_SPEC)), _check_policy),
 }
 
 

@@ -6,8 +6,7 @@ from typing import Literal
 from jobtide.pipeline.records.nodes.node import Capacity, Load, Removal
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.selectors import Selector
-from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.scaled_job import Condition
+from jobtide.pipeline.records.problem import Condition, Problem
 
 RunningJobs = Literal["Wait", "Evict"]
 _ORDINARY_REASONS = (
