@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.strategies.nodes.model import Model
-from jobtide.strategies.nodes.predicates import Check, Predicate
+from jobtide.strategies.nodes.predicates import STATIC_ORDER, Check, Predicate
 from jobtide.strategies.nodes.topology import Host
 
 _PREPARING_WORK = 12
@@ -29,6 +29,7 @@ def fit_of(pod: Pod) -> tuple[object, ...]:
 class _Shortlist:
     viable: bytearray  # 1 for each destination that isn't struck off
     vetted: bytearray  # 1 for each that has passed the fixed predicates
+    lasting: dict[str, Check | None]  # by predicate: prepared once, since they are the same for all of a fit
     objections: dict[str, Predicate] = field(default_factory=dict)
 
 
@@ -51,7 +52,8 @@ class Placer:
         return work
 
     def fits(self, pod: Pod, host: Host, order: Sequence[Predicate]) -> bool:
-        return all(check(host) for check, _ in self._prepare(pod, order))
+        self._work += _PREPARING_WORK
+        return all(check(host) for each in order if (check := each.prepare(self._model, pod)))
 
     def known_objections(self, pod: Pod) -> list[Predicate]:
         """Empty unless every destination has been struck off for such a pod."""
@@ -62,9 +64,15 @@ class Placer:
         self, pod: Pod, order: Sequence[Predicate], tentative: Container[str] = ()
     ) -> Host | list[Predicate]:
         """A node, or the predicates that ruled them all out. Nodes in `tentative` may yet be changed back."""
-        checks, shortlist = self._prepare(pod, order), self._shortlist(pod)
-        viable, keepers, turn = shortlist.viable, self._keepers, self._turn
-        vetted, unfixed = shortlist.vetted, [each for each in checks if not each[1].fixed]
+        self._work += _PREPARING_WORK
+        model, shortlist, keepers, turn = self._model, self._shortlist(pod), self._keepers, self._turn
+        viable, vetted, lasting = shortlist.viable, shortlist.vetted, shortlist.lasting
+        checks, unfixed = [], []
+        for each in order:
+            if check := lasting[each.name] if each.lasting else each.prepare(model, pod):
+                checks.append((check, each))
+                if not each.fixed:
+                    unfixed.append((check, each))
         objections: dict[str, Predicate] = {}
         for start, end in ((turn, keepers), (0, turn), (keepers, len(viable))):
             position = viable.find(1, start, end)
@@ -91,16 +99,12 @@ class Placer:
                 position = viable.find(1, position + 1, end)
         return list((shortlist.objections | objections).values())
 
-    def _prepare(self, pod: Pod, order: Sequence[Predicate]) -> list[tuple[Check, Predicate]]:
-        self._work += _PREPARING_WORK
-        model = self._model
-        return [(check, each) for each in order if (check := each.prepare(model, pod))]
-
     def _shortlist(self, pod: Pod) -> _Shortlist:
         key = (pod.needs.key, pod.pinned_to)
         shortlist = self._by_needs.get(key)
         if shortlist is None:
-            fresh = _Shortlist(self._open.copy(), bytearray(len(self._open)))
+            lasting = {each.name: each.prepare(self._model, pod) for each in STATIC_ORDER if each.lasting}
+            fresh = _Shortlist(self._open.copy(), bytearray(len(self._open)), lasting)
             shortlist = self._by_fit.setdefault(fit_of(pod), fresh)
             self._by_needs[key] = shortlist
         return shortlist

@@ -1,9 +1,9 @@
 """Putting the cluster to plan on together, from dumps or from the API server."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
+from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND, Kind
 from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.errors import InputError
@@ -16,6 +16,7 @@ from jobtide.tools.plan.documents import read_objects
 KINDS = {kind.resource.kind: kind for kind in (POLICY_KIND, *CLUSTER_KINDS) if kind.table != "job_templates"}
 _KUBELET_PODS_MAX = 110
 _ANY_OWNER = Owner("")
+_WRONG_TYPE = "a field has the wrong type; compare it with kubectl's output"
 
 
 class Assembly:
@@ -23,47 +24,39 @@ class Assembly:
         self.cluster = Cluster()
         self.warnings: list[str] = []
         self._now = timestamp(now)
-        self._kinds_seen: dict[str, None] = {}
+        self._kinds_seen: set[str] = set()
 
-    def add_written(self, path: str, kind_name: str, manifest: Object) -> None:
-        """An object from a file: check it, and fill in what the API server would have."""
-        kind = KINDS.get(kind_name)
-        group = str(manifest.get("apiVersion") or "").rpartition("/")[0]
-        if kind is None or group not in ("", kind.resource.group):
-            return
-        try:
-            check(kind_name, manifest)
-            metadata = manifest["metadata"]
-            namespace = metadata["namespace"] = (
-                (metadata.get("namespace") or "default") if kind.namespaced else ""
-            )
-            if kind.table in ("pods", "nodes"):  # pods that were copied by hand may share a UID
-                metadata["uid"] = f"{namespace}/{metadata['name']}"
-            if not metadata.get("creationTimestamp"):
-                metadata["creationTimestamp"] = self._now
-            self.add(kind_name, manifest)
-        except (ValueError, TypeError, AttributeError, KeyError) as error:
-            named = manifest.get("metadata")
-            name = named.get("name") if isinstance(named, dict) else None
-            cause = (
-                str(error)
-                if isinstance(error, ShapeError)
-                else "a field has the wrong type; compare it with kubectl's output"
-            )
-            raise InputError(f"{path}: {kind_name} {name or 'with no name'}: {cause}") from None
-        if kind is POLICY_KIND and (problem := self.cluster.policies[metadata["name"]].problem):
-            raise InputError(f"{path}: {kind_name} {metadata['name']}: {problem.message}")
+    def add_written(self, path: str, objects: Iterable[tuple[str, Object]]) -> None:
+        """Checks each object, and fills in what the API server would have."""
+        for kind_name, manifest in objects:
+            kind, version = KINDS.get(kind_name), manifest.get("apiVersion")
+            if kind is None or (version and str(version).rpartition("/")[0] not in ("", kind.resource.group)):
+                continue
+            try:
+                check(kind_name, manifest)
+                metadata = manifest["metadata"]
+                metadata["namespace"] = (metadata.get("namespace") or "default") if kind.namespaced else ""
+                if kind.table in ("pods", "nodes"):  # pods that were copied by hand may share a UID
+                    metadata["uid"] = f"{metadata['namespace']}/{metadata['name']}"
+                if not metadata.get("creationTimestamp"):
+                    metadata["creationTimestamp"] = self._now
+                self.add(kind, manifest)
+            except (ValueError, TypeError, AttributeError, KeyError) as error:
+                named = manifest.get("metadata")
+                name = named.get("name") if isinstance(named, dict) else None
+                cause = error if isinstance(error, ShapeError) else _WRONG_TYPE
+                raise InputError(f"{path}: {kind_name} {name or 'with no name'}: {cause}") from None
+            if kind is POLICY_KIND and (problem := self.cluster.policies[metadata["name"]].problem):
+                raise InputError(f"{path}: {kind_name} {metadata['name']}: {problem.message}")
 
-    def add(self, kind_name: str, manifest: Object) -> None:
-        kind, cluster = KINDS[kind_name], self.cluster
-        self._kinds_seen[kind_name] = None
-        record = kind.decode(manifest)
+    def add(self, kind: Kind, manifest: Object) -> None:
+        cluster, record = self.cluster, kind.decode(manifest)
+        self._kinds_seen.add(kind.resource.kind)
         if record is None:
             return
         if kind.table == "pods":
-            (cluster.bound.setdefault(record.node, {}) if record.node else cluster.unbound)[record.uid] = (
-                record
-            )
+            pods = cluster.bound.setdefault(record.node, {}) if record.node else cluster.unbound
+            pods[record.uid] = record
         else:
             holder = cluster if kind.table in ("nodes", "policies") else cluster.facts
             getattr(holder, kind.table)[kind.key(manifest)] = record
@@ -96,12 +89,12 @@ def load_cluster(dumps: Sequence[str], policy_file: str | None, now: float) -> t
     """With its warnings."""
     assembly, trial = Assembly(now), Assembly(now)
     if policy_file:
-        _read(trial, policy_file)
+        trial.add_written(policy_file, read_objects(policy_file))
         if not trial.cluster.policies:
             raise InputError(f"{policy_file}: has no ScaleDownPolicy; add one")
     if dumps:
         for path in dumps:
-            _read(assembly, path)
+            assembly.add_written(path, read_objects(path))
         if not assembly.cluster.nodes:
             raise InputError(
                 f"{', '.join(dumps)}: no Node; dump the nodes too, or use --policy on the live cluster"
@@ -119,8 +112,3 @@ def load_cluster(dumps: Sequence[str], policy_file: str | None, now: float) -> t
         raise InputError(f"{', '.join(dumps) or 'the cluster'}: no ScaleDownPolicy; {fix}")
     warnings = [f"{name}: {each.warning.message}" for name, each in cluster.policies.items() if each.warning]
     return cluster, assembly.warnings + warnings
-
-
-def _read(assembly: Assembly, path: str) -> None:
-    for kind, manifest in read_objects(path):
-        assembly.add_written(path, kind, manifest)

@@ -24,13 +24,13 @@ def read_live(assembly: Assembly, trial: Collection[Policy]) -> None:
 async def read_cluster(client: KubernetesClient, assembly: Assembly, trial: Collection[Policy] = ()) -> None:
     """`trial` are the policies that will stand in for the cluster's own."""
     cluster = assembly.cluster
-    for name, kind in KINDS.items():
+    for kind in KINDS.values():
         if not kind.matters(trial or cluster.policies.values(), cluster.nodes.values()):
             continue
         try:
             async for page in client.pages((await served(client, kind.resource)).path(), {}):
                 for manifest in page.get("items") or ():
-                    assembly.add(name, manifest)
+                    assembly.add(kind, manifest)
         except ApiError as error:
             if not (kind.custom and error.status == HTTPStatus.NOT_FOUND):
                 raise RunError(f"can't list {kind.resource.plural}: {error.message}") from None

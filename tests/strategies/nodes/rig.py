@@ -71,8 +71,9 @@ def spread(app, key=HOSTNAME, **constraint):
 
 def assemble(manifests, now=START):
     assembly = Assembly(now)
-    for manifest in manifests:
-        assembly.add_written("test", manifest["kind"], manifest | {"metadata": dict(manifest["metadata"])})
+    assembly.add_written(
+        "test", ((each["kind"], each | {"metadata": dict(each["metadata"])}) for each in manifests)
+    )
     assembly.complete_dump()
     return assembly.cluster
 

@@ -1,11 +1,10 @@
 """Any pod, and the pods that templates would make."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Literal
+from operator import add
 
 import orjson
 
@@ -34,10 +33,11 @@ _CONSUMES = (
     "autoscaling.x-k8s.io/consume-provisioning-request",
     "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
 )
+_MIRROR, _DAEMON = "kubernetes.io/config.mirror", "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _DO_NOT_EVICT = "karpenter.sh/do-not-evict"  # the older mark
 _BUILT_IN_GROUPS = ("", "apps", "batch")
 _GRACE_DEFAULT_S = 30
-_TERMINATION_MARGIN_S = 30
+_END_MARGIN_S = 30
 _UNPROTECTED = Protection()
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _UNMODELLED = {
@@ -55,63 +55,47 @@ _RULES = frozenset(
 )
 _CONTAINER_RULES = ("name", "resources", "ports", "restartPolicy")
 
+_Amounts = dict[str, int]  # thousandths, by resource
+
 
 def decode_cluster_pod(manifest: Object) -> Pod | None:
     """None once it has finished, unless it has used up part of a booking."""
     metadata, spec = manifest["metadata"], manifest.get("spec") or NOTHING
     status, annotations = manifest.get("status") or NOTHING, metadata.get("annotations") or NOTHING
-    namespace, volumes = metadata["namespace"], spec.get("volumes")
+    namespace, phase = metadata["namespace"], status.get("phase")
     booking = annotations and (annotations.get(_CONSUMES[0]) or annotations.get(_CONSUMES[1]))
-    finished = status.get("phase") in ("Succeeded", "Failed")
+    finished = phase in ("Succeeded", "Failed")
     if finished and not booking:
         return None
-    owner = NOTHING
-    for each in metadata.get("ownerReferences") or ():
-        if each.get("controller"):
-            owner = each
-    kind, group = owner.get("kind", ""), (owner.get("apiVersion") or "").rpartition("/")[0]
-    gone_by = None
+    labels, needs = metadata.get("labels") or {}, decode_needs(spec, status)
+    # The rest is set only where a pod has it, which is much quicker than passing it all by name.
+    pod = Pod(namespace, metadata["name"], metadata["uid"], labels, needs, spec.get("nodeName") or "")
+    pod.idle, pod.priority = finished or bool(spec.get("schedulingGates")), spec.get("priority") or 0
+    for owner in metadata.get("ownerReferences") or ():
+        if owner.get("controller"):
+            kind, group = owner.get("kind", ""), (owner.get("apiVersion") or "").rpartition("/")[0]
+            pod.owner_kind = kind if group in _BUILT_IN_GROUPS else f"{kind}.{group}"
+            pod.owner_name, pod.owner_uid = owner.get("name") or "", owner.get("uid") or ""
+            pod.resident = kind == "DaemonSet"
+    if (volumes := spec.get("volumes") or []) or annotations:
+        pod.storage, pod.protection = (
+            decode_storage(namespace, volumes),
+            _protection(annotations, volumes, status),
+        )
+        pod.resident |= _MIRROR in annotations or annotations.get(_DAEMON) == "true"
+        pod.booking = f"{namespace}/{booking}" if booking else ""
+    if namespace == "kube-system":
+        pod.created_at = seconds(metadata.get("creationTimestamp"))
     if deleted_at := metadata.get("deletionTimestamp"):
         grace_s = spec.get("terminationGracePeriodSeconds")
-        gone_by = (
-            seconds(deleted_at) + (_GRACE_DEFAULT_S if grace_s is None else grace_s) + _TERMINATION_MARGIN_S
-        )
-    return Pod(
-        namespace,
-        metadata["name"],
-        metadata["uid"],
-        metadata.get("labels") or {},
-        decode_needs(spec, status),
-        node=spec.get("nodeName") or "",
-        owner_kind=kind if group in _BUILT_IN_GROUPS else f"{kind}.{group}",
-        owner_name=owner.get("name") or "",
-        owner_uid=owner.get("uid") or "",
-        resident=kind == "DaemonSet"
-        or "kubernetes.io/config.mirror" in annotations
-        or annotations.get("cluster-autoscaler.kubernetes.io/daemonset-pod") == "true",
-        storage=decode_storage(namespace, volumes) if volumes else None,
-        protection=_protection(annotations, volumes or [], status)
-        if annotations or volumes
-        else _UNPROTECTED,
-        created_at=seconds(metadata.get("creationTimestamp")) if namespace == "kube-system" else 0.0,
-        gone_by=gone_by,
-        booking=f"{namespace}/{booking}" if booking else "",
-        idle=finished or bool(spec.get("schedulingGates")),
-        nominated=status.get("nominatedNodeName") or "",
-        priority=spec.get("priority") or 0,
-        health=_health(status),
-    )
-
-
-def _health(status: Object) -> Literal["ready", "unready", "pending"]:
-    """A pod in a dump that says nothing is ready, which asks the most of its budget."""
-    if status.get("phase") == "Pending":
-        return "pending"
-    return (
-        "unready"
-        if status.get("conditions") and "Ready" not in true_conditions({"status": status})
-        else "ready"
-    )
+        pod.gone_by = seconds(deleted_at) + (_GRACE_DEFAULT_S if grace_s is None else grace_s) + _END_MARGIN_S
+    # A pod in a dump that says nothing is ready, which asks the most of its budget.
+    if phase == "Pending":
+        pod.health = "pending"
+    elif status.get("conditions") and "Ready" not in true_conditions(manifest):
+        pod.health = "unready"
+    pod.nominated = status.get("nominatedNodeName") or ""
+    return pod
 
 
 def decode_template(namespace: str, name: str, template: Object | None) -> Pod:
@@ -254,37 +238,40 @@ def _requests(
 ) -> tuple[tuple[str, int], ...]:
     """As the scheduler adds them up. `granted`, by the kubelet, differs from the spec during a resize."""
 
-    def of(container: Object) -> Counter[str]:
+    def of(container: Object) -> _Amounts:
         given = granted.get(container.get("name") or "", [])
-        amounts = Counter[str]() if given and infeasible else _requested(container.get("resources"))
-        for each in given:
-            amounts |= _amounts(each)
-        return amounts
+        asked = {} if given and infeasible else _requested(container.get("resources"))
+        return _combine(max, asked, *map(_amounts, given))
 
-    sidecars, peak = Counter[str](), Counter[str]()
-    for container in spec.get("initContainers") or ():
-        if _is_sidecar(container):
-            sidecars += of(container)
-        else:
-            peak |= sidecars + of(container)
-    total = sum((of(container) for container in spec.get("containers") or ()), sidecars) | peak
+    sidecars: _Amounts = {}
+    peak: _Amounts = {}
+    for container in spec["initContainers"]:
+        running = _combine(add, sidecars, of(container))
+        sidecars, peak = running if _is_sidecar(container) else sidecars, _combine(max, peak, running)
+    total = _combine(max, peak, _combine(add, sidecars, *map(of, spec["containers"])))
     whole_pod = spec.get("resources") or NOTHING
     for resource, amount in _requested(whole_pod).items():
         # A pod's limit stands in for its request only where no container has one.
-        if resource in (whole_pod.get("requests") or ()) or resource not in total:
+        if resource in (whole_pod.get("requests") or ()) or not total.get(resource):
             total[resource] = amount
-    total += _amounts(spec.get("overhead"))
-    return (
-        *((resource, in_units(resource, amount)) for resource, amount in sorted(total.items())),
-        ("pods", 1),
-    )
+    amounts = sorted(_combine(add, total, _amounts(spec.get("overhead"))).items())
+    return (*((resource, in_units(resource, amount)) for resource, amount in amounts if amount), ("pods", 1))
 
 
-def _requested(resources: Object | None) -> Counter[str]:
+def _combine(how: Callable[[int, int], int], *parts: _Amounts) -> _Amounts:
+    """A Counter would do, at several times the cost."""
+    combined: _Amounts = {}
+    for part in parts:
+        for resource, amount in part.items():
+            combined[resource] = how(combined.get(resource, 0), amount)
+    return combined
+
+
+def _requested(resources: Object | None) -> _Amounts:
     """A limit with no request is the request. Pods get that from the API server; templates don't."""
     resources = resources or NOTHING
     return _amounts((resources.get("limits") or NOTHING) | (resources.get("requests") or NOTHING))
 
 
-def _amounts(quantities: Object | None) -> Counter[str]:
-    return Counter({resource: thousandths(each or 0) for resource, each in (quantities or NOTHING).items()})
+def _amounts(quantities: Object | None) -> _Amounts:
+    return {resource: thousandths(each or 0) for resource, each in (quantities or NOTHING).items()}
