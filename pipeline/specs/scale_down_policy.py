@@ -59,6 +59,7 @@ _FORMER_NAMES = {
     "PodTopologySpread": ("EvenPodsSpread",),
 }
 
+PLUGINS = tuple(_FORMER_NAMES)
 # The plugins that each name stands for. Today's scheduler has nothing for the last three.
 PLUGINS_BY_NAME: dict[str, tuple[str, ...]] = {
     **{name: (plugin,) for plugin, former in _FORMER_NAMES.items() for name in (plugin, *former)},
@@ -82,7 +83,7 @@ def _selector(given: dict[str, Any]) -> Selector:
 
 def _known_predicate(name: str) -> str:
     if name not in PLUGINS_BY_NAME:
-        raise ValueError(f"{name!r} is unknown; use one of {', '.join(_FORMER_NAMES)}, or its former name")
+        raise ValueError(f"{name!r} is unknown; use one of {', '.join(PLUGINS)}, or its former name")
     return name
 
 
