@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobtide.pipeline.node_commands import EvictPods
@@ -12,7 +13,7 @@ from jobtide.pipeline.store.store import Store
 from jobtide.tools.simulator.objects import node, pod
 from jobtide.tools.simulator.scenario import Scenario
 from jobtide.views.metrics.gauges import PIECE_SIZE
-from jobtide.views.metrics.registry import Metrics, render
+from jobtide.views.metrics.registry import Exposition, Metrics
 from tests.strategies.nodes.rig import Rig
 from tests.strategies.nodes.test_drain import ROOMY, refuse
 
@@ -87,7 +88,7 @@ async def test_a_large_scrape_gives_way_and_survives_changes_to_the_store():
     store, count = Store(), 3 * PIECE_SIZE
     for number in range(count):
         store.state_of(str(number)).record = ScaledJobRecord("ns", f"worker-{number}", str(number))
-    scrape = asyncio.create_task(render(Metrics(store).registry))
+    scrape = asyncio.create_task(Exposition(Metrics(store).registry).render())
     turns = 0
     while not scrape.done():
         turns += 1
@@ -99,3 +100,17 @@ async def test_a_large_scrape_gives_way_and_survives_changes_to_the_store():
     assert len({each.name for each in families}) == len(families) < turns
     (jobs,) = (each for each in families if each.name == "jobtide_jobs")
     assert sum(each.labels["namespace"] == "ns" for each in jobs.samples) == 2 * count
+
+
+async def test_a_scrape_shows_all_that_has_changed_since_the_last():
+    def ours(text):
+        return [line for line in text.splitlines() if b"jobtide_" in line]
+
+    scenario = Scenario(maxReplicaCount=3)
+    registry = measured(scenario.world).registry
+    exposition, seen = Exposition(registry), []
+    for step in (lambda: scenario.publish(5), lambda: scenario.take(1), lambda: scenario.succeed(1)):
+        step()
+        seen.append(ours(await exposition.render()))
+        assert seen[-1] == ours(generate_latest(registry))
+    assert seen[0] != seen[1] != seen[2]

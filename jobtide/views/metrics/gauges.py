@@ -1,13 +1,13 @@
 """The metrics that are read from the store at each scrape, and so cost nothing for each event."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.groups import KEDA_GROUP
 from jobtide.pipeline.store.durations import BUCKETS_S, Durations
 from jobtide.pipeline.store.scale_down import ScaleDown
@@ -17,30 +17,33 @@ from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 from jobtide.strategies.jobs.warm.pool import Pool
 
-PIECE_SIZE = 50  # ScaledJobs; see `registry.render`
+PIECE_SIZE = 50  # ScaledJobs; see `registry.Exposition`
+_BOUNDS = (*map(str, BUCKETS_S), "+Inf")
 _SCALED_JOB = ["namespace", "scaledjob", "group"]  # the last only for KEDA's own objects
 _NODE_STATES = ("needed", "unneeded", "waiting", "settling", "evicting", "removing", "asking", "released")
 
-_Samples = Iterable[tuple[Sequence[str], float]]  # the values of a family's own labels, and a number
+_Samples = Iterable[tuple[Any, ...]]  # the values of a family's own labels, then what `add_metric` takes
 
 
 @dataclass(frozen=True, slots=True)
 class _Family:
     name: str
     help: str
-    read: Callable[[ScaledJobState, ScaledJobRecord], _Samples]
+    read: Callable[[ScaledJobState], _Samples]
     labels: tuple[str, ...] = ()
     in_shadow: bool = False  # where some Jobs are imagined
-    kind: type[GaugeMetricFamily | CounterMetricFamily] = GaugeMetricFamily
+    kind: type[GaugeMetricFamily | CounterMetricFamily | HistogramMetricFamily] = GaugeMetricFamily
 
 
-def _failing_triggers(state: ScaledJobState, record: ScaledJobRecord) -> _Samples:
-    problems = ((each.type, state.triggers[each.key].problem) for each in record.rules.triggers)
-    failing = [(type, problem.reason) for type, problem in problems if problem]
+def _failing_triggers(state: ScaledJobState) -> _Samples:
+    triggers = state.record.rules.triggers if state.record else ()
+    failing = [
+        (each.type, problem.reason) for each in triggers if (problem := state.triggers[each.key].problem)
+    ]
     return Counter(failing).items() if failing else ()
 
 
-def _outcomes(state: ScaledJobState, record: ScaledJobRecord) -> _Samples:
+def _outcomes(state: ScaledJobState) -> _Samples:
     if state.dispatch is None:
         return ()
     tally = state.dispatch.tally
@@ -48,23 +51,29 @@ def _outcomes(state: ScaledJobState, record: ScaledJobRecord) -> _Samples:
     return zip((["succeeded"], ["retried"], ["dead_lettered"], ["duplicate"]), counts, strict=True)
 
 
-def _waits(state: ScaledJobState) -> Durations | None:
+def _histogram(durations: Durations | None) -> _Samples:
+    if not durations:
+        return ()
+    return [((), list(zip(_BOUNDS, accumulate(durations.counts), strict=True)), durations.sum_s)]
+
+
+def _waits(state: ScaledJobState) -> _Samples:
     if state.dispatch:
-        return state.dispatch.tally.to_start
-    return pool.waits if (pool := state.parts.get(Pool)) else None
+        return _histogram(state.dispatch.tally.to_start)
+    return _histogram(pool.waits) if (pool := state.parts.get(Pool)) else ()
 
 
 _FAMILIES = (
     _Family(
         "jobtide_scaledjob_ready",
         "1 while Ready is true.",
-        lambda state, _: [((), verdict_of(state) is None)],
+        lambda state: [((), verdict_of(state) is None)],
         in_shadow=True,
     ),
     _Family(
         "jobtide_messages_waiting",
         "Messages that wait; absent while unknown.",
-        lambda state, _: [] if (waiting := state.waiting) is None else [((), waiting)],
+        lambda state: [] if (waiting := state.waiting) is None else [((), waiting)],
         in_shadow=True,
     ),
     _Family(
@@ -77,41 +86,41 @@ _FAMILIES = (
     _Family(
         "jobtide_scaledjob_problem",
         "Always 1. The reason of the Ready condition; absent while all is well.",
-        lambda state, _: [([each.reason], 1)] if (each := verdict_of(state) or warning_of(state)) else (),
+        lambda state: [([each.reason], 1)] if (each := verdict_of(state) or warning_of(state)) else (),
         ("reason",),
     ),
     _Family(
         "jobtide_jobs_failing",
         "Unfinished Jobs that crash or can't start; absent at 0.",
-        lambda state, _: [((), len(state.faulty))] if state.faulty else (),
+        lambda state: [((), len(state.faulty))] if state.faulty else (),
     ),
     _Family(
         "jobtide_scaledjob_activity",
         "Always 1. The reason is Creating, or why no Job is being created.",
-        lambda state, _: [([activity_of(state).reason], 1)],
+        lambda state: [([activity_of(state).reason], 1)],
         ("reason",),
     ),
     _Family(
         "jobtide_jobs",
         "Unfinished Jobs.",
-        lambda state, _: [(["pending"], state.pending), (["running"], state.unfinished - state.pending)],
+        lambda state: [(["pending"], state.pending), (["running"], state.unfinished - state.pending)],
         ("state",),
     ),
     _Family(
         "jobtide_jobs_by_phase",
         "Jobs that exist; absent at 0.",
-        lambda state, _: [([phase.value], len(jobs)) for phase, jobs in state.by_phase.items() if jobs],
+        lambda state: [([phase.value], len(jobs)) for phase, jobs in state.by_phase.items() if jobs],
         ("phase",),
     ),
     _Family(
         "jobtide_jobs_unclaimed",
         "Unfinished Jobs that can still take work.",
-        lambda state, _: [((), len(state.ledger.room))],
+        lambda state: [((), len(state.ledger.room))],
     ),
     _Family(
         "jobtide_jobs_created",
         "Jobs that this process made.",
-        lambda state, _: [((), state.creation.created)],
+        lambda state: [((), state.creation.created)],
         kind=CounterMetricFamily,
     ),
     _Family(
@@ -124,7 +133,7 @@ _FAMILIES = (
     _Family(
         "jobtide_dispatch_held",
         "Messages that have left the queue, and wait for a retry or for their key.",
-        lambda state, _: (
+        lambda state: (
             [(["retry"], len(each.retrying)), (["order"], each.parked)] if (each := state.dispatch) else ()
         ),
         ("reason",),
@@ -132,35 +141,35 @@ _FAMILIES = (
     _Family(
         "jobtide_dispatch_stopped",
         "1 while failures have stopped dispatch.",
-        lambda state, _: [((), state.dispatch.breaker.is_open)] if state.dispatch else (),
+        lambda state: [((), state.dispatch.breaker.is_open)] if state.dispatch else (),
     ),
     _Family(
         "jobtide_warm_jobs_wanted",
         "The size of the pool that targetWait keeps.",
-        lambda state, _: [((), pool.size)] if (pool := state.parts.get(Pool)) else (),
+        lambda state: [((), pool.size)] if (pool := state.parts.get(Pool)) else (),
     ),
     _Family(
         "jobtide_warm_start_seconds",
         "From a Job's creation until it can take work, as targetWait has learned it.",
-        lambda state, _: [((), pool.start_s)] if (pool := state.parts.get(Pool)) else (),
+        lambda state: [((), pool.start_s)] if (pool := state.parts.get(Pool)) else (),
     ),
     _Family(
         "jobtide_warm_idle_seconds",
         "Pod time without work, under targetWait.",
-        lambda state, _: [((), pool.idle_s)] if (pool := state.parts.get(Pool)) else (),
+        lambda state: [((), pool.idle_s)] if (pool := state.parts.get(Pool)) else (),
         kind=CounterMetricFamily,
     ),
-)
-_HISTOGRAMS: tuple[tuple[str, str, Callable[[ScaledJobState], Durations | None]], ...] = (
-    (
+    _Family(
         "jobtide_message_wait_seconds",
         "From a message's publishing until a worker has it, under dispatch or targetWait.",
         _waits,
+        kind=HistogramMetricFamily,
     ),
-    (
+    _Family(
         "jobtide_dispatch_finish_seconds",
         "From a message's publishing until its Job has succeeded.",
-        lambda state: state.dispatch.tally.to_finish if state.dispatch else None,
+        lambda state: _histogram(state.dispatch.tally.to_finish) if state.dispatch else (),
+        kind=HistogramMetricFamily,
     ),
 )
 
@@ -171,25 +180,12 @@ def scaled_job_metrics(store: Store) -> Iterator[Metric]:
     for family in _FAMILIES:
         for start in range(0, len(uids) or 1, PIECE_SIZE):
             piece = family.kind(family.name, family.help, labels=[*family.labels, *_SCALED_JOB])
-            for uid in uids[start : start + PIECE_SIZE]:
-                state = store.scaled_jobs.get(uid)
+            for state in map(store.scaled_jobs.get, uids[start : start + PIECE_SIZE]):
                 if state and (record := state.record) and (family.in_shadow or record.keda != "shadow"):
-                    identity = [record.namespace, record.name, *([KEDA_GROUP] if record.keda else [])]
-                    for labels, value in family.read(state, record):
-                        piece.add_metric([*labels, *identity], value)
+                    for labels, *numbers in family.read(state):
+                        group = (KEDA_GROUP,) if record.keda else ()
+                        piece.add_metric((*labels, record.namespace, record.name, *group), *numbers)
             yield piece
-    for name, help, read in _HISTOGRAMS:
-        for start in range(0, len(uids) or 1, PIECE_SIZE):
-            histogram = HistogramMetricFamily(name, help, labels=_SCALED_JOB[:2])
-            for state in filter(None, map(store.scaled_jobs.get, uids[start : start + PIECE_SIZE])):
-                if state.record and (durations := read(state)):
-                    buckets = list(
-                        zip((*map(str, BUCKETS_S), "+Inf"), accumulate(durations.counts), strict=True)
-                    )
-                    histogram.add_metric(
-                        [state.record.namespace, state.record.name], buckets, durations.sum_s
-                    )
-            yield histogram
 
 
 def scale_down_metrics(state: ScaleDown) -> Iterator[Metric]:

@@ -29,7 +29,7 @@ _CREATING_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 class Metrics(Collector):
     def __init__(self, store: Store, clock: Clock = time.time) -> None:
         """`clock` is the one that gives events their time."""
-        self._store, self._clock = store, clock
+        self._store, self._clock, self._version = store, clock, version("jobtide")
         self._events: Counter[type] = Counter()
         self._outcomes: Counter[str] = Counter(done=0, refused=0, unknown=0)
         self._decisions: Counter[tuple[str, str]] = Counter()
@@ -106,7 +106,7 @@ class Metrics(Collector):
                 self._trigger_errors[trigger.type, event.problem.reason] += 1
 
     def collect(self) -> Iterator[Metric]:
-        yield InfoMetricFamily("jobtide_build", "The running release.", value={"version": version("jobtide")})
+        yield InfoMetricFamily("jobtide_build", "The running release.", value={"version": self._version})
         yield GaugeMetricFamily("jobtide_tasks", "Tasks on the event loop.", value=len(asyncio.all_tasks()))
         events = {kind.__name__: count for kind, count in self._events.items()}
         yield _counter("events", "Events that the engine took.", events, "kind")
@@ -137,12 +137,30 @@ class _Piece(Collector):
         return [self.family]
 
 
-async def render(registry: CollectorRegistry) -> bytes:
-    """A collector may give a large family in pieces, one after the other. Events are served between them."""
-    parts, previous = [], ""
-    for family in registry.collect():
-        text = generate_latest(_Piece(family))
-        parts.append(text.split(b"\n", 2)[2] if family.name == previous else text)  # HELP and TYPE once
-        previous = family.name
-        await asyncio.sleep(0)
-    return b"".join(parts)
+class Exposition:
+    """The answer to a scrape. A large family comes in pieces, and events are served between them."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+        self._lines: dict[tuple[object, ...], bytes] = {}  # of the last scrape, by all that they say
+
+    async def render(self) -> bytes:
+        """Writing a sample takes longer than collecting it, so only those that have changed are written."""
+        parts: list[bytes] = []
+        lines: dict[tuple[object, ...], bytes] = {}
+        previous, before = "", self._lines
+        for family in self._registry.collect():
+            samples = {(each.name, each.value, *each.labels.values()): each for each in family.samples}
+            fresh = [key for key in samples if key not in before]
+            family.samples = [samples[key] for key in fresh]
+            help, type, *written = generate_latest(_Piece(family)).split(b"\n")[:-1]
+            parts += () if family.name == previous else (help, type)
+            if len(written) == len(fresh):
+                new = dict(zip(fresh, written, strict=True))
+                written = [before.get(key) or new[key] for key in samples]
+                lines.update(zip(samples, written, strict=True))
+            parts += written  # with `_created`, which gets a heading of its own, none is kept for next time
+            previous = family.name
+            await asyncio.sleep(0)
+        self._lines = lines
+        return b"\n".join([*parts, b""])

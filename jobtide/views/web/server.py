@@ -7,7 +7,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge
 
 from jobtide.errors import RunError
-from jobtide.views.metrics.registry import render
+from jobtide.views.metrics.registry import Exposition
 
 
 @asynccontextmanager
@@ -26,6 +26,7 @@ async def serving(app: web.Application, address: tuple[str, int], flag: str) -> 
 
 
 def probe_routes(problem: Callable[[], str | None], registry: CollectorRegistry) -> web.Application:
+    exposition = Exposition(registry)
     ready = Gauge("jobtide_ready", "1 while /readyz answers 200.", registry=registry)
     ready.set_function(lambda: problem() is None)
 
@@ -39,7 +40,7 @@ def probe_routes(problem: Callable[[], str | None], registry: CollectorRegistry)
 
     async def metrics(request: web.Request) -> web.Response:
         # On the loop rather than in a thread, since collectors read the store.
-        return web.Response(body=await render(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await exposition.render(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
