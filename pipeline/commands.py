@@ -1,14 +1,14 @@
 """What the engine asks of connectors. Each command comes back as exactly one `CommandEnded`."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from jobtide.pipeline.events.queues import ParkedMessage
 from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.workload import Assignment
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CreateJob:
     """Create a Job from the ScaledJob's current template. Finding it there already is `done`."""
 
@@ -20,7 +20,7 @@ class CreateJob:
     pods: int = 0  # its parallelism and completions; 0 leaves the template's
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Guard:
     """An object as the engine last saw it."""
 
@@ -29,7 +29,7 @@ class Guard:
     version: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DeleteJob:
     """Delete `pods`, each only if it is unchanged, and then the Job. A Job that is gone is `done`."""
 
@@ -41,7 +41,7 @@ class DeleteJob:
     foreground: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ExplainJob:
     """Ask why a Job has no pod, or its pod doesn't start. `done` carries the complaint, if there is one."""
 
@@ -52,7 +52,7 @@ class ExplainJob:
     pod_uid: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SetDeadline:
     """Set a Job's `activeDeadlineSeconds`, and note on it whose claims that is for. One gone is `done`."""
 
@@ -65,7 +65,7 @@ class SetDeadline:
     claimants: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class WriteStatus:
     id: int
     scaled_job: str
@@ -75,7 +75,7 @@ class WriteStatus:
     kedas: bool = False  # the object is KEDA's own
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class MeasureQueues:
     """Read each of the ScaledJob's queues afresh, and report it even if it hasn't changed.
 
@@ -87,7 +87,7 @@ class MeasureQueues:
     closely: bool
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TakeMessages:
     """Take up to `count` messages for dispatch, and report them in a `MessagesTaken` before the outcome.
 
@@ -103,7 +103,7 @@ class TakeMessages:
     expected: tuple[str, ...] = ()  # keys that have a Job; where there is a choice, those come first
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Target:
     """The Job that is to get a payload."""
 
@@ -113,7 +113,7 @@ class Target:
     pod: str = ""  # of a warm Job: it is told that the payload has come
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DispatchMessage:
     """See that the Job exists, then its Secret with the payload, then ack.
 
@@ -128,7 +128,7 @@ class DispatchMessage:
     job: Target
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ForwardPayload:
     """Likewise from a Secret, whose finalizer then comes off. `PayloadMissing` refuses one that has none."""
 
@@ -139,7 +139,7 @@ class ForwardPayload:
     job: Target
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ParkMessage:
     """Write the message to its place in a line, then ack. `Changed` refuses a place that another has."""
 
@@ -152,7 +152,7 @@ class ParkMessage:
     owner: Guard  # a Job of the line
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SettleMessage:
     """Let go of a message that gets no new Job. Only after `unknown` is it still held."""
 
@@ -164,7 +164,7 @@ class SettleMessage:
     reason: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CheckPayload:
     """`done` says `PayloadMissing` if the Job has no Secret.
 
@@ -182,7 +182,7 @@ class CheckPayload:
 Parting = Literal["Complete", "Failed", "Deleted", "PayloadMissing"]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ReleaseJob:
     """Take the finalizers off a Job and its Secret. One that never got its payload is deleted.
 

@@ -5,7 +5,7 @@ It reads no clock, random source or environment, and keeps its state in the stor
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from jobtide.pipeline.commands import Command
 from jobtide.pipeline.decisions import Decision, Mode
@@ -13,7 +13,7 @@ from jobtide.pipeline.node_commands import NodeCommand
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.groups import KEDA_GROUP
-from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent, Touch
+from jobtide.pipeline.store.scaled_job import Cause, ScaledJobState, Sent, Touch
 from jobtide.pipeline.store.store import Store
 
 
@@ -92,7 +92,7 @@ class _Turn:
 class Turn(_Turn):
     """One ScaledJob's pass through its stages, after an event touched it or its timer came."""
 
-    __slots__ = ("changes", "outcome", "plan", "record", "results", "rules", "state", "wake")
+    __slots__ = ("changes", "is_short", "outcome", "plan", "record", "results", "rules", "state", "wake")
 
     def __init__(
         self,
@@ -107,7 +107,8 @@ class Turn(_Turn):
         self.state = state
         self.record = record
         self.rules = record.rules
-        self.changes, self.outcome = touch
+        cause, self.changes, self.outcome = touch
+        self.is_short = cause != "any" and not state.edited
         self.results: list[Result] = []
         self.plan: Plan | None = None  # None while there is nothing new to decide on
         self.wake: float | None = None
@@ -205,3 +206,22 @@ class NodeTurn(_Turn):
 Stage = Callable[[Turn], None]
 NodeStage = Callable[[NodeTurn], None]
 StagePicker = Callable[[ScaledJobState], Sequence[Stage]]  # asked again after each edit
+
+
+def wakes_on(*causes: Cause) -> Callable[[Stage], Stage]:
+    """The stage runs in short turns of these causes, and in whole ones."""
+
+    def declare(stage: Stage) -> Stage:
+        vars(stage)["causes"] = (*causes, "any")
+        return stage
+
+    return declare
+
+
+def by_cause(stages: Sequence[Stage]) -> dict[Cause, Sequence[Stage]]:
+    """A stage that doesn't say when it wakes may do anything at any time, so then all run in every turn."""
+    is_declared = all(hasattr(stage, "causes") for stage in stages)
+    return {
+        cause: tuple(stage for stage in stages if not is_declared or cause in vars(stage)["causes"])
+        for cause in get_args(Cause)
+    }

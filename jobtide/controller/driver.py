@@ -1,6 +1,7 @@
 """The one loop that drives the engine: in `run` on real time, and offline on simulated or recorded time."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -8,9 +9,15 @@ from typing import Protocol
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.process import Tick
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.stage import Output
 
 Listener = Callable[[Event, Output], None]
+
+
+def log_fault(record: ScaledJobRecord, error: Exception) -> None:
+    fields = {"namespace": record.namespace, "scaledJob": record.name}
+    logging.getLogger("jobtide").error("A stage has failed", exc_info=error, extra={"fields": fields})
 
 
 class Scheduler(Protocol):

@@ -25,7 +25,7 @@ from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.connectors.kubernetes.writer import ClusterWriter
 from jobtide.connectors.poller import Poller
 from jobtide.controller.dispatcher import Dispatcher
-from jobtide.controller.driver import Driver, SteadyClock
+from jobtide.controller.driver import Driver, SteadyClock, log_fault
 from jobtide.controller.dry_run import DryRunNodes, DryRunWriter
 from jobtide.controller.heap import keep_heap_trimmed
 from jobtide.controller.options import RunOptions
@@ -93,6 +93,7 @@ class _Controller:
             store.unlisted.remove("pods")
         mode: Mode = "dry-run" if options.dry_run else "live"
         engine = Engine(job_stages(list(stages.values())), store, mode, node_stages())
+        engine.on_fault = log_fault
         driver = self._driver = Driver(engine, clock)
         allowed = AllowedHosts(options.allowed_hosts)
         resolver = ParameterResolver(client, clock, options.cluster_secrets, options.identity_rules)

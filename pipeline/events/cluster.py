@@ -1,15 +1,15 @@
 """Facts from the Kubernetes watches. No order holds between the three kinds."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 
 Kind = Literal["scaledjobs", "jobs", "pods"]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Listed:
     """Every object of this kind that existed at the start has now been reported."""
 
@@ -17,32 +17,32 @@ class Listed:
     kind: Kind
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PodWatchChanged:
     time: float
     broken: bool  # pods may be starting unseen
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ScaledJobChanged:
     time: float
     record: ScaledJobRecord
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ScaledJobDeleted:
     time: float
     uid: str
     moved: bool = False  # to another installation, which sees to its Jobs
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class JobChanged:
     time: float
     record: JobRecord
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class JobDeleted:
     """The Job is gone, or is no longer its ScaledJob's."""
 
@@ -50,13 +50,13 @@ class JobDeleted:
     record: JobRecord
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PodChanged:
     time: float
     record: PodRecord
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PodDeleted:
     time: float
     record: PodRecord

@@ -1,78 +1,77 @@
 """Facts for scale-down. Only policies are watched all the time; the rest, while there is one."""
 
-from dataclasses import dataclass
-
 from jobtide.pipeline.events.process import Result
+from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.nodes.facts import Facts
 from jobtide.pipeline.records.nodes.node import Node
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.policy import Policy
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PolicyChanged:
     time: float
     record: Policy
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PolicyDeleted:
     time: float
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class NodeChanged:
     time: float
     record: Node
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class NodeDeleted:
     time: float
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ClusterPodChanged:
     time: float
     record: Pod
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ClusterPodDeleted:
     time: float
     uid: str
     node: str  # as last reported
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FactsChanged:
     time: float
     facts: Facts  # only the entries that are new
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FactDeleted:
     time: float
     table: str  # a field of `Facts`
     key: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SightChanged:
     time: float
     blind: str  # why the picture of the cluster isn't whole and current; empty when it is
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ClusterForgotten:
     """The watches have stopped, since no policy is left and no node needs tending."""
 
     time: float
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class NodeCommandEnded:
     time: float
     subject: str  # the node's name, or the policy's

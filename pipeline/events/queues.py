@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.problem import Problem
 
 
@@ -23,7 +24,7 @@ class Level:
     active: bool
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Reading:
     """One measurement of a queue. Bells are a running total in it, so none is ever acted on alone."""
 
@@ -49,7 +50,7 @@ class Reading:
         return other is not None and self.asked_at == other.asked_at and self == other
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class QueueRead:
     time: float
     scaled_job: str  # a UID
@@ -58,7 +59,7 @@ class QueueRead:
     warning: Problem | None = None  # scaling works, but worse than was asked for: the tap is down
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class QueueFailed:
     """The depth is unknown until the next reading."""
 
@@ -68,7 +69,7 @@ class QueueFailed:
     problem: Problem
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TakenMessage:
     """Its payload stays in the connector."""
 
@@ -81,7 +82,7 @@ class TakenMessage:
     published_at: float | None = None  # if it says
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ParkedMessage:
     """It waits in a Secret for the earlier ones of its order."""
 
@@ -90,7 +91,7 @@ class ParkedMessage:
     published_at: float
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ParkedFound:
     """The answer to a `CheckPayload` with a line."""
 
@@ -100,7 +101,7 @@ class ParkedFound:
     messages: tuple[ParkedMessage, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class MessagesTaken:
     time: float
     scaled_job: str

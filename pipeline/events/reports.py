@@ -1,12 +1,11 @@
 """What others tell jobtide through a broker. `time` is the arrival, and `as_of` when it was true."""
 
-from dataclasses import dataclass
-
+from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.workload import PodPhase
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DepthReported:
     time: float
     as_of: float
@@ -18,7 +17,7 @@ class DepthReported:
     published: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PodReported:
     time: float
     as_of: float
@@ -33,7 +32,7 @@ class PodReported:
     restarts: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ClaimReported:
     time: float
     as_of: float
@@ -41,7 +40,7 @@ class ClaimReported:
     job_uid: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ReportsChanged:
     """Reports can't be heard, and why; or, with no problem, they can again."""
 

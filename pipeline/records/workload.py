@@ -1,13 +1,14 @@
 """A ScaledJob's Jobs and their pods."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from jobtide.pipeline.records import immutable
 
 PodPhase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
 FIT_PODS_MAX = 1000  # in one Job, since each change of a pod looks at all the others
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Assignment:
     """What a dispatched Job says of its message."""
 
@@ -23,7 +24,7 @@ class Assignment:
     void_if: str = ""  # its pod had ended by then, so this end of the Job says nothing of the message
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class JobRecord:
     namespace: str
     name: str
@@ -49,7 +50,7 @@ class JobRecord:
     payload: str = ""  # the name of its Secret
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PodRecord:
     namespace: str
     name: str

@@ -19,13 +19,14 @@ from jobtide.pipeline.events.queues import MessagesTaken, ParkedFound, QueueFail
 from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, ReportsChanged
 from jobtide.pipeline.store import reports, workloads
 from jobtide.pipeline.store.dispatching import Dispatching, Held
+from jobtide.pipeline.store.job import FINISHED
 from jobtide.pipeline.store.reduce_nodes import NODE_REDUCERS
-from jobtide.pipeline.store.scaled_job import ScaledJobState, Touched, TriggerState
+from jobtide.pipeline.store.scaled_job import READ, TOUCHED, ScaledJobState, Touched, TriggerState
 from jobtide.pipeline.store.store import Store
 
 
 def _everything(store: Store) -> Touched:
-    return {uid: ([], None) for uid in store.scaled_jobs}
+    return dict.fromkeys(store.scaled_jobs, TOUCHED)
 
 
 def _listed(store: Store, event: Listed) -> Touched:
@@ -63,7 +64,7 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
     state.sum_up_readings()
     if record.rules.strategy == "dispatch" and state.dispatch is None:
         state.dispatch = Dispatching()
-    return {record.uid: ([], None)}
+    return {record.uid: TOUCHED}
 
 
 def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
@@ -85,7 +86,7 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
     for job in list(state.jobs.values()) if state and event.moved else ():
         if job.record:
             store.remove_job(event.uid, job.record.namespace, job)
-    return {event.uid: ([], None)}
+    return {event.uid: TOUCHED}
 
 
 def _trigger(store: Store, event: QueueRead | QueueFailed, as_of: float) -> TriggerState | None:
@@ -103,7 +104,7 @@ def _queue_read(store: Store, event: QueueRead) -> Touched:
         return {}
     trigger.reading, trigger.problem, trigger.warning = event.reading, None, event.warning
     store.scaled_jobs[event.scaled_job].sum_up_readings()
-    return {event.scaled_job: ([], None)}
+    return {event.scaled_job: READ}
 
 
 def _queue_failed(store: Store, event: QueueFailed) -> Touched:
@@ -112,7 +113,7 @@ def _queue_failed(store: Store, event: QueueFailed) -> Touched:
         return {}
     trigger.reading, trigger.problem, trigger.warning = None, event.problem, None
     store.scaled_jobs[event.scaled_job].sum_up_readings()
-    return {event.scaled_job: ([], None)}
+    return {event.scaled_job: READ}
 
 
 def _messages_taken(store: Store, event: MessagesTaken) -> Touched:
@@ -142,9 +143,11 @@ def _command_ended(store: Store, event: CommandEnded) -> Touched:
     if sent is None or sent.kind == "measure":  # its reading follows as an event of its own
         return {}
     assert state
-    if sent.kind == "create" and (job := state.jobs.get(sent.job)) and job.record:
+    job = state.jobs.get(sent.job)
+    if sent.kind == "create" and job and job.record:
         return {}  # the watch was quicker, and it knows best
-    return {event.scaled_job: ([], (sent, event))}
+    is_minor = sent.kind == "status" or (sent.kind == "delete" and (job is None or job.phase in FINISHED))
+    return {event.scaled_job: ("outcome" if is_minor else "any", (), (sent, event))}
 
 
 def _scale_down(store: Store, event: Event) -> Touched:

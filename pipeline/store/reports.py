@@ -9,7 +9,7 @@ from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodRep
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.store.job import JobChange
-from jobtide.pipeline.store.scaled_job import Touched
+from jobtide.pipeline.store.scaled_job import READ, Touched
 from jobtide.pipeline.store.store import Store
 from jobtide.pipeline.store.workloads import find_job, pod_changed
 
@@ -64,7 +64,7 @@ def _tell_all(store: Store, keys: list[str]) -> Touched:
     for key in keys:
         for uid in store.listeners.get(key, ()):
             _tell(store, uid, key)
-            touched[uid] = ([], None)
+            touched[uid] = READ
     return touched
 
 
@@ -125,4 +125,4 @@ def claim_reported(store: Store, event: ClaimReported) -> Touched:
     if job.claim_reported or event.as_of < job.lost_attempt_at:
         return {}
     job.claim_reported = True
-    return {owner: ([JobChange(job, job.life, claimed=True)], None)}
+    return {owner: ("job", (JobChange(job, job.life, claimed=True),), None)}

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events.process import CommandEnded
@@ -37,9 +37,18 @@ class Sent:
 
 
 Outcome = tuple[Sent, CommandEnded]
-# What an event did to one ScaledJob, beyond what its state now shows. A pair, since those are quickly made.
-Touch = tuple[list[JobChange], Outcome | None]
+Cause = Literal[
+    "reading",  # of a queue, or the failure of one
+    "job",  # has changed
+    "pod",  # has changed, and its Job is as pending or as running as it was, with as much room
+    "outcome",  # of a status write, or of deleting a Job that no longer counts
+    "any",  # for a whole turn: an edit, a timer, or another command's outcome
+]
+# What an event did to one ScaledJob, beyond what its state now shows. A tuple, since those are quickly made.
+Touch = tuple[Cause, tuple[JobChange, ...], Outcome | None]
 Touched = dict[str, Touch]  # by UID
+TOUCHED: Touch = ("any", (), None)
+READ: Touch = ("reading", (), None)
 
 
 @dataclass(slots=True)
@@ -66,6 +75,7 @@ class Creation:
     refused_until: float = 0.0
     held: str = ""  # the reason last announced
     created: int = 0  # by this process
+    is_behind: bool = False  # the latest plan has Jobs that wait for earlier creates to settle
     # Of the latest plan, for the status.
     needed: int = 0
     limit: Problem | None = None
@@ -97,6 +107,7 @@ class History:
 class ScaledJobState:
     record: ScaledJobRecord | None = None  # None while only its Jobs are known
     edited: bool = False  # since its last turn, the record has changed or it has begun to dispatch
+    fault: Problem | None = None  # a stage has raised an exception
     template_since: float = 0.0
     triggers: dict[str, TriggerState] = field(default_factory=dict)
     jobs: dict[str, JobState] = field(default_factory=dict)
@@ -105,6 +116,7 @@ class ScaledJobState:
     notes: dict[str, Any] = field(default_factory=dict)
     decided: dict[str, Decision] = field(default_factory=dict)  # the latest of each type
     fresh_after: float = 0.0  # readings asked for before this are too old to decide on
+    stirred: bool = True  # a Job has changed since a search for those to delete last found nothing
     ledger: Ledger = field(default_factory=Ledger)
     creation: Creation = field(default_factory=Creation)
     dispatch: Dispatching | None = None  # once it dispatches, or has a Job that was dispatched
@@ -245,7 +257,7 @@ class ScaledJobState:
 
     def refresh_job(self, job: JobState, now: float, restarted: bool = False) -> JobChange:
         """Bring the counts in line with the Job's record and pods."""
-        before, life = job.life, job.observed_life()
+        before, life, self.stirred = job.life, job.observed_life(), True
         template = job.record.template if job.record else job.template
         if template == job.template and life is not before and life in _PLAIN and before in _PLAIN:
             del self.by_phase[job.phase][job.name]

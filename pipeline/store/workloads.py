@@ -1,14 +1,18 @@
 """How word of Jobs and pods changes the store. It may come in any order."""
 
+from itertools import combinations_with_replacement
+
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.store.dispatching import Dispatching
-from jobtide.pipeline.store.job import FINISHED, JobState
+from jobtide.pipeline.store.job import FINISHED, RUNNING, JobState, Life
 from jobtide.pipeline.store.scaled_job import Touched
 from jobtide.pipeline.store.store import Store
 
 _ENDED = ("Succeeded", "Failed")
+_ON_THE_WAY = (Life.PODLESS, Life.UNSCHEDULED, Life.STARTING)
+_PLAIN_STEPS = {*combinations_with_replacement(_ON_THE_WAY, 2), (Life.RUNNING, Life.RUNNING)}
 
 
 def job_changed(store: Store, event: JobChanged) -> Touched:
@@ -20,8 +24,10 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if job and job.record and job.record.uid != record.uid:
         store.remove_job(record.scaled_job, job.record.namespace, job)
         state, job = store.state_of(record.scaled_job), None
-    # A new Job changes the counts, and one that we made ends a refusal.
-    matters = job is None or state.creation.refusal is not None or job.template != record.template
+    # A new Job changes the counts, and one that we made ends a refusal, or lets the next creates go.
+    matters = (
+        job is None or state.creation.refusal or state.creation.is_behind or job.template != record.template
+    )
     new = job is None
     if job is None:
         job = JobState(record.name, store.now, record.template)
@@ -46,7 +52,7 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if store.early_claims and store.early_claims.pop(f"{record.namespace}/{record.uid}", False):
         change.claimed = job.claim_reported = True
     if matters or change.claimed or job.life is not change.before or record.failure or strays:
-        return {record.scaled_job: ([change], None)}
+        return {record.scaled_job: ("job", (change,), None)}
     return {}
 
 
@@ -59,9 +65,9 @@ def job_deleted(store: Store, event: JobDeleted) -> Touched:
     # With a TTL of zero, the deletion may be the first word of the Job's end.
     job.record, job.deleted = record, True
     matters = job.phase not in FINISHED or state.dispatch
-    touched: Touched = {record.scaled_job: ([state.refresh_job(job, store.now)], None)} if matters else {}
+    change = state.refresh_job(job, store.now) if matters else None
     store.remove_job(record.scaled_job, record.namespace, job)
-    return touched
+    return {record.scaled_job: ("job", (change,), None)} if change else {}
 
 
 def find_job(store: Store, pod: PodRecord) -> tuple[str, JobState] | None:
@@ -118,7 +124,11 @@ def pod_changed(store: Store, event: PodChanged) -> Touched:
 def _pods_changed(store: Store, owner: str, job: JobState, restarted: bool) -> Touched:
     if job.phase in FINISHED:
         return {}  # no stage looks at its pods any more
-    return {owner: ([store.scaled_jobs[owner].refresh_job(job, store.now, restarted)], None)}
+    state = store.scaled_jobs[owner]
+    change = state.refresh_job(job, store.now, restarted)
+    is_plain = (change.before, job.life) in _PLAIN_STEPS and not (restarted or job.workers)
+    may_claim = job.phase is RUNNING and state.record and state.record.rules.claimed_when
+    return {owner: ("pod" if is_plain and not may_claim else "job", (change,), None)}
 
 
 def pod_deleted(store: Store, event: PodDeleted) -> Touched:

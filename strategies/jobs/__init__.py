@@ -14,12 +14,12 @@ from jobtide.strategies.jobs.allocate.limits import apply_limits, keep_level, pa
 from jobtide.strategies.jobs.allocate.partitions import fit_partitions
 from jobtide.strategies.jobs.count import formula
 from jobtide.strategies.jobs.count.exact import count_claims, propose_exact
-from jobtide.strategies.jobs.count.ledger import follow_jobs
+from jobtide.strategies.jobs.count.ledger import follow_jobs, write_off_late
 from jobtide.strategies.jobs.dispatch import dispatch_messages
 from jobtide.strategies.jobs.dispatch.intake import take_messages
 from jobtide.strategies.jobs.measure import ask_for_readings, expire_reports
 from jobtide.strategies.jobs.report.health import judge_health
-from jobtide.strategies.jobs.report.status import report_status
+from jobtide.strategies.jobs.report.status import report_fault, report_status
 from jobtide.strategies.jobs.warm.dispatched import keep_warm
 from jobtide.strategies.jobs.warm.pool import Pool, drop_pool, size_pool
 
@@ -34,6 +34,9 @@ def job_stages(custom: Sequence[Stage] = (), *, polls_only: bool = False) -> Sta
 
 def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) -> Iterator[Stage]:
     record = state.record
+    if state.fault:
+        yield from (report_fault,) if record else ()
+        return
     if record is None:  # the Jobs of a deleted ScaledJob may still hold payloads
         yield from (dispatch_messages, keep_warm)
         return
@@ -48,7 +51,7 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
     # Count
     if record.keda == "shadow":
         yield beside_keda.follow_keda
-    yield from (follow_jobs, count_claims)
+    yield from (follow_jobs, count_claims, write_off_late)
     if rules.target_wait_s is not None:
         yield size_pool
     elif Pool in state.parts:
@@ -57,7 +60,9 @@ def _stages(state: ScaledJobState, custom: Sequence[Stage], polls_only: bool) ->
     if strategy == "exact":
         yield propose_exact
     elif strategy and strategy != "dispatch":
-        yield from (formula.follow_pending, formula.propose_at_polls)
+        if rules.pending_pod_conditions:
+            yield formula.follow_pending
+        yield formula.propose_at_polls
         if not polls_only:
             yield formula.propose_between_polls
     if state.dispatch:  # also after an edit, for the Jobs that were dispatched before it

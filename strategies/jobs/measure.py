@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jobtide.pipeline.commands import MeasureQueues
 from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import Sent
 from jobtide.strategies.conditions import timestamp
@@ -43,6 +43,15 @@ def _stale_are_counted(turn: Turn) -> bool:
     return all(each.counted for each in turn.state.triggers.values() if each.reading and each.reading.stale)
 
 
+def is_read_since(turn: Turn, time: float) -> bool:
+    """If a queue isn't, asks for that. Silence is no proof: a connector may be doubting a sudden zero."""
+    if not (turn.reached(time) and readings_reach(turn, time)):
+        return False
+    if turn.state.read_at < time:
+        turn.state.fresh_after = max(turn.state.fresh_after, time)
+    return turn.state.read_at >= time
+
+
 def readings_reach(turn: Turn, time: float) -> bool:
     """Whether every reported or stale depth is from `time` or later. Till then its silence proves nothing."""
     for record in turn.rules.triggers:
@@ -52,6 +61,7 @@ def readings_reach(turn: Turn, time: float) -> bool:
     return True
 
 
+@wakes_on("reading")
 def expire_reports(turn: Turn) -> None:
     """A depth whose sender has fallen silent is unknown."""
     for record in turn.rules.triggers:
@@ -69,6 +79,7 @@ def expire_reports(turn: Turn) -> None:
                 turn.state.sum_up_readings()
 
 
+@wakes_on("reading", "job", "pod")
 def ask_for_readings(turn: Turn) -> None:
     state = turn.state
     if not state.triggers or turn.store.stopping:

@@ -1,6 +1,7 @@
 """What makes the engine quick must change nothing else."""
 
 from collections import Counter
+from random import Random
 
 import pytest
 
@@ -11,6 +12,9 @@ from jobtide.pipeline.store.job import FINISHED, PENDING, Takes
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import job_number, name_prefix
 from jobtide.strategies.jobs.report.status import unclaimed_jobs
+from jobtide.tools.simulator.run import Arrival, run_arrivals
+from jobtide.tools.simulator.workers import WorkerModel
+from jobtide.tools.simulator.world import World, scaled_job
 from tests.pipeline.snapshots import through_snapshot
 from tests.pipeline.stories import Story
 
@@ -55,3 +59,16 @@ def test_the_engine_forgets_a_deleted_scaled_job(seed):
     assert list(engine._picked) == ["uid"]
     engine.step(ScaledJobDeleted(story.now, "uid"))
     assert not engine._picked
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_short_turns_create_the_jobs_that_whole_ones_would(seed):
+    def creates(stages):
+        random = Random(seed)
+        worker = WorkerModel(pull_s=2, boot_s=3, work_s=9, jitter=0.5, patience_s=30)
+        manifest = scaled_job(maxReplicaCount=random.choice([4, 100]), minReplicaCount=seed % 2)
+        world = World(manifest, worker, tap=seed % 3 > 0, seed=seed, stages=job_stages(stages))
+        run_arrivals(world, [Arrival(random.uniform(0, 40)) for _ in range(40)])
+        return [(each.time, each.data) for each in world.decisions if each.type == "jobs.create"]
+
+    assert creates([]) == creates([lambda turn: None])

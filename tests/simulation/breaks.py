@@ -72,7 +72,7 @@ BREAKS = {
         "P1", 0, f"{JOBS}.count.ledger._open_room", _always(None), ("crash", "fail_over") * 2
     ),
     "room-is-never-written-off": Break(
-        "P2", 8, f"{JOBS}.count.exact.write_off_unused", _always(None), ("broker_refuses_login",) * 2
+        "P2", 8, f"{JOBS}.count.ledger._write_off_unused", _always(None), ("broker_refuses_login",) * 2
     ),
     "an-edit-ends-working-jobs": Break("P3", 1, f"{JOBS}.act.delete._withdraw", _rolling_out),
     "ending-jobs-are-not-counted": Break(

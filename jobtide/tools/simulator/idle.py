@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from jobtide.pipeline.stage import StagePicker, Turn
+from jobtide.pipeline.stage import StagePicker, Turn, wakes_on
 from jobtide.strategies.jobs.count.formula import Polling
 from jobtide.tools.simulator.broker import ROUND_TRIP_S
 
@@ -17,6 +17,7 @@ def skipping_idle_polls(pick: StagePicker, arrivals_at: Sequence[float]) -> Stag
     """
     times = sorted(arrivals_at)
 
+    @wakes_on("reading", "job")
     def skip(turn: Turn) -> None:
         state, rules = turn.state, turn.rules
         if state.unfinished or state.active_demands or rules.jobs_min or Polling not in state.parts:

@@ -7,7 +7,7 @@ refuses it or the watch shows its end; while in doubt, the same name is sent aga
 from jobtide.pipeline.commands import CreateJob
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.job import ENDING, JobState
 from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent
 from jobtide.strategies.jobs.act.delete import settle_delete
@@ -23,13 +23,15 @@ _UNSEEN_S = 30.0  # a Job can come and go while the watch is down, and would cou
 _OVERTAKEN = ("Gone", "Paused", "NameTaken")  # refusals that say nothing about the next create
 
 
+@wakes_on("reading", "job")
 def create_jobs(turn: Turn) -> None:
     plan = turn.plan
     if plan is None or turn.store.stopping:
         return
-    unsettled = len(turn.state.creation.unsettled)
-    if plan.count and unsettled <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few
-        start_jobs(turn, plan, min(plan.count, UNSETTLED_MAX - unsettled))
+    creation, count = turn.state.creation, 0
+    if plan.count and len(creation.unsettled) <= UNSETTLED_MAX // 2:  # by halves, to keep decisions few
+        start_jobs(turn, plan, count := min(plan.count, UNSETTLED_MAX - len(creation.unsettled)))
+    creation.is_behind = count < plan.count
     note_plan(turn, plan)
 
 
@@ -98,6 +100,7 @@ def _send(turn: Turn, job: JobState, *, retry: bool) -> None:
     turn.send(command, Sent("create", job.name, job.decision))
 
 
+@wakes_on("outcome")
 def settle_commands(turn: Turn) -> None:
     """Creates and deletes, before anything is counted."""
     creation, outcome = turn.state.creation, turn.outcome

@@ -14,7 +14,7 @@ from operator import itemgetter
 
 from jobtide.pipeline.commands import DeleteJob, Guard
 from jobtide.pipeline.events.process import CommandEnded
-from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.job import (
     COMPLETE,
     ENDING,
@@ -37,7 +37,6 @@ from jobtide.strategies.jobs.warm.pool import standby_size
 
 GRACE_S = 10.0
 _SWEEP_INTERVAL_S = 1.0  # a sweep looks at every candidate, so events must not set its pace
-_GLANCE_S = 0.1  # between two looks at whether one is needed
 _REST_S = 30.0  # more, when the last found nothing and no Job has changed since
 _RETRY_S = 5.0
 _HISTORY_BATCH_MAX = 1000
@@ -46,24 +45,18 @@ _HISTORY_BATCH_MAX = 1000
 @part
 @dataclass(slots=True)
 class Sweep:
-    looked_at: float = 0.0
     due_at: float = 0.0
-    stirred: bool = True  # something has happened since a sweep last found nothing
     deletes: int = 0  # in flight
     surplus_since: float | None = None
     cleared: int = 0  # times in a row that overdue Jobs have had to make room
 
 
+@wakes_on("reading", "job")
 def sweep(turn: Turn) -> None:
-    state = turn.state
-    search = state.parts[Sweep]
-    if turn.changes or turn.outcome:
-        search.stirred = True
-    # With no Job pending, a look costs less than the turn that it would be put off to.
-    if state.pending and turn.now < search.looked_at + _GLANCE_S and not state.edited:
-        turn.reached(search.looked_at + 2 * _GLANCE_S)
-        return
-    rules, record, search.looked_at = turn.rules, turn.record, turn.now
+    state, rules, record, search = turn.state, turn.rules, turn.record, turn.state.parts[Sweep]
+    may_be_spare = rules.strategy == "exact" and (state.demand or 0) < state.pending * rules.capacity
+    if turn.is_short and not (may_be_spare or search.surplus_since or state.faulty):
+        return  # the rest can wait for the whole turn
     if record.paused or record.problem or record.keda == "shadow" or turn.store.stopping:
         search.surplus_since, state.creation.to_replace = None, 0
         return
@@ -81,14 +74,14 @@ def sweep(turn: Turn) -> None:
     if not withdrawal:
         state.creation.to_replace = 0
         if not (rollout or history or broken):
-            search.stirred = True
+            state.stirred = True
             return
     if state.edited and broken:
-        search.due_at, search.stirred = min(search.due_at, turn.now), True
-    if not search.stirred:
+        search.due_at, state.stirred = min(search.due_at, turn.now), True
+    if not state.stirred:
         lately_edited = search.due_at <= state.template_since + GRACE_S + _SWEEP_INTERVAL_S
-        search.stirred = lately_edited or overdue
-    if search.deletes or not turn.reached(search.due_at if search.stirred else search.due_at + _REST_S):
+        state.stirred = lately_edited or overdue
+    if search.deletes or not turn.reached(search.due_at if state.stirred else search.due_at + _REST_S):
         return
     if rollout:
         _roll_out(turn)
@@ -99,8 +92,8 @@ def sweep(turn: Turn) -> None:
             _withdraw(turn, search)
     if history:
         _trim_history(turn)
-    search.due_at, search.stirred = turn.now + _SWEEP_INTERVAL_S, overdue or bool(state.creation.to_replace)
-    turn.reached(search.due_at if search.stirred else search.due_at + _REST_S)
+    search.due_at, state.stirred = turn.now + _SWEEP_INTERVAL_S, overdue or bool(state.creation.to_replace)
+    turn.reached(search.due_at if state.stirred else search.due_at + _REST_S)
 
 
 def _roll_out(turn: Turn) -> None:
@@ -352,4 +345,4 @@ def settle_delete(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
         )
     if job := state.jobs.get(sent.job):
         job.dismissed = job.deleted = outcome.result == "done"
-        turn.changes.append(state.refresh_job(job, turn.now))
+        turn.changes += (state.refresh_job(job, turn.now),)

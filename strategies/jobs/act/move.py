@@ -6,7 +6,7 @@ another, and the cordon sends that to the room that scale-down has found for it.
 
 from dataclasses import dataclass
 
-from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.job import ENDING
 from jobtide.pipeline.store.parts import part
 from jobtide.strategies.jobs.act.delete import delete_jobs, known_idle
@@ -21,6 +21,7 @@ class Moves:
     look_at: float = 0.0
 
 
+@wakes_on("reading", "job")
 def move_idle_jobs(turn: Turn) -> None:
     state, awaited = turn.state, turn.store.scale_down.awaited_jobs.get(turn.record.uid)
     if not awaited or turn.halted or not turn.reached(state.parts[Moves].look_at):

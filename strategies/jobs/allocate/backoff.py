@@ -15,7 +15,7 @@ there are at most two Jobs for each message.
 from dataclasses import dataclass, field
 
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.job import PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState
@@ -88,6 +88,7 @@ def suspects_poison(state: ScaledJobState) -> bool:
     return Backoff in state.parts and state.parts[Backoff].suspects_poison
 
 
+@wakes_on("reading", "job")
 def follow_failures(turn: Turn) -> None:
     state = turn.state
     for result in turn.results:
@@ -137,6 +138,7 @@ def _note_success(turn: Turn, backoff: Backoff) -> None:
     backoff.succeeded_at = turn.now
 
 
+@wakes_on("reading", "job")
 def back_off(turn: Turn) -> None:
     state = turn.state
     if Backoff in state.parts:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.parts import part
 from jobtide.strategies.jobs.count.formula import Metric, combine
 
@@ -48,6 +48,7 @@ def level_of(turn: Turn) -> int:
     return combine(asked, rules.combination, rules.jobs_max).scale
 
 
+@wakes_on("reading", "job")
 def keep_level(turn: Turn) -> None:
     """For triggers that ask for a number of unfinished Jobs instead of counting messages: cron, and rates.
 
@@ -75,6 +76,7 @@ def _allowance(turn: Turn, level: int) -> int:
     return max(level - (created - period.created_before), 0)
 
 
+@wakes_on("reading", "job")
 def pack_pods(turn: Turn) -> None:
     """Under `parallelismMode: fit`, the stages before this one plan pods."""
     plan, most = turn.plan, turn.rules.fit_pods_max
@@ -122,6 +124,7 @@ def _at_maximum(maximum: int) -> Problem:
     return Problem("AtMaximum", f"maxReplicaCount allows {maximum} unfinished Jobs")
 
 
+@wakes_on("reading", "job")
 def apply_limits(turn: Turn) -> None:
     plan, creation = turn.plan, turn.state.creation
     if plan is None:

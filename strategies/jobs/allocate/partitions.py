@@ -11,7 +11,7 @@ place until a Job has succeeded, the group is empty, or `claimTimeout` has passe
 from dataclasses import dataclass
 
 from jobtide.pipeline.events.queues import Partitions
-from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.job import PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
 from jobtide.strategies.jobs.measure import partitions_are_held
@@ -38,6 +38,7 @@ def even_share(jobs: int, partitions: Partitions) -> int:
     return next((count for count in range(max(jobs, 1), usable) if usable % count == 0), usable)
 
 
+@wakes_on("reading", "job")
 def fit_partitions(turn: Turn) -> None:
     if not turn.state.partitioned:
         return

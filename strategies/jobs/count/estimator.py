@@ -19,7 +19,7 @@ from jobtide.pipeline.store.job import STARTING
 from jobtide.pipeline.store.ledger import Ledger, Opening
 from jobtide.pipeline.store.parts import part
 from jobtide.strategies.jobs.count.reports import claims_are_heard
-from jobtide.strategies.jobs.measure import is_sampled, readings_reach
+from jobtide.strategies.jobs.measure import is_read_since, is_sampled
 
 _RATE_MEMORY_S = 2.0
 _STILL_GAPS = 2
@@ -147,10 +147,7 @@ class Estimator:
             name = next(iter(takers))
             patience_s, cost = self._patience(turn, takers[name])
             due_at = max(takers[name].time, ledger.waiting_since) + (patience_s or 0.0)
-            if patience_s is None or not turn.reached(due_at) or not readings_reach(turn, due_at):
-                return
-            if turn.state.read_at < due_at:  # silence is no proof: a connector may be doubting a sudden zero
-                turn.state.fresh_after = max(turn.state.fresh_after, due_at)
+            if patience_s is None or not is_read_since(turn, due_at):
                 return
             self.doubt -= cost
             ledger.set_room(name, 0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.scaled_job import Combination, TriggerRecord
-from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.job import PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import TriggerState
@@ -18,7 +18,7 @@ from jobtide.strategies.jobs.count.arrivals import PAIRING_S, Arrivals
 from jobtide.strategies.jobs.count.consumers import Consumers, Prefetch
 from jobtide.strategies.jobs.count.estimator import Estimator
 from jobtide.strategies.jobs.count.in_flight import InFlight
-from jobtide.strategies.jobs.count.ledger import book, close_partial, expire, take, write_off_unused
+from jobtide.strategies.jobs.count.ledger import book, close_partial, expire, take
 from jobtide.strategies.jobs.count.reports import workers_have_reported
 from jobtide.strategies.jobs.measure import readings_are_fresh
 from jobtide.strategies.jobs.warm.pool import standby_size, warm_size
@@ -32,6 +32,7 @@ class FirstStale:
     usable_from: float | None = None
 
 
+@wakes_on("reading", "job")
 def count_claims(turn: Turn) -> None:
     state = turn.state
     ledger, estimator = state.ledger, state.parts[Estimator]
@@ -51,12 +52,8 @@ def count_claims(turn: Turn) -> None:
         for trigger in state.triggers.values():
             if trigger.reading:
                 consumers.note_excess(turn, trigger.reading)
-    if ledger.waiting_since is not None and (ledger.open or ledger.initializing):
-        write_off_unused(turn, ledger.open or ledger.initializing)
-        if ledger.open and ledger.initializing:
-            write_off_unused(turn, ledger.initializing)
-        if estimator.doubt:
-            estimator.write_off(turn)
+    if estimator.doubt and ledger.waiting_since is not None and (ledger.open or ledger.initializing):
+        estimator.write_off(turn)
     if Prefetch in state.parts and (not state.staying or state.template_since == turn.now):
         del state.parts[Prefetch]
 
@@ -196,6 +193,7 @@ def _run_waiting_clock(turn: Turn, estimator: Estimator, *, after_gap: bool) -> 
     close_partial(ledger)
 
 
+@wakes_on("reading", "job")
 def propose_exact(turn: Turn) -> None:
     if not readings_are_fresh(turn):
         return

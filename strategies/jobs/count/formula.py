@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.scaled_job import Combination, Rules, TriggerRecord
-from jobtide.pipeline.stage import Plan, Turn
+from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.job import FINISHED, JobState
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import TriggerState
@@ -110,6 +110,7 @@ def jobs_for_poll(rules: Rules, metrics: Sequence[Metric], unfinished: int, pend
     return max(min(count, most, rules.jobs_max - unfinished), below_minimum)
 
 
+@wakes_on("reading")
 def propose_at_polls(turn: Turn) -> None:
     state, polling = turn.state, turn.state.parts[Polling]
     if polling.generation != turn.record.generation:  # as in KEDA, an edit brings a poll
@@ -170,8 +171,6 @@ def _length(reading: Reading, target: float) -> float:
 def follow_pending(turn: Turn) -> None:
     """Under `pendingPodConditions`, a Job is pending until one of its pods has them all."""
     state, conditions = turn.state, turn.rules.pending_pod_conditions
-    if not conditions:
-        return
     met = state.parts[Polling].met
     jobs: Iterable[JobState] = (change.job for change in turn.changes)
     if state.edited:
@@ -185,6 +184,7 @@ def follow_pending(turn: Turn) -> None:
             met.pop(job.name, None)
 
 
+@wakes_on("reading", "job")
 def propose_between_polls(turn: Turn) -> None:
     state, rules = turn.state, turn.rules
     polling, backoff = state.parts[Polling], state.parts[Backoff]

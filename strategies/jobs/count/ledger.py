@@ -17,7 +17,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from jobtide.pipeline.records.scaled_job import SavedStatus
-from jobtide.pipeline.stage import Result, Turn
+from jobtide.pipeline.stage import Result, Turn, wakes_on
 from jobtide.pipeline.store.job import (
     AFTER_A_CRASH,
     COMPLETE,
@@ -45,6 +45,7 @@ _STILL_S = 30.0
 _DOWN = (Life.BETWEEN_PODS, Life.RESTARTING, Life.FAILING, Life.CRASHED)
 
 
+@wakes_on("job", "pod")
 def follow_jobs(turn: Turn) -> None:
     state = turn.state
     ledger = state.ledger
@@ -53,10 +54,6 @@ def follow_jobs(turn: Turn) -> None:
     if turn.changes:
         for change in fit.worker_changes(turn) if ledger.by_pod else turn.changes:
             _follow_job(turn, change)
-    if ledger.starting:
-        _write_off_overdue(turn, ledger.starting, turn.rules.claim_timeout_s)
-    if ledger.crashed:
-        _write_off_overdue(turn, ledger.crashed, HOLD_S)
 
 
 def _follow_job(turn: Turn, change: JobChange) -> None:
@@ -310,22 +307,28 @@ def _take_may_be_hidden(turn: Turn, ended_at: float) -> bool:
     return any(each is None or (is_moving and is_sampled(each)) for each in readings)
 
 
-def write_off_unused(turn: Turn, takers: OrderedDict[str, Opening]) -> None:
+@wakes_on()
+def write_off_late(turn: Turn) -> None:
+    """Room counts only for so long."""
+    state, timeout_s = turn.state, turn.rules.claim_timeout_s
+    ledger = state.ledger
+    for clock, patience_s in ((ledger.starting, timeout_s), (ledger.crashed, HOLD_S)):
+        while clock and turn.reached(clock[name := next(iter(clock))] + patience_s):
+            _write_off(turn, state.worker(name))
+    _write_off_unused(turn, ledger.open)
+    _write_off_unused(turn, ledger.initializing)
+
+
+def _write_off_unused(turn: Turn, takers: OrderedDict[str, Opening]) -> None:
     """Either the Job is broken, or its take went unseen. `claimTimeout` of waiting messages settles both."""
     ledger = turn.state.ledger
-    assert ledger.waiting_since is not None
-    while takers:
+    while takers and ledger.waiting_since is not None:
         name = next(iter(takers))
         waited_s = ledger.waited_s - takers[name].waited_s
         if not turn.reached(ledger.waiting_since + turn.rules.claim_timeout_s - waited_s):
             return
         turn.results.append(Result("unused", name, turn.now - takers[name].time))
         ledger.set_room(name, 0)
-
-
-def _write_off_overdue(turn: Turn, clock: OrderedDict[str, float], patience_s: float) -> None:
-    while clock and turn.reached(clock[name := next(iter(clock))] + patience_s):
-        _write_off(turn, turn.state.worker(name))
 
 
 def _write_off(turn: Turn, job: JobState) -> None:
@@ -367,7 +370,7 @@ def _restore(turn: Turn) -> None:
     _open_rooms(turn, lambda name: _had_claimed(saved, job_number(prefix, name) or 0))
     turn.results.clear()  # they didn't start just now
     # Claims that were reported while the cluster was being listed.
-    turn.changes += [JobChange(job, job.life) for job in state.jobs.values() if job.claim_reported]
+    turn.changes += tuple(JobChange(job, job.life) for job in state.jobs.values() if job.claim_reported)
 
 
 def _open_rooms(turn: Turn, had_claimed: Callable[[str], bool]) -> None:

@@ -55,7 +55,9 @@ def follow_edit(turn: Turn) -> None:
             None if state.parts[Reports].condition else state.parts[Reports].template
         )
         state.parts[Reports].condition = condition
-        turn.changes += [JobChange(job := state.jobs[name], job.life) for name in state.by_phase[RUNNING]]
+        turn.changes += tuple(
+            JobChange(job := state.jobs[name], job.life) for name in state.by_phase[RUNNING]
+        )
 
 
 def workers_have_reported(turn: Turn) -> bool:

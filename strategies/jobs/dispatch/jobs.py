@@ -231,7 +231,7 @@ def filled(turn: Turn, dispatch: Dispatching, job: JobState, outcome: CommandEnd
         if job.message.warm:
             is_told = outcome.reason != "PodNotTold"
             dispatch.warning = None if is_told else Problem(outcome.reason, outcome.message)
-            turn.changes.append(state.refresh_job(job, turn.now))  # its `workDeadline` begins
+            turn.changes += (state.refresh_job(job, turn.now),)  # its `workDeadline` begins
         note_start(turn, dispatch, job)
     elif job.record and job.record.holds_payload and job.message.key == _said_by(job.record).key:
         job.payload = None  # to be checked

@@ -23,8 +23,8 @@ def activity_of(state: ScaledJobState) -> Problem:
     record, creation = state.record, state.creation
     if record is None:
         return Problem("Deleted", "the ScaledJob is gone, and only its Jobs are left")
-    if record.problem:
-        return record.problem
+    if problem := state.fault or record.problem:
+        return problem
     if record.paused:
         return PAUSED
     if creation.refusal:

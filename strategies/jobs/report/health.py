@@ -12,7 +12,7 @@ from typing import Literal
 
 from jobtide.pipeline.commands import ExplainJob
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.stage import Result, Turn
+from jobtide.pipeline.stage import Result, Turn, wakes_on
 from jobtide.pipeline.store.job import (
     COMPLETE,
     FAILED,
@@ -76,7 +76,7 @@ def verdict_of(state: ScaledJobState) -> Problem | None:
     invalid = state.record.problem if state.record else None
     unread = next((each.problem for each in state.triggers.values() if each.problem), None)
     undelivered = state.dispatch.problem if state.dispatch else None
-    return invalid or unread or state.creation.refusal or undelivered or job_fault_of(state)
+    return state.fault or invalid or unread or state.creation.refusal or undelivered or job_fault_of(state)
 
 
 def job_fault_of(state: ScaledJobState) -> Problem | None:
@@ -98,6 +98,7 @@ def warning_of(state: ScaledJobState) -> Problem | None:
     return (state.dispatch.warning if state.dispatch else None) or trigger
 
 
+@wakes_on("reading", "job")
 def judge_health(turn: Turn) -> None:
     state = turn.state
     health = state.parts[Health]

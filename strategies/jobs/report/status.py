@@ -7,10 +7,11 @@ from typing import Any
 
 from jobtide.pipeline.commands import WriteStatus
 from jobtide.pipeline.decisions import Decision
+from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import TriggerRecord
 from jobtide.pipeline.specs.notation import INT32_MAX, format_edges
-from jobtide.pipeline.stage import Turn
+from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.job import RUNNING
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState, Sent, TriggerState
@@ -51,15 +52,11 @@ class Reporting:
     edges: list[int] = field(default_factory=list)  # of their numbers: each range's first, and its last + 1
 
 
+@wakes_on("reading", "job", "pod", "outcome")
 def report_status(turn: Turn) -> None:
     reporting = turn.state.parts[Reporting]
     if turn.outcome and turn.outcome[0].kind == "status":
-        if turn.outcome[1].result == "done" and reporting.writing:
-            reporting.written = reporting.writing
-            turn.state.creation.saved_sequence = reporting.written["ledger"]["sequence"]
-        else:
-            reporting.earliest = turn.now + _RETRY_S
-        reporting.writing = None
+        _settle(turn, reporting, turn.outcome[1])
     if reporting.due_at is None:
         reporting.due_at = max(turn.now + _DELAY_S, reporting.earliest)
     last_chance = turn.store.stopping and not (turn.outcome and turn.outcome[1].result != "done")
@@ -68,7 +65,33 @@ def report_status(turn: Turn) -> None:
     reporting.due_at = None
     if not queues_were_read(turn):
         return  # or every restart would flicker through "unknown"
-    status = _status(turn)
+    _write(turn, reporting, _status(turn))
+
+
+def report_fault(turn: Turn) -> None:
+    """The one stage of a ScaledJob that is stopped. The ledger in its status stays as it was last sound."""
+    state, saved, reporting = turn.state, turn.record.saved, turn.state.parts[Reporting]
+    assert state.fault
+    if turn.outcome and turn.outcome[0].kind == "status":
+        _settle(turn, reporting, turn.outcome[1])
+    if any(sent.kind == "status" for sent in state.sent.values()) or not turn.reached(reporting.earliest):
+        return
+    unclaimed = format_edges([edge for first, last in saved.unclaimed for edge in (first, last + 1)])
+    found = {"ledger": _ledger(saved.sequence, unclaimed, saved.boot_s, saved.template)}
+    stopped = {"activity": state.fault.reason, "explanation": state.fault.message, "failingJob": None}
+    _write(turn, reporting, (reporting.written or found) | _outline(turn) | stopped)
+
+
+def _settle(turn: Turn, reporting: Reporting, outcome: CommandEnded) -> None:
+    if outcome.result == "done" and reporting.writing:
+        reporting.written = reporting.writing
+        turn.state.creation.saved_sequence = reporting.written["ledger"]["sequence"]
+    else:
+        reporting.earliest = turn.now + _RETRY_S
+    reporting.writing = None
+
+
+def _write(turn: Turn, reporting: Reporting, status: dict[str, Any]) -> None:
     if status != reporting.written:
         reporting.writing, reporting.earliest = status, turn.now + _INTERVAL_S
         record = turn.record
@@ -85,25 +108,32 @@ def _status(turn: Turn) -> dict[str, Any]:
     while f"{prefix}{creation.sequence + 1}" in state.jobs:
         creation.sequence += 1
     unclaimed, numbers = unclaimed_jobs(turn)
+    settled = min(creation.unsettled.values(), default=creation.sequence + 1) - 1
     return {
-        "observedGeneration": turn.record.generation,
-        "waiting": state.waiting,
-        "pending": state.pending,
-        "running": state.unfinished - state.pending,
+        **_outline(turn),
         "unclaimed": unclaimed + (len(state.dispatch.idle) if state.dispatch else 0),
         "counting": _counting(turn),
         "failingJob": health.job if health.fault and verdict_of(state) is health.fault else None,
         "dispatch": dispatch_status(state),
         "warm": warm_status(state),
-        "conditions": _conditions(turn),
-        "ledger": {
-            "sequence": min(creation.unsettled.values(), default=creation.sequence + 1) - 1,
-            "unclaimed": numbers,
-            "bootSeconds": estimator.boot_s,
-            "template": estimator.template or "",
-        },
+        "ledger": _ledger(settled, numbers, estimator.boot_s, estimator.template or ""),
         **_explanation(turn),
     }
+
+
+def _outline(turn: Turn) -> dict[str, Any]:
+    state = turn.state
+    return {
+        "observedGeneration": turn.record.generation,
+        "waiting": state.waiting,
+        "pending": state.pending,
+        "running": state.unfinished - state.pending,
+        "conditions": _conditions(turn),
+    }
+
+
+def _ledger(sequence: int, unclaimed: str, boot_s: float | None, template: str) -> dict[str, Any]:
+    return {"sequence": sequence, "unclaimed": unclaimed, "bootSeconds": boot_s, "template": template}
 
 
 def warm_status(state: ScaledJobState) -> dict[str, Any] | None:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.stage import Result, Turn
+from jobtide.pipeline.stage import Result, Turn, wakes_on
 from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.durations import Durations
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState
 from jobtide.strategies.jobs.backlog import Backlog
+from jobtide.strategies.jobs.measure import is_read_since
 from jobtide.strategies.jobs.warm.forecast import Forecast
 
 _AIM = 0.7  # of `targetWait`; the rest is for jobtide's and the broker's own delays, and for errors
@@ -66,10 +67,12 @@ def is_kept_warm(state: ScaledJobState, idle: Result) -> bool:
     return pool is not None and idle.seconds > _typical(pool.boots_s) + _AT_ONCE_S
 
 
+@wakes_on()
 def drop_pool(turn: Turn) -> None:
     turn.state.parts.pop(Pool, None)
 
 
+@wakes_on("reading", "job")
 def size_pool(turn: Turn) -> None:
     state, pool = turn.state, turn.state.parts[Pool]
     if pool.restored is None:
@@ -169,7 +172,7 @@ def _write_off_busy(turn: Turn, pool: Pool, waiting_since: float) -> None:
     ledger, patience_s = turn.state.ledger, max(turn.rules.target_wait_s or 0.0, 2 * _AT_ONCE_S)
     while ledger.open:
         name, opening = next(iter(ledger.open.items()))
-        if not turn.reached(max(opening.time + 2 * max(pool.boots_s), waiting_since) + patience_s):
+        if not is_read_since(turn, max(opening.time + 2 * max(pool.boots_s), waiting_since) + patience_s):
             return
         ledger.set_room(name, 0)
 

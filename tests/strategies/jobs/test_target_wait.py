@@ -190,3 +190,18 @@ def test_warm_jobs_that_are_refused_during_a_pause_are_forgotten():
     s.edit({"jobtide.dev/paused": "false"})
     s.wait(2)
     assert (s.created, s.status["unclaimed"]) == (2, 2)
+
+
+def test_no_warm_job_is_written_off_while_the_queue_gives_no_answer():
+    """As when a connector holds back a sudden zero: the message that seems to wait has been taken."""
+    world = aimed(WorkerModel(2, 1, 900), tap=False)
+    stream(world, 30)
+    state = world.controller.engine.store.scaled_jobs["simulated"]
+    waiting, world.queue().takers = world.queue().takers, {}
+    world.publish()
+    world.agenda.run_for(0.5)
+    next(iter(waiting.values()))()
+    world.queue().halted = True
+    with_room = set(state.ledger.open)
+    world.agenda.run_for(20)
+    assert with_room and with_room <= set(state.ledger.open)
