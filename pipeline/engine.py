@@ -40,9 +40,9 @@ class Engine:
     @property
     def next_wake(self) -> float | None:
         """When to send a `Tick`, if no other event comes first."""
-        timers, nodes = self.store.timers, self.store.scale_down.wake_at
-        jobs = timers[0][0] if timers else None
-        if nodes is None or self.store.unlisted or not self._node_stages:
+        store = self.store
+        jobs, nodes = store.timers[0][0] if store.timers else None, store.scale_down.wake_at
+        if nodes is None or store.unlisted or not self._node_stages:
             return jobs
         return nodes if jobs is None else min(jobs, nodes)
 

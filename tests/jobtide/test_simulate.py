@@ -1,6 +1,7 @@
 import json
 import re
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -12,7 +13,7 @@ from jobtide.pipeline.events.reports import DepthReported
 from jobtide.pipeline.store.store import Store
 from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
 from jobtide.tools.simulator.assertions import Assertion
-from jobtide.tools.simulator.compare import Experiment
+from jobtide.tools.simulator.compare import Experiment, run_all
 from jobtide.tools.simulator.from_log import read_recorded
 from jobtide.tools.simulator.run import Arrival
 from jobtide.tools.simulator.trace import read_trace
@@ -222,3 +223,23 @@ def test_idle_time_is_passed_over_and_changes_no_wait(strategy):
     month = replace(experiment, arrivals=[Arrival(0), Arrival(30 * 86400)]).run(strategy)
     assert (month.jobs, len(month.waits)) == (2, 2)
     assert len(month.samples) < 1000
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_shortcut_changes_a_figure(seed):
+    random = Random(seed)
+    spec = {"maxReplicaCount": random.choice([10, 100]), "minReplicaCount": random.choice([0, 2])}
+    manifest = offline(scaled_job(**spec))
+    manifest["spec"]["triggers"][0]["metadata"]["value"] = random.choice([1, 1, 3])
+    arrivals = [Arrival(round(random.uniform(0, 300), 2)) for _ in range(60)]
+    worker = WorkerModel(random.choice([7, 41]), 5, 50, jitter=seed % 2 / 5, patience_s=31)
+    experiment = Experiment(manifest, arrivals, worker, tap=seed % 3 > 0)
+    names = ("exact", "dispatch", "default", "custom", "accurate", "eager")
+    quick, whole = (
+        run_all([(each, name) for name in names], print)
+        for each in (experiment, replace(experiment, stages=[lambda turn: None]))
+    )
+    for one, other in zip(quick, whole, strict=True):
+        assert one.figures() | {"waitSeconds": 0} == other.figures() | {"waitSeconds": 0}
+        # A poll comes up to a round trip sooner where a probe happens to be under way.
+        assert dict(one.waits) == pytest.approx(dict(other.waits), abs=0.002)

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable
-from itertools import count
 
 START = 1_800_000_000.0  # any date will do; a fixed one keeps runs alike
 
@@ -10,8 +9,8 @@ START = 1_800_000_000.0  # any date will do; a fixed one keeps runs alike
 class Agenda:
     def __init__(self, start: float = START) -> None:
         self.now = round(start, 6)
-        self._heap: list[tuple[float, int, Callable[[], object]]] = []
-        self._order = count()
+        self._times: list[float] = []  # a heap
+        self._actions: dict[float, list[Callable[[], object]]] = {}
 
     def __call__(self) -> float:
         return self.now
@@ -23,20 +22,28 @@ class Agenda:
     @property
     def quiet_s(self) -> float:
         """Until anything happens."""
-        return self._heap[0][0] - self.now if self._heap else 0.0
+        return self._times[0] - self.now if self._times else 0.0
 
     def at(self, time: float, action: Callable[[], object]) -> None:
         # Whole microseconds, as on the real clock, and rounded up so that no timer comes early.
         microseconds = round(time * 1e6)
         rounded = (microseconds + (microseconds / 1e6 < time)) / 1e6
-        heapq.heappush(self._heap, (rounded if rounded > self.now else self.now, next(self._order), action))
+        self._add(rounded if rounded > self.now else self.now, action)
 
     def after(self, delay_s: float, action: Callable[[], object]) -> None:
-        heapq.heappush(self._heap, (round((self.now + delay_s) * 1e6) / 1e6, next(self._order), action))
+        self._add(round((self.now + delay_s) * 1e6) / 1e6, action)
+
+    def _add(self, time: float, action: Callable[[], object]) -> None:
+        if time in self._actions:
+            self._actions[time].append(action)
+        else:
+            self._actions[time] = [action]
+            heapq.heappush(self._times, time)
 
     def run_for(self, duration_s: float) -> None:
-        heap, end = self._heap, round(self.now + duration_s, 6)
-        while heap and heap[0][0] <= end:
-            self.now, _, action = heapq.heappop(heap)
-            action()
+        times, end = self._times, round(self.now + duration_s, 6)
+        while times and times[0] <= end:
+            self.now = heapq.heappop(times)
+            for action in self._actions.pop(self.now):
+                action()
         self.now = end

@@ -14,8 +14,8 @@ from jobtide.pipeline.records.scaled_job import Rules
 from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.stage import Stage
 from jobtide.strategies.jobs import job_stages
+from jobtide.tools.simulator import shortcuts
 from jobtide.tools.simulator.agenda import START
-from jobtide.tools.simulator.idle import skipping_idle_polls
 from jobtide.tools.simulator.run import Arrival, Summary, run_arrivals
 from jobtide.tools.simulator.table import OURS
 from jobtide.tools.simulator.workers import WorkerModel
@@ -30,7 +30,7 @@ _KEEP_HISTORY = {"successfulJobsHistoryLimit": INT32_MAX, "failedJobsHistoryLimi
 _PARALLEL_FROM = 2000  # arrivals; below that, starting processes costs more than it saves
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Experiment:
     manifest: dict[str, Any]  # made `offline`
     arrivals: Sequence[Arrival]
@@ -42,6 +42,10 @@ class Experiment:
     @property
     def rules(self) -> Rules:
         return read_scaled_job(self.manifest)[0].rules
+
+    @property
+    def eager_is_accurate(self) -> bool:
+        return not self.stages and shortcuts.eager_is_accurate(self.rules, self.worker)
 
     def with_spec(self, spec: dict[str, Any]) -> "Experiment":
         return replace(self, manifest=self.manifest | {"spec": self.manifest["spec"] | spec})
@@ -64,12 +68,19 @@ class Experiment:
             modes |= {"minReplicaMode": "buffer", "targetWait": None}  # as in KEDA
         spec = spec | {"scalingStrategy": scaling} | reported | modes | _KEEP_HISTORY
         later = [Arrival(each.at_s + _LEAD_S, each.work_s, each.poison) for each in self.arrivals]
-        stages = job_stages(self.stages, polls_only=True)
-        if not self.stages:
-            stages = skipping_idle_polls(stages, [START + each.at_s for each in later])
+        stages, monitor = job_stages(self.stages, polls_only=True), None
+        if not self.stages and strategy in OURS:
+            stages = shortcuts.deciding_stages()
+        elif not self.stages:
+            stages, monitor = (
+                shortcuts.polling_stages([START + each.at_s for each in later]),
+                shortcuts.PolledMonitor,
+            )
         metadata = self.manifest["metadata"] | {"annotations": {}}  # a pause is no part of the question
         manifest = {"metadata": metadata, "spec": spec}
         world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=stages)
+        (workload,) = world.workloads.values()
+        workload.monitor, world.network.compacts = monitor, not self.stages
         return run_arrivals(world, later, on_step)
 
     def describe(self, strategies: Sequence[str]) -> str:
@@ -95,15 +106,23 @@ class Experiment:
 
 def run_all(runs: Sequence[tuple[Experiment, str]], on_progress: Callable[[int], None]) -> list[Summary]:
     """Each under its strategy. `on_progress` is told how many messages are done, in all of them together."""
+    alike = [
+        (each, "accurate" if name == "eager" and each.eager_is_accurate else name) for each, name in runs
+    ]
+    distinct = list(dict.fromkeys(alike))
     if len(runs[0][0].arrivals) < _PARALLEL_FROM:
-        return [experiment.run(strategy) for experiment, strategy in runs]
-    done = RawArray("q", len(runs))
-    with Pool(min(len(runs), os.cpu_count() or 1), _adopt, (runs, done)) as pool:
-        results = pool.map_async(_run_adopted, range(len(runs)), chunksize=1)
-        while not results.ready():
-            results.wait(0.2)
-            on_progress(sum(done))
-        return results.get()
+        summaries = [experiment.run(strategy) for experiment, strategy in distinct]
+    else:
+        done = RawArray("q", len(distinct))
+        with Pool(
+            min(len(distinct), os.cpu_count() or 1), _adopt, (distinct, done), maxtasksperchild=1
+        ) as pool:
+            results = pool.map_async(_run_adopted, range(len(distinct)), chunksize=1)
+            while not results.ready():
+                results.wait(0.2)
+                on_progress(sum(done) * len(runs) // len(distinct))
+            summaries = results.get()
+    return [summaries[distinct.index(run)] for run in alike]
 
 
 _adopted: tuple[Sequence[tuple[Experiment, str]], Any]
@@ -113,7 +132,7 @@ def _adopt(runs: Sequence[tuple[Experiment, str]], done: Any) -> None:
     global _adopted
     _adopted = (runs, done)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
-    gc.set_threshold(100_000)  # nearly all that is made stays in use
+    gc.disable()  # nearly all that is made stays in use, until the run ends with its process
 
 
 def _run_adopted(index: int) -> Summary:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
-from jobtide.connectors.kubernetes.nodes.source import KindReporter
 from jobtide.connectors.kubernetes.outcomes import Outcome
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import Reporter
@@ -33,6 +32,7 @@ from jobtide.tools.simulator.cluster import Record
 from jobtide.tools.simulator.network import Watch
 
 if TYPE_CHECKING:
+    from jobtide.connectors.kubernetes.nodes.source import KindReporter
     from jobtide.tools.simulator.world import World
 
 # By kind, and whether the object still exists.
@@ -74,9 +74,9 @@ class Controller(Driver):
                 workload.dispatcher.disconnect()
 
     def emit(self, event: Event) -> None:
-        super().emit(event)
+        Driver.emit(self, event)
         if self._network.repeats and self._world.random.random() < self._network.repeats:
-            super().emit(event)
+            Driver.emit(self, event)
 
     def resume_watch(self) -> None:
         self._network.stalled = None
@@ -84,11 +84,15 @@ class Controller(Driver):
             watch.resume()
 
     def changed(self, kind: Kind, record: Record, exists: bool) -> None:
+        watch = self.watches[kind]
         if kind == self._network.stalled:
-            self.watches[kind].stall()
-        self.watches[kind].send(record.uid, record, exists)
+            watch.stall()
+        (watch.send_compacted if self._network.compacts else watch.send)(record.uid, record, exists)
 
     def watch_nodes(self) -> None:
+        # Not at the top, as it brings in the client library, which takes half a second.
+        from jobtide.connectors.kubernetes.nodes.source import KindReporter
+
         for kind in (POLICY_KIND, *CLUSTER_KINDS):
             name, report = kind.resource.kind, partial(_report, KindReporter(kind, self.emit, self._agenda))
             listing = partial(self._world.nodes.listing, name)
@@ -121,7 +125,7 @@ class Controller(Driver):
 
     def _report(self, kind: Kind, record: Record, exists: bool) -> None:
         self.emit(_EVENTS[kind, exists](self._agenda.now, record))
-        if isinstance(record, ScaledJobRecord) and not self.stopped:
+        if type(record) is ScaledJobRecord and not self.stopped:
             self._monitor_queues(record)
 
     def _carry_out(self, event: Event, output: Output) -> None:
@@ -175,7 +179,7 @@ class Controller(Driver):
                 monitors[key] = monitor(self._agenda, workload.queues[queue], reporter, tap=workload.tap)
 
 
-def _report(reporter: KindReporter, manifest: Object, exists: bool) -> None:
+def _report(reporter: "KindReporter", manifest: Object, exists: bool) -> None:
     if exists:
         reporter.changed(manifest)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Generic, TypeVar
 
@@ -26,6 +27,7 @@ class Network:
     stalled: Kind | None = None  # a watch that tells of no change until `Controller.resume_watch`
     admission_max_s: float = 0.0  # that a create spends in a webhook, whoever still waits for it
     failure: Outcome | None = None  # of every command, and none takes effect
+    compacts: bool = False  # of an object's changes at one moment, a watch tells only the last
 
     def hop_s(self, random: Random) -> float:
         return _HOP_S + self.delay_max_s * random.random() ** 4 if self.delay_max_s else _HOP_S
@@ -58,6 +60,8 @@ class Watch(Generic[Item]):
         self._sent: dict[str, Item] = {}
         self._backlog: list[tuple[str, Item, bool]] | None = None
         self._arrives_at = 0.0
+        self._batch: dict[str, tuple[Item, bool]] = {}
+        self._batch_at = 0.0
 
     def relist(self) -> None:
         """Changes in between are never told, and what has gone is told as it was last seen."""
@@ -75,7 +79,18 @@ class Watch(Generic[Item]):
         self._sent[uid] = item
         if not exists:
             del self._sent[uid]
-        self.then(lambda: self._report(item, exists))
+        self.then(partial(self._report, item, exists))
+
+    def send_compacted(self, uid: str, item: Item, exists: bool) -> None:
+        """For a watch that never breaks."""
+        if self._batch_at != self._agenda.now:
+            self._batch, self._batch_at = {}, self._agenda.now
+            self.then(partial(self._report_all, self._batch))
+        self._batch[uid] = item, exists
+
+    def _report_all(self, batch: dict[str, tuple[Item, bool]]) -> None:
+        for item, exists in batch.values():
+            self._report(item, exists)
 
     def then(self, action: Callable[[], None]) -> None:
         """Once all that was sent before has arrived."""

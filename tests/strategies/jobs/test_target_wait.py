@@ -194,8 +194,9 @@ def test_warm_jobs_that_are_refused_during_a_pause_are_forgotten():
 
 def test_no_warm_job_is_written_off_while_the_queue_gives_no_answer():
     """As when a connector holds back a sudden zero: the message that seems to wait has been taken."""
-    world = aimed(WorkerModel(2, 1, 900), tap=False)
-    stream(world, 30)
+    world = aimed(WorkerModel(10, 1, 900))
+    stream(world, 60)
+    world.agenda.run_for(15)
     state = world.controller.engine.store.scaled_jobs["simulated"]
     waiting, world.queue().takers = world.queue().takers, {}
     world.publish()
