@@ -6,10 +6,9 @@ from typing import Any
 from jobtide.connectors.kubernetes.resources import TAKEOVER_ANNOTATION
 from jobtide.connectors.queues import declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
-from jobtide.pipeline.specs.examining import Examined
 from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.groups import GROUP, KEDA_GROUP, VERSION, with_keda_defaults
-from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, pauses, running_share
+from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, Examined, pauses, running_share
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import AuthenticationSpec, EnvRef, Source, TargetRef, Trigger
 from jobtide.tools.validation.review import Review, Subject, mapping, mappings

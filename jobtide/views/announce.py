@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 
 from jobtide.connectors.kubernetes.recorder import EventRecorder
 from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, NODES, PODS, SCALED_JOBS
@@ -14,58 +15,21 @@ from jobtide.pipeline.node_commands import EvictPods, WritePolicyStatus
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.stage import Output
 from jobtide.pipeline.store.scale_down import ScaleDown
-
-_EVENT_REASONS = {
-    "jobs.create": "JobsCreated",
-    "jobs.delete": "JobsDeleted",
-    "jobs.held": "JobsHeld",
-    "message.rejected": "MessageRejected",
-    "message.retry": "MessageRetried",
-    "message.dead-letter": "MessageDeadLettered",
-    "message.duplicate": "MessageDuplicate",
-    "command.failed": "CommandFailed",
-}
-_LEADS = {
-    "jobs.create": "Creating {jobs}",
-    "jobs.delete": "Deleting {jobs}",
-    "jobs.held": "Work waits",
-    "jobs.deadline": "Setting a deadline",
-    "message.rejected": "Dead-lettering a message",
-    "message.retry": "Retrying a message",
-    "message.dead-letter": "Dead-lettered a message",
-    "message.duplicate": "Skipping a duplicate",
-    "message.handover": "Handing messages to {jobs}",
-    "command.failed": "Refused",
-    "node.cordon": "Cordoning node {node}",
-    "node.drain": "Draining node {node}",
-    "node.reopen": "Reopening node {node}",
-    "node.remove": "Giving back node {node}",
-}
-
-_WARNINGS = ("command.failed", "message.rejected", "message.dead-letter")
+from jobtide.views.words import CUSTOM, DECISIONS
 
 log = logging.getLogger("jobtide")
-_STEPS = {
-    "node.cordon": "ScaleDownCordoned",
-    "node.drain": "ScaleDownEvicting",
-    "node.remove": "ScaleDownRemoving",
-    "node.reopen": "ScaleDownReopened",
-    "command.failed": "ScaleDownFailed",
-}
 _REPEAT_S = 1800.0  # an Event expires after an hour
 
 
-def _summarize(decision: Decision) -> str:
-    data, lead = decision.data, _LEADS.get(decision.type)
-    if lead is None:  # a custom stage's own
-        return f"{decision.type}: {data['message']}"
+def _summarize(decision: Decision, lead: str) -> str:
+    data = decision.data
     if decision.type == "command.failed" and "node" in data:
         lead = "Refused for node {node}"
     elif decision.type == "jobs.create" and decision.mode == "shadow":
         lead = "Would create {jobs}"
     count = len(data.get("jobs", ()))
     jobs = "1 Job" if count == 1 else f"{count} Jobs"
-    return f"{lead.format(jobs=jobs, node=data.get('node'))}: {data['message']}"
+    return f"{lead.format(jobs=jobs, node=data.get('node'), type=decision.type)}: {data['message']}"
 
 
 class Announcer:
@@ -96,13 +60,14 @@ class Announcer:
                 self._note_policy(command)
 
     def _announce(self, decision: Decision) -> None:
-        warning, text = decision.type in _WARNINGS, _summarize(decision)
+        wording = DECISIONS.get(decision.type, CUSTOM)
+        warning, text = wording.is_warning, _summarize(decision, wording.lead)
         fields = {"type": decision.type, "id": decision.id, "mode": decision.mode, **decision.data}
         del fields["message"]
         log.log(logging.WARNING if warning else logging.INFO, "%s", text, extra={"fields": fields})
         uid = self._uids.get((decision.subject, "group" in decision.data))
-        if decision.type in _EVENT_REASONS and uid:
-            self._record(uid, warning, _EVENT_REASONS[decision.type], text)
+        if wording.event and uid:
+            self._record(uid, warning, wording.event, text)
 
     def _note_readiness(self, command: WriteStatus) -> None:
         ready = command.status["conditions"][0]
@@ -155,9 +120,11 @@ class NodeEvents:
 
     def __call__(self, event: Event, output: Output) -> None:
         for decision in output.decisions:
-            if decision.type in _STEPS and "node" in decision.data:
-                text = f"{decision.data['reason']}: {decision.data['message']}"
-                self._on_node(decision.subject, _STEPS[decision.type], text)
+            if decision.type in DECISIONS and "node" in decision.data:
+                reason = (
+                    "ScaleDownFailed" if decision.type == "command.failed" else DECISIONS[decision.type].event
+                )
+                self._on_node(decision.subject, reason, "{reason}: {message}".format_map(decision.data))
         for command in output.commands:
             if isinstance(command, EvictPods):
                 self._evicting[command.id] = command
@@ -191,14 +158,7 @@ class NodeEvents:
 
     def _on_pods(self, eviction: EvictPods, count: int) -> None:
         text = f"Evicted so that node {eviction.subject} can be given back"
+        record = partial(self._recorder.record, warning=False, reason="ScaleDownEvicted", message=text)
         for pod in eviction.pods[:count]:
-            self._recorder.record(
-                pod.namespace,
-                pod.name,
-                pod.uid,
-                warning=False,
-                reason="ScaleDownEvicted",
-                message=text,
-                owner=PODS,
-            )
+            record(pod.namespace, pod.name, pod.uid, owner=PODS)
             self._recorder.forget(pod.uid)

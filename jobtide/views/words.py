@@ -1,7 +1,35 @@
-"""Parts of a status in words, for the terminal and the dashboard alike."""
+"""Decisions and parts of a status in words, for the log, the terminal and the dashboard alike."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Wording(NamedTuple):
+    lead: str  # of its line in the log
+    event: str = ""  # the reason of its Kubernetes Event
+    last: str = "Decision"  # its heading in `explain`
+    is_trouble: bool = False
+    is_warning: bool = False
+
+
+DECISIONS = {
+    "jobs.create": Wording("Creating {jobs}", "JobsCreated", "Last create"),
+    "jobs.delete": Wording("Deleting {jobs}", "JobsDeleted", "Last delete"),
+    "jobs.held": Wording("Work waits", "JobsHeld", "Last hold", True),
+    "jobs.deadline": Wording("Setting a deadline"),
+    "message.rejected": Wording("Dead-lettering a message", "MessageRejected", "Last reject", True, True),
+    "message.retry": Wording("Retrying a message", "MessageRetried", "Last retry", True),
+    "message.dead-letter": Wording("Dead-lettered a message", "MessageDeadLettered", "Last dead", True, True),
+    "message.duplicate": Wording("Skipping a duplicate", "MessageDuplicate", "Last skip"),
+    "message.handover": Wording("Handing messages to {jobs}", last="Last handover"),
+    "command.failed": Wording("Refused", "CommandFailed", "Last refusal", True, True),
+    "node.cordon": Wording("Cordoning node {node}", "ScaleDownCordoned"),
+    "node.drain": Wording("Draining node {node}", "ScaleDownEvicting"),
+    "node.reopen": Wording("Reopening node {node}", "ScaleDownReopened", is_trouble=True),
+    "node.remove": Wording("Giving back node {node}", "ScaleDownRemoving"),
+}
+CUSTOM = Wording("{type}")  # a stage's own
+_PHASES = {"podless": "without a pod", "unscheduled": "waiting for a node"}  # the others are their own words
 
 _OUTCOMES = {
     "succeeded": "succeeded",
@@ -12,6 +40,14 @@ _OUTCOMES = {
     "awaitingOrder": "waiting for their key",
 }
 _ALWAYS = ("succeeded", "deadLettered")
+
+
+def phases_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {_PHASES.get(phase, phase)}" for phase, count in counts.items() if count)
+
+
+def commands_to_see(namespace: str, job: str | None) -> list[str]:
+    return [f"kubectl -n {namespace} {verb} -l job-name={job}" for verb in ("describe pods", "logs") if job]
 
 
 def _times(status: Mapping[str, Any], key: str) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import CoreSchema
@@ -14,6 +13,7 @@ from jobtide.pipeline.specs.scale_down_policy import POLICY_SPEC, POLICY_STATUS
 from jobtide.pipeline.specs.scaled_job import ExplainedStatus, ScaledJobSpec
 
 Schema = dict[str, Any]
+_Model = type[Spec] | CoreSchema
 
 # What a CRD and JSON Schema spell alike. `default` is left out, or the API server would write it into
 # objects, and a later release couldn't change it.
@@ -33,117 +33,74 @@ _SHARED_KEYWORDS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Column:
-    name: str
-    type: Literal["string", "integer", "date"]
-    path: str
-    wide: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class _Resource:
-    kind: str
-    plural: str
-    short_name: str
-    scope: Literal["Namespaced", "Cluster"]
-    description: str
-    spec: type[Spec] | CoreSchema
-    status: type[Spec] | CoreSchema
-    columns: tuple[_Column, ...]
-
-
 _READY = '.status.conditions[?(@.type=="Ready")]'
-_RESOURCES = (
-    _Resource(
-        kind="ScaledJob",
-        plural="scaledjobs",
-        short_name="jsj",  # KEDA has sj
-        scope="Namespaced",
-        description="A ScaledJob turns the messages of its queues into Jobs.",
-        spec=ScaledJobSpec,
-        status=ExplainedStatus,
-        columns=(
-            _Column("Ready", "string", f"{_READY}.status"),
-            _Column("Waiting", "integer", ".status.waiting"),
-            _Column("Pending", "integer", ".status.pending"),
-            _Column("Running", "integer", ".status.running"),
-            _Column("Max", "integer", ".spec.maxReplicaCount", wide=True),
-            _Column("Counting", "string", ".status.counting", wide=True),
-            _Column("Reason", "string", f"{_READY}.reason"),
-            _Column("Message", "string", f"{_READY}.message"),
-            _Column("Age", "date", ".metadata.creationTimestamp"),
-        ),
-    ),
-    _Resource(
-        kind="ScaleDownPolicy",
-        plural="scaledownpolicies",
-        short_name="sdp",
-        scope="Cluster",
-        description="A ScaleDownPolicy lets jobtide drain the nodes that it selects, and give them back.",
-        spec=POLICY_SPEC,
-        status=POLICY_STATUS,
-        columns=(
-            _Column("Ready", "string", f"{_READY}.status"),
-            *(
-                _Column(count.title(), "integer", f".status.{count}")
-                for count in ("nodes", "unneeded", "waiting", "draining", "released")
-            ),
-            _Column("Message", "string", f"{_READY}.message"),
-            _Column("Age", "date", ".metadata.creationTimestamp"),
-        ),
-    ),
-)
 
 
 def crds(trigger_types: Iterable[str] = ()) -> list[dict[str, Any]]:
     """The types are named, but are no `enum`: one that is installed later must need no new CRD."""
-    definitions = [_definition(resource) for resource in _RESOURCES]
-    if names := ", ".join(trigger_types):
-        spec = definitions[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
-        spec["properties"]["triggers"]["items"]["properties"]["type"]["description"] += f" Such as {names}."
-    return definitions
-
-
-def _definition(resource: _Resource) -> dict[str, Any]:
-    schema = {
-        "description": resource.description,
-        "type": "object",
-        "required": ["spec"],
-        "properties": {
-            "spec": schema_of(resource.spec, "What is wanted."),
-            "status": schema_of(resource.status, "What jobtide last saw."),
-        },
-    }
+    about = "A ScaledJob turns the messages of its queues into Jobs."
+    schema = _resource_schema(about, ScaledJobSpec, ExplainedStatus)
+    if types := ", ".join(trigger_types):
+        trigger = schema["properties"]["spec"]["properties"]["triggers"]["items"]
+        trigger["properties"]["type"]["description"] += f" Such as {types}."
     columns = [
-        {"name": column.name, "type": column.type, "jsonPath": column.path}
-        | ({"priority": 1} if column.wide else {})
-        for column in resource.columns
+        *_counts("waiting", "pending", "running"),
+        _column("Max", "integer", ".spec.maxReplicaCount") | {"priority": 1},
+        _column("Counting", "string", ".status.counting") | {"priority": 1},
+        _column("Reason", "string", f"{_READY}.reason"),
     ]
+    scaled_job = _definition("ScaledJob", "scaledjobs", "jsj", "Namespaced", schema, columns)  # KEDA has sj
+    about = "A ScaleDownPolicy lets jobtide drain the nodes that it selects, and give them back."
+    schema = _resource_schema(about, POLICY_SPEC, POLICY_STATUS)
+    columns = _counts("nodes", "unneeded", "waiting", "draining", "released")
+    return [
+        scaled_job,
+        _definition("ScaleDownPolicy", "scaledownpolicies", "sdp", "Cluster", schema, columns),
+    ]
+
+
+def _column(name: str, type: str, path: str) -> Schema:
+    return {"name": name, "type": type, "jsonPath": path}
+
+
+def _counts(*names: str) -> list[Schema]:
+    return [_column(name.title(), "integer", f".status.{name}") for name in names]
+
+
+def _resource_schema(description: str, spec: _Model, status: _Model) -> Schema:
+    parts = {
+        "spec": schema_of(spec, "What is wanted."),
+        "status": schema_of(status, "What jobtide last saw."),
+    }
+    return {"description": description, "type": "object", "required": ["spec"], "properties": parts}
+
+
+def _definition(
+    kind: str, plural: str, short: str, scope: str, schema: Schema, columns: list[Schema]
+) -> Schema:
+    names = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            _column("Ready", "string", f"{_READY}.status"),
+            *columns,
+            _column("Message", "string", f"{_READY}.message"),
+            _column("Age", "date", ".metadata.creationTimestamp"),
+        ],
+        "schema": {"openAPIV3Schema": schema},
+    }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{resource.plural}.{GROUP}"},
+        "metadata": {"name": f"{plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
-            "scope": resource.scope,
-            "names": {
-                "kind": resource.kind,
-                "listKind": f"{resource.kind}List",
-                "plural": resource.plural,
-                "singular": resource.kind.lower(),
-                "shortNames": [resource.short_name],
-            },
-            "versions": [
-                {
-                    "name": VERSION,
-                    "served": True,
-                    "storage": True,
-                    "subresources": {"status": {}},
-                    "additionalPrinterColumns": columns,
-                    "schema": {"openAPIV3Schema": schema},
-                }
-            ],
+            "scope": scope,
+            "names": names | {"shortNames": [short]},
+            "versions": [version],
         },
     }
 
@@ -154,7 +111,7 @@ class _Generator(GenerateJsonSchema):
         return {**super().generate_inner(schema), **schema.get("metadata", {}).get("crd", {})}
 
 
-def schema_of(model: type[Spec] | CoreSchema, description: str = "") -> Schema:
+def schema_of(model: _Model, description: str = "") -> Schema:
     schema = model.model_json_schema() if isinstance(model, type) else _Generator().generate(model)
     return _structural(schema | {"description": description}, schema.get("$defs", {}))
 

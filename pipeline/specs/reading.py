@@ -1,29 +1,141 @@
-"""From a ScaledJob as JSON to its two halves: a record for the core, and a blueprint for connectors."""
+"""From a ScaledJob as JSON to its faults, or to a record for the core and a blueprint for connectors."""
 
 import hashlib
 import json
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
 from typing import Any
 
-from jobtide.pipeline.records.problem import Problem
+from pydantic import ValidationError
+
+from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.records.scaled_job import Retries, Rules, SavedStatus, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import FIT_PODS_MAX
-from jobtide.pipeline.specs.dispatch import DispatchStatus
-from jobtide.pipeline.specs.examining import examine
-from jobtide.pipeline.specs.faults import one_line
+from jobtide.pipeline.specs.dispatch import DispatchStatus, trigger_conflicts
+from jobtide.pipeline.specs.faults import Fault, Path, faults_of, one_line
 from jobtide.pipeline.specs.groups import is_kedas, with_keda_defaults
 from jobtide.pipeline.specs.notation import INT32_MAX, parse_ranges
-from jobtide.pipeline.specs.scaled_job import ScaledJobSpec, ScaledJobStatus
-from jobtide.pipeline.specs.trigger import Trigger, TriggerSettings, TriggerTypes
+from jobtide.pipeline.specs.scaled_job import TRIGGERS_MAX, ScaledJobSpec, ScaledJobStatus
+from jobtide.pipeline.specs.trigger import Source, Trigger, TriggerSettings, TriggerTypes
 
+_MODE, _STRATEGY = ("spec", "parallelismMode"), ("spec", "scalingStrategy", "strategy")
+_STAND_INS: dict[str, Any] = {"jobTargetRef": {}, "triggers": [{"type": "unknown", "metadata": {}}]}
 KEDA_PAUSE_ANNOTATION = "autoscaling.keda.sh/paused"
 PAUSE_ANNOTATIONS = ("jobtide.dev/paused", KEDA_PAUSE_ANNOTATION)
 _NOT_PAUSED = ("0", "f", "F", "false", "False", "FALSE")  # as in KEDA, anything else pauses
 _CAPACITY_MAX = 2**31
 _FAULTS_TOLD_MAX = 10  # in a condition
+
+
+@dataclass(frozen=True, slots=True)
+class Examined:
+    """Where there are faults, the rest holds what could be read, so that checks can go on."""
+
+    faults: list[Fault]
+    spec: ScaledJobSpec = field(repr=False)  # a wrong field has its default
+    triggers: dict[int, Trigger] = field(repr=False)  # by index
+    settings: dict[int, TriggerSettings]
+
+
+def examine(raw: dict[str, Any], types: TriggerTypes) -> Examined:
+    """All that is wrong with a spec. `run` and `validate` both judge by this."""
+    faults = []
+    try:
+        spec = ScaledJobSpec.model_validate(raw)
+        triggers = dict(enumerate(spec.triggers))
+    except ValidationError as error:
+        faults = faults_of(error, ("spec",))
+        wrong = {fault.path[1] for fault in faults}
+        spec = ScaledJobSpec.model_validate(_STAND_INS | {key: raw[key] for key in raw if key not in wrong})
+        triggers = _readable_triggers(raw.get("triggers"))
+    examined = Examined(faults, spec, triggers, {})
+    if not has_container(spec) and isinstance(raw.get("jobTargetRef"), dict):
+        path = ("spec", "jobTargetRef", "template", "spec", "containers")
+        faults.append(Fault(path, "must list at least one container"))
+    for index in triggers:
+        _examine_trigger(index, examined, types)
+    faults += _conflicts(examined)
+    return examined
+
+
+def has_container(spec: ScaledJobSpec) -> bool:
+    match spec.job_target_ref:
+        case {"template": {"spec": {"containers": [dict(), *_]}}}:
+            return True
+    return False
+
+
+def _readable_triggers(raw: object) -> dict[int, Trigger]:
+    triggers = {}
+    for index, each in enumerate(raw[:TRIGGERS_MAX] if isinstance(raw, list) else ()):
+        with suppress(ValidationError):
+            triggers[index] = Trigger.model_validate(each)
+    return triggers
+
+
+def _examine_trigger(index: int, examined: Examined, types: TriggerTypes) -> None:
+    path, trigger, faults = ("spec", "triggers", index), examined.triggers[index], examined.faults
+    if trigger.name and trigger.name in (each.name for at, each in examined.triggers.items() if at < index):
+        faults.append(Fault((*path, "name"), f"the name {trigger.name!r:.80} is used twice; change one"))
+    try:
+        model = types[trigger.type]
+    except KeyError:
+        faults.append(Fault((*path, "type"), f"{trigger.type!r:.80} is not one of: {', '.join(types)}"))
+        return
+    except ProblemError as error:
+        faults.append(Fault((*path, "type"), str(error)))
+        return
+    try:
+        examined.settings[index] = model.model_validate(trigger.keys)
+    except ValidationError as error:
+        faults += faults_of(error, (*path, "metadata"))
+    faults += _parameter_faults(path, trigger, model)
+
+
+def _parameter_faults(path: Path, trigger: Trigger, model: type[TriggerSettings]) -> Iterator[Fault]:
+    given = list(trigger.keys)
+    referable = model.parameters_from(Source.REFERENCE)
+    for key, refs in trigger.references.items():
+        for index, ref in enumerate(refs):
+            given.append(ref.parameter)
+            if ref.parameter not in referable:
+                fix = f"use one of {', '.join(referable)}" if referable else "remove it"
+                message = f"a {trigger.type} trigger takes no parameter {ref.parameter!r:.80} by reference"
+                yield Fault((*path, key, index, "parameter"), f"{message}; {fix}")
+    given += referable if trigger.authentication_ref else ()
+    for parameter in model.REQUIRED:
+        from_env = f"{parameter}FromEnv" if Source.ENVIRONMENT in model.PARAMETERS[parameter] else None
+        if parameter not in given and from_env not in given:
+            elsewhere = f", here or as {from_env}" if from_env else ""
+            by_reference = ", or name a Secret in secretTargetRef" if parameter in referable else ""
+            yield Fault((*path, "metadata", parameter), f"required{elsewhere}{by_reference}")
+
+
+def _conflicts(examined: Examined) -> Iterator[Fault]:
+    """What dispatch, fit and targetWait can't be combined with."""
+    spec = examined.spec
+    is_exact, fits = spec.scaling_strategy.strategy == "exact", spec.parallelism_mode == "fit"
+    if spec.dispatch:
+        if len(examined.triggers) > 1:
+            yield Fault(("spec", "triggers"), "dispatch takes from one queue: give each its own ScaledJob")
+        elif 0 in examined.settings:
+            yield from trigger_conflicts(spec.dispatch, examined.triggers[0], examined.settings[0])
+        if fits:
+            yield Fault(_MODE, "must be fixed with dispatch, where a Job has one message")
+        if not is_exact:
+            yield Fault(_STRATEGY, "must be exact with dispatch, which makes one Job a message")
+    if fits and not is_exact:
+        yield Fault(_MODE, "fit needs the strategy exact; KEDA's formulas count whole Jobs")
+    for key in ("parallelism", "completions") if fits else ():
+        pods = spec.job_target_ref.get(key)
+        if pods is not None and (type(pods) is not int or not 0 < pods <= INT32_MAX):
+            yield Fault(("spec", "jobTargetRef", key), "must be a whole number above 0 under fit")
+    if spec.target_wait is not None and not is_exact:
+        yield Fault(("spec", "targetWait"), "needs the strategy exact, which knows which Jobs are idle")
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,10 +14,9 @@ from jobtide.connectors.queues import TriggerType, declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.specs.examining import Examined, has_container
 from jobtide.pipeline.specs.faults import Fault, Path
 from jobtide.pipeline.specs.groups import is_kedas
-from jobtide.pipeline.specs.reading import Blueprint, TriggerBlueprint
+from jobtide.pipeline.specs.reading import Blueprint, Examined, TriggerBlueprint, has_container
 from jobtide.pipeline.specs.trigger import Source, Trigger
 from jobtide.tools.validation.review import Review, Subject, mapping
 

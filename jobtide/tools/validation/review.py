@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Any
 
 from jobtide.connectors.kubernetes.references import quoted
-from jobtide.pipeline.specs.examining import Examined
 from jobtide.pipeline.specs.faults import Fault, Path
+from jobtide.pipeline.specs.reading import Examined
 from jobtide.pipeline.specs.trigger import AuthenticationRef
 from jobtide.tools.manifests.documents import Document
 

@@ -7,10 +7,9 @@ from typing import Any
 from jobtide.connectors.queues import declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.specs.crd import Schema, schema_of
-from jobtide.pipeline.specs.examining import examine
 from jobtide.pipeline.specs.faults import Fault, Path
 from jobtide.pipeline.specs.groups import KEDA_GROUP, with_keda_defaults
-from jobtide.pipeline.specs.reading import running_share
+from jobtide.pipeline.specs.reading import examine, running_share
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import Source, Trigger
 from jobtide.tools.validation.connections import check_connection

@@ -194,8 +194,7 @@ def scale_down_metrics(state: ScaleDown) -> Iterator[Metric]:
         nodes.add_metric(labels, count)
     ready = GaugeMetricFamily("jobtide_policy_ready", "1 while Ready is true.", labels=["policy"])
     for name in state.cluster.policies:
-        report = state.reports[name]
-        if status := report.writing or report.written:
+        if status := state.reports[name].writing or state.reports[name].written:
             ready.add_metric([name], status["conditions"][0]["status"] == "True")
     yield from (nodes, ready)
     yield CounterMetricFamily("jobtide_rounds", "Rounds of scale-down started.", value=state.rounds)

@@ -5,7 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from jobtide.views.terminal.text import columns, printable
-from jobtide.views.words import dispatch_lines, totals_text, warm_lines
+from jobtide.views.words import (
+    CUSTOM,
+    DECISIONS,
+    commands_to_see,
+    dispatch_lines,
+    phases_text,
+    totals_text,
+    warm_lines,
+)
 
 Answer = dict[str, Any]
 
@@ -16,25 +24,7 @@ _Section = tuple[str, list[str]]
 
 _LABEL_WIDTH = 13
 _LISTED_MAX = 20
-_PHASES = {
-    "podless": "without a pod",
-    "unscheduled": "waiting for a node",
-    "starting": "starting",
-    "running": "running",
-    "ending": "ending",
-}
 _COUNTS = {"unacked": "unacked", "consumers": "subscribed", "laggingPartitions": "of its partitions lagging"}
-_DECISIONS = {
-    "jobs.create": "Last create",
-    "jobs.delete": "Last delete",
-    "jobs.held": "Last hold",
-    "message.rejected": "Last reject",
-    "message.retry": "Last retry",
-    "message.dead-letter": "Last dead",
-    "message.duplicate": "Last skip",
-    "message.handover": "Last handover",
-    "command.failed": "Last refusal",
-}
 _COUNTING = {"Exact": "counted exactly", "Estimated": "estimated by probing"}
 
 
@@ -53,7 +43,7 @@ def status_text(answer: Answer, now: float) -> str:
         parts.append(_table(answer["policies"], _POLICY, "SCALEDOWNPOLICY"))
         counted = [each for each in answer["policies"] if each["givenBack"]]
         parts[-1] += [printable(f"{each['name']}: {totals_text(each)}") for each in counted]
-    parts.append([printable(f"Controller: {line}") for line in controller_lines(answer["leases"], now)])
+    parts.append([printable(f"Controller: {line}") for line in _controller_lines(answer["leases"], now)])
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
@@ -70,13 +60,13 @@ def _table(rows: list[Answer], keys: tuple[str, ...], kind: str) -> list[str]:
     return columns([heads, *([row[key] for key in keys] for row in rows)])
 
 
-def controller_lines(leases: list[Answer] | None, now: float) -> list[str]:
+def _controller_lines(leases: list[Answer] | None, now: float) -> list[str]:
     if not leases:
         cause = (
             "you may not read its Lease" if leases is None else "there is no Lease, as without --leader-elect"
         )
         return [f"can't tell whether it is running: {cause}"]
-    return [_lease_line(each, ago(each["renewedAt"], now)) for each in leases]
+    return [_lease_line(each, _ago(each["renewedAt"], now)) for each in leases]
 
 
 def _lease_line(lease: Answer, renewed: str) -> str:
@@ -88,7 +78,7 @@ def _lease_line(lease: Answer, renewed: str) -> str:
     return f"nobody holds {name}; it was last renewed {renewed}"
 
 
-def ago(time: str | None, now: float) -> str:
+def _ago(time: str | None, now: float) -> str:
     try:
         seconds = max(int(now - datetime.fromisoformat(time or "").timestamp()), 0)
     except ValueError:
@@ -103,11 +93,8 @@ def explanation_text(answer: Answer, now: float) -> str:
     else:
         title, sections = f"ScaledJob {answer['namespace']}/{answer['name']}", _scaled_job(answer, now)
     lines = [f"{title}, taken over from KEDA" if "group" in answer else title]
-    for label, texts in (
-        ("Now", [_cause(answer)]),
-        *sections,
-        ("Controller", controller_lines(answer["leases"], now)),
-    ):
+    controller = _controller_lines(answer["leases"], now)
+    for label, texts in (("Now", [_cause(answer)]), *sections, ("Controller", controller)):
         lines += [f"  {'' if index else label:<{_LABEL_WIDTH}} {text}" for index, text in enumerate(texts)]
     return "\n".join(map(printable, lines))
 
@@ -119,14 +106,7 @@ def _cause(cause: Answer) -> str:
 def _scaled_job(answer: Answer, now: float) -> Iterator[_Section]:
     if answer["problem"] and answer["problem"]["message"] not in answer["message"]:
         yield "Warning" if answer["ready"] else "Not ready", [_cause(answer["problem"])]
-    if answer["failingJob"]:
-        yield (
-            "Look at",
-            [
-                f"kubectl -n {answer['namespace']} {verb} -l job-name={answer['failingJob']}"
-                for verb in ("describe pods", "logs")
-            ],
-        )
+    yield "Look at", commands_to_see(answer["namespace"], answer["failingJob"])
     yield "Readings", [_reading(each, answer["message"]) for each in answer["triggers"]]
     if answer["jobs"]:
         yield "Jobs", _jobs(answer)
@@ -139,13 +119,11 @@ def _scaled_job(answer: Answer, now: float) -> Iterator[_Section]:
         counting = _COUNTING.get(answer["counting"])
         yield "Strategy", [f"{bounds}; claims are {counting}" if counting else bounds]
     for decision in answer["decisions"]:
-        head = f"{ago(decision.get('time'), now)} ({decision.get('time')}), {_cause(decision)}"
-        yield (
-            _DECISIONS.get(decision.get("type"), "Decision"),
-            [head, *(f"  {step}" for step in decision["arithmetic"])],
-        )
+        head = f"{_ago(decision.get('time'), now)} ({decision.get('time')}), {_cause(decision)}"
+        steps = (f"  {step}" for step in decision["arithmetic"])
+        yield DECISIONS.get(decision.get("type"), CUSTOM).last, [head, *steps]
     if answer["changedAt"]:
-        yield "Status", [f"last changed {ago(answer['changedAt'], now)} ({answer['changedAt']})"]
+        yield "Status", [f"last changed {_ago(answer['changedAt'], now)} ({answer['changedAt']})"]
 
 
 def _reading(trigger: Answer, headline: str) -> str:
@@ -162,8 +140,8 @@ def _reading(trigger: Answer, headline: str) -> str:
 
 def _jobs(answer: Answer) -> list[str]:
     jobs = answer["jobs"]
-    total = sum(jobs[phase] for phase in _PHASES)
-    phases = ", ".join(f"{jobs[phase]} {words}" for phase, words in _PHASES.items() if jobs[phase])
+    unfinished = {phase: count for phase, count in jobs.items() if phase not in ("complete", "failed")}
+    total, phases = sum(unfinished.values()), phases_text(unfinished)
     phases += f", of which {answer['failing']} failing" if answer["failing"] else ""
     return [
         f"{total} unfinished: {phases}; {answer['unclaimed']} without work yet" if total else "0 unfinished",
@@ -174,7 +152,10 @@ def _jobs(answer: Answer) -> list[str]:
 def _node(answer: Answer, now: float) -> Iterator[_Section]:
     yield "Policy", answer["policies"]
     if drain := answer["drain"]:
-        yield "Drain", [f"{drain['phase']} since {ago(drain['since'], now)}; it ends with {drain['removal']}"]
+        yield (
+            "Drain",
+            [f"{drain['phase']} since {_ago(drain['since'], now)}; it ends with {drain['removal']}"],
+        )
     elif answer["cordoned"]:
         yield "Cordon", ["somebody else's, which jobtide leaves as it is"]
     if verdict := answer["simulation"]:

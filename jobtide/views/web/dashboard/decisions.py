@@ -4,24 +4,16 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from jobtide.pipeline.decisions import Decision, Mode
 from jobtide.views.arithmetic import arithmetic
 from jobtide.views.web.dashboard.listing import DecisionKind, Query, clipped, page_of, words_of
 from jobtide.views.web.dashboard.scaled_jobs import key_of
+from jobtide.views.words import CUSTOM, DECISIONS
 
 DECISIONS_MAX = 5000
-_PAGE = 10
 _NAMES_MAX = 2
-_TROUBLE = (
-    "jobs.held",
-    "command.failed",
-    "message.rejected",
-    "message.retry",
-    "message.dead-letter",
-    "node.reopen",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,27 +34,22 @@ class _Entry:
         return word in f"{self.key} {self.type} {self.reason} {self.message} {self.names}".lower()
 
     def shown(self, per: str) -> dict[str, Any]:
-        steps = arithmetic(
-            {"type": self.type, "reason": self.reason, "jobs": self.count, "inputs": self.inputs}, per
-        )
+        decision = {"type": self.type, "reason": self.reason, "jobs": self.count, "inputs": self.inputs}
         plain = ("sequence", "time", "mode", "type", "key", "reason", "message", "count", "names")
-        return {name: getattr(self, name) for name in plain} | {
-            "isNode": self.is_node,
-            "steps": [*map(clipped, steps)],
-        }
+        steps = [*map(clipped, arithmetic(decision, per))]
+        return {name: getattr(self, name) for name in plain} | {"isNode": self.is_node, "steps": steps}
 
 
 class DecisionLog:
     def __init__(self) -> None:
-        kinds: tuple[DecisionKind, ...] = ("scaling", "trouble", "nodes", "all")
         # Apart, so that routine decisions don't push the rare ones out.
-        self._entries = {kind: deque[_Entry](maxlen=DECISIONS_MAX) for kind in kinds}
+        self._entries = {kind: deque[_Entry](maxlen=DECISIONS_MAX) for kind in get_args(DecisionKind)}
 
     def add(self, decision: Decision) -> None:
         data, entries = decision.data, self._entries
         names = data.get("jobs") or data.get("pods")
         names = names if isinstance(names, list) else []  # a custom stage may announce anything
-        inputs = data.get("inputs")
+        inputs = given if isinstance(given := data.get("inputs"), dict) else {}
         entry = _Entry(
             decision.sequence,
             decision.time,
@@ -74,14 +61,12 @@ class DecisionLog:
             clipped(str(data["message"])),
             len(names),
             names[:_NAMES_MAX],
-            {name: value for name, value in inputs.items() if isinstance(value, int | float | str)}
-            if isinstance(inputs, dict)
-            else {},
+            {name: value for name, value in inputs.items() if isinstance(value, int | float | str)},
         )
         entries["all"].append(entry)
         if entry.reason != "HistoryLimit":
             entries["scaling"].append(entry)
-        if entry.type in _TROUBLE:
+        if DECISIONS.get(entry.type, CUSTOM).is_trouble:
             entries["trouble"].append(entry)
         if entry.is_node:
             entries["nodes"].append(entry)
@@ -97,7 +82,7 @@ class DecisionLog:
         end = len(entries)
         if query.decisions_until is not None:
             end = bisect_right(entries, query.decisions_until, key=lambda entry: entry.sequence)
-        rows, paging = page_of(entries[:end][::-1], query.decisions_page, _PAGE)
+        rows, paging = page_of(entries[:end][::-1], query.decisions_page)
         everything = self._entries["all"]
         latest = everything[-1].sequence if everything else 0
         shown = [row.shown("pod" if row.key in by_pod else "Job") for row in rows]

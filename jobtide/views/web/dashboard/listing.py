@@ -15,8 +15,8 @@ Order = Literal["trouble", "waiting", "jobs", "name"]
 DecisionKind = Literal["scaling", "trouble", "nodes", "all"]
 Item = TypeVar("Item")
 Tone = Literal["bad", "warning", "moving", "booked", "good", "quiet"]
-Groups = Mapping[Tone, str]  # the word under which the overview counts the rows of a tone
 
+_PAGE = 10
 TEXT_MAX = 600  # tenants write some of it
 _URGENCY: dict[Tone, int] = {"bad": 0, "warning": 1, "moving": 2, "booked": 3}
 
@@ -83,32 +83,37 @@ def words_of(text: str) -> list[str]:
     return text.lower().split()[:8]
 
 
-def matching(rows: list[Row], text: str, order: Order, groups: Groups) -> list[Row]:
-    """A group's word finds its rows among others, and `is:WORD` them alone. Rows that tie stay in order."""
-    tones = {word: tone for tone, word in groups.items()}
-    for word in words_of(text):
-        tone = tones.get(word.removeprefix("is:"))
-        rows = [row for row in rows if row.tone == tone or word in row.text]
-    return sorted(rows, key=_ORDERS[order])
+class Rows:
+    """A survey's rows. `groups` has the word under which the overview counts the rows of a tone."""
+
+    def __init__(self, rows: list[Row], groups: Mapping[Tone, str]) -> None:
+        self._rows, self._tones = rows, {word: tone for tone, word in groups.items()}
+        counts = Counter(row.tone for row in rows)
+        shown = [{"tone": tone, "word": word, "count": counts[tone]} for tone, word in groups.items()]
+        self._totals = {"total": len(rows), "groups": [each for each in shown if each["count"]]}
+
+    def page(self, text: str, order: Order, number: int, *pinned: str) -> tuple[list[Row], dict[str, Any]]:
+        """A group's word finds its rows among others, and `is:WORD` them alone. Rows that tie stay in order.
+
+        Pinned rows that belong on another page come first.
+        """
+        rows = self._rows
+        for word in words_of(text):
+            tone = self._tones.get(word.removeprefix("is:"))
+            rows = [row for row in rows if row.tone == tone or word in row.text]
+        page, paging = page_of(sorted(rows, key=_ORDERS[order]), number)
+        strayed = set(pinned) - {row.key for row in page}
+        return [row for row in self._rows if row.key in strayed] + page, self._totals | paging
 
 
-def group_counts(rows: list[Row], groups: Groups) -> list[dict[str, Any]]:
-    counts = Counter(row.tone for row in rows)
-    return [
-        {"tone": tone, "word": word, "count": counts[tone]} for tone, word in groups.items() if counts[tone]
-    ]
-
-
-def pinned(page: list[Row], rows: list[Row], *keys: str) -> list[Row]:
-    """The page, below any of these rows that belong on another."""
-    strayed = set(keys) - {"", *(row.key for row in page)}
-    return [row for row in rows if row.key in strayed] + page if strayed else page
-
-
-def page_of(items: Sequence[Item], page: int, size: int) -> tuple[list[Item], dict[str, Any]]:
+def page_of(items: Sequence[Item], page: int) -> tuple[list[Item], dict[str, Any]]:
     """A page that is past the end gives the last."""
-    page = min(page, max(len(items) - 1, 0) // size)
-    return list(items[page * size : (page + 1) * size]), {"page": page, "size": size, "matched": len(items)}
+    page = min(page, max(len(items) - 1, 0) // _PAGE)
+    return list(items[page * _PAGE : (page + 1) * _PAGE]), {
+        "page": page,
+        "size": _PAGE,
+        "matched": len(items),
+    }
 
 
 async def in_slices(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]]:

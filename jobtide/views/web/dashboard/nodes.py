@@ -6,30 +6,19 @@ from typing import Any
 
 from jobtide.pipeline.records.nodes.node import DrainPhase
 from jobtide.pipeline.records.nodes.policy import Verdict
+from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.nodes.blockers import utilization
 from jobtide.strategies.nodes.bookings import BOOKED, BOOKING_S
 from jobtide.strategies.nodes.status import timetable
 from jobtide.strategies.nodes.topology import Host
-from jobtide.views.web.dashboard.listing import (
-    Groups,
-    Query,
-    Row,
-    Tone,
-    clipped,
-    group_counts,
-    in_slices,
-    matching,
-    page_of,
-    pinned,
-)
+from jobtide.views.web.dashboard.listing import Query, Row, Rows, Tone, clipped, in_slices
 from jobtide.views.words import totals_text
 
-_PAGE = 10
 _SLICE = 50
 _REMARKS_MAX = 5
-_GROUPS: Groups = {"bad": "failing", "warning": "blocked", "moving": "going", "booked": "booked"}
+_GROUPS: dict[Tone, str] = {"bad": "failing", "warning": "blocked", "moving": "going", "booked": "booked"}
 _UNJUDGED = Verdict("", "NotExamined", "no round has looked at it yet")
 _DRAINS: dict[DrainPhase, str] = {
     "waiting": "Cordoned",
@@ -51,7 +40,7 @@ _STAYING: dict[str, tuple[Tone, str]] = {
 class NodeList:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._rows: list[Row] = []
+        self._rows = Rows([], _GROUPS)
         self._booked: dict[str, Counter[str]] = {}  # placeholders by node, then by booking
         self._totals: dict[str, Any] = {}
 
@@ -73,10 +62,8 @@ class NodeList:
             for key, booking in state.cluster.facts.bookings.items()
             if (ends_at := booking.provisioned_at + BOOKING_S) > now
         ]
-        self._rows, self._booked = rows, by_node
+        self._rows, self._booked = Rows(rows, _GROUPS), by_node
         self._totals = {
-            "total": len(rows),
-            "groups": group_counts(rows, _GROUPS),
             "policies": len(state.cluster.policies),
             "problems": [clipped(each) for each in _problems(state)[:_REMARKS_MAX]],
             "totals": [[name, totals_text(status)] for name, status in _statuses(state)[:_REMARKS_MAX]],
@@ -85,9 +72,8 @@ class NodeList:
         }
 
     def page(self, query: Query, now: float) -> dict[str, Any]:
-        found = matching(self._rows, query.nodes_filter, query.nodes_order, _GROUPS)
-        rows, paging = page_of(found, query.nodes_page, _PAGE)
-        rows, state = pinned(rows, self._rows, query.node), self._store.scale_down
+        rows, paging = self._rows.page(query.nodes_filter, query.nodes_order, query.nodes_page, query.node)
+        state = self._store.scale_down
         steps = _schedule(state, rows, now)
         shown = [self._shown(row, steps.get(row.key, "")) for row in rows if row.key in state.cluster.nodes]
         return {**self._totals, **paging, "rows": shown}
@@ -129,26 +115,24 @@ def _problems(state: ScaleDown) -> list[str]:
 
 def _row(state: ScaleDown, name: str, bookings: Counter[str]) -> Row:
     verdict, tending = state.findings.verdicts.get(name, _UNJUDGED), state.tending.get(name)
-    terms = " ".join([verdict.policy, *bookings])
+    why: Problem | Verdict = verdict
+    tone, label = _STAYING.get(verdict.reason, ("good", "In use"))
     if tending and tending.refusal:
-        return Row(name, "bad", "Failing", tending.refusal.reason, tending.refusal.message, terms)
-    if drain := state.drain_of(name):
-        return Row(name, "moving", _DRAINS[drain.phase], verdict.reason, verdict.message, terms)
-    if verdict.is_blocked:
-        return Row(name, "warning", "Blocked", verdict.reason, verdict.message, terms)
-    if verdict.load is None:
-        tone, label = _STAYING.get(verdict.reason, ("good", "In use"))
-        return Row(name, tone, label, verdict.reason, verdict.message, terms)
-    return Row(name, "moving", "Unneeded", verdict.reason, verdict.message, terms)
+        tone, label, why = "bad", "Failing", tending.refusal
+    elif drain := state.drain_of(name):
+        tone, label = "moving", _DRAINS[drain.phase]
+    elif verdict.is_blocked:
+        tone, label = "warning", "Blocked"
+    elif verdict.load:
+        tone, label = "moving", "Unneeded"
+    return Row(name, tone, label, why.reason, why.message, " ".join([verdict.policy, *bookings]))
 
 
 def _schedule(state: ScaleDown, rows: list[Row], now: float) -> dict[str, str]:
     """What comes next for the nodes that are going. Only for a page, since it can't be done in slices."""
     going = [row.key for row in rows if row.tone == "moving"]
-    few = replace(
-        state,
-        unneeded_since={name: state.unneeded_since[name] for name in going if name in state.unneeded_since},
-    )
+    since = {name: state.unneeded_since[name] for name in going if name in state.unneeded_since}
+    few = replace(state, unneeded_since=since)
     policies = {state.findings.verdicts.get(name, _UNJUDGED).policy for name in going}
     return {
         node: step.message

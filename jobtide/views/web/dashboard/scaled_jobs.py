@@ -12,24 +12,12 @@ from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import Health, verdict_of, warning_of
 from jobtide.strategies.jobs.report.status import dispatch_status, warm_status
 from jobtide.views.web.dashboard.history import UNKNOWN, History, Span
-from jobtide.views.web.dashboard.listing import (
-    Groups,
-    Query,
-    Row,
-    Tone,
-    clipped,
-    group_counts,
-    in_slices,
-    matching,
-    page_of,
-    pinned,
-)
-from jobtide.views.words import dispatch_lines, warm_lines
+from jobtide.views.web.dashboard.listing import Query, Row, Rows, Tone, clipped, in_slices
+from jobtide.views.words import commands_to_see, dispatch_lines, phases_text, warm_lines
 
-_PAGE = 10
 _SLICE = 50
 _QUEUES_MAX = 20
-_GROUPS: Groups = {"bad": "failing", "warning": "held"}
+_GROUPS: dict[Tone, str] = {"bad": "failing", "warning": "held"}
 _NO_WORK = ("QueueEmpty", "NoJobsWanted", "BelowActivation")
 _UNDER_WAY = (
     "Creating",
@@ -42,15 +30,6 @@ _UNDER_WAY = (
 )
 _LIMITS = {"AtMaximum": "At maximum", "BackingOff": "Backing off"}
 _LISTING = Problem("Listing", "jobtide is still listing the cluster")
-_PHASES = {
-    Phase.PODLESS: "without a pod",
-    Phase.UNSCHEDULED: "waiting for a node",
-    Phase.STARTING: "starting",
-    Phase.RUNNING: "running",
-    Phase.ENDING: "ending",
-    Phase.COMPLETE: "complete",
-    Phase.FAILED: "failed",
-}
 
 
 def key_of(subject: str, *, keda: bool) -> str:
@@ -64,7 +43,7 @@ class ScaledJobList:
         self.by_pod: set[str] = set()  # the keys of those under `parallelismMode: fit`
         self._overall = History()
         self._histories: dict[str, History] = {}  # by UID
-        self._rows: list[Row] = []
+        self._rows = Rows([], _GROUPS)
         self._totals: dict[str, Any] = {}
 
     async def sample(self, now: float) -> None:
@@ -87,22 +66,12 @@ class ScaledJobList:
                     shadowed += record.keda == "shadow"
                     if record.rules.fit_pods_max:
                         by_pod.add(rows[-1].key)
-        self._rows, self.by_pod = sorted(rows, key=lambda row: row.key), by_pod
-        self._totals = {
-            "total": len(rows),
-            "groups": group_counts(rows, _GROUPS),
-            "shadowed": shadowed,
-            "sums": {
-                "waiting": None if sums.waiting == UNKNOWN else sums.waiting,
-                "pending": sums.pending,
-                "running": sums.running,
-            },
-        }
+        self._rows, self.by_pod = Rows(sorted(rows, key=lambda row: row.key), _GROUPS), by_pod
+        self._totals = {"shadowed": shadowed, "sums": _counts(sums)}
 
     def page(self, query: Query) -> dict[str, Any]:
-        found = matching(self._rows, query.scaled_jobs_filter, query.scaled_jobs_order, _GROUPS)
-        rows, paging = page_of(found, query.scaled_jobs_page, _PAGE)
-        rows = pinned(rows, self._rows, query.chosen, query.focused)
+        asked = query.scaled_jobs_filter, query.scaled_jobs_order, query.scaled_jobs_page
+        rows, paging = self._rows.page(*asked, query.chosen, query.focused)
         shown = [self._shown(row, query.span, is_chosen=row.key == query.chosen) for row in rows]
         history = self._overall.points(query.span)
         return {**self._totals, **paging, "history": history, "rows": [each for each in shown if each]}
@@ -117,9 +86,7 @@ class ScaledJobList:
         return {
             **row.shown(),
             "notes": _notes(state, row),
-            "waiting": None if row.waiting == UNKNOWN else row.waiting,
-            "pending": row.pending,
-            "running": row.running,
+            **_counts(row),
             "namespace": record.namespace,
             "name": record.name,
             "keda": record.keda,
@@ -143,6 +110,14 @@ class _Sums:
         self.pending += pending
         self.running += running
         return UNKNOWN if waiting is None else waiting, pending, running
+
+
+def _counts(of: _Sums | Row) -> dict[str, int | None]:
+    return {
+        "waiting": None if of.waiting == UNKNOWN else of.waiting,
+        "pending": of.pending,
+        "running": of.running,
+    }
 
 
 def _row(
@@ -198,16 +173,13 @@ def _trouble(state: ScaledJobState, record: ScaledJobRecord, row: Row) -> dict[s
     if (problem := verdict_of(state)) is None:
         return None
     job = health.job if (health := state.parts.get(Health)) else ""
-    verbs = ("describe pods", "logs") if job else ()
-    return {
-        "words": problem.reason + ("" if problem.message in row.message else f": {clipped(problem.message)}"),
-        "commands": [f"kubectl -n {record.namespace} {verb} -l job-name={job}" for verb in verbs],
-    }
+    words = problem.reason + ("" if problem.message in row.message else f": {clipped(problem.message)}")
+    return {"words": words, "commands": commands_to_see(record.namespace, job)}
 
 
 def _details(state: ScaledJobState, record: ScaledJobRecord) -> dict[str, Any]:
     rules = record.rules
-    jobs = ", ".join(f"{count} {words}" for phase, words in _PHASES.items() if (count := state.count(phase)))
+    jobs = phases_text({phase.value: state.count(phase) for phase in Phase})
     failing = f"; {len(state.faulty)} of them failing" if state.faulty else ""
     facts = [("Jobs", f"{jobs or 'none'}{failing}")]
     if record.problem:
