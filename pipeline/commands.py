@@ -9,12 +9,20 @@ from jobtide.pipeline.records.workload import Assignment
 
 
 @immutable
-class CreateJob:
-    """Create a Job from the ScaledJob's current template. Finding it there already is `done`."""
-
+class _ForScaledJob:
     id: int
     scaled_job: str  # a UID
+
+
+@immutable
+class _InNamespace(_ForScaledJob):
     namespace: str
+
+
+@immutable
+class CreateJob(_InNamespace):
+    """Create a Job from the ScaledJob's current template. Finding it there already is `done`."""
+
     name: str
     retry: bool = False  # an earlier attempt may have got through
     pods: int = 0  # its parallelism and completions; 0 leaves the template's
@@ -30,35 +38,26 @@ class Guard:
 
 
 @immutable
-class DeleteJob:
+class DeleteJob(_InNamespace):
     """Delete `pods`, each only if it is unchanged, and then the Job. A Job that is gone is `done`."""
 
-    id: int
-    scaled_job: str
-    namespace: str
     job: Guard  # an empty `version` stands for any
     pods: tuple[Guard, ...] = ()
     foreground: bool = False
 
 
 @immutable
-class ExplainJob:
+class ExplainJob(_InNamespace):
     """Ask why a Job has no pod, or its pod doesn't start. `done` carries the complaint, if there is one."""
 
-    id: int
-    scaled_job: str
-    namespace: str
     job_uid: str
     pod_uid: str = ""
 
 
 @immutable
-class SetDeadline:
+class SetDeadline(_InNamespace):
     """Set a Job's `activeDeadlineSeconds`, and note on it whose claims that is for. One gone is `done`."""
 
-    id: int
-    scaled_job: str
-    namespace: str
     name: str
     job_uid: str
     seconds: int
@@ -66,38 +65,30 @@ class SetDeadline:
 
 
 @immutable
-class WriteStatus:
-    id: int
-    scaled_job: str
-    namespace: str
+class WriteStatus(_InNamespace):
     name: str
     status: dict[str, Any]  # a merge patch
     kedas: bool = False  # the object is KEDA's own
 
 
 @immutable
-class MeasureQueues:
+class MeasureQueues(_ForScaledJob):
     """Read each of the ScaledJob's queues afresh, and report it even if it hasn't changed.
 
     `closely` holds until the next such command: Jobs are about to take messages, so read often.
     """
 
-    id: int
-    scaled_job: str
     closely: bool
 
 
 @immutable
-class TakeMessages:
+class TakeMessages(_InNamespace):
     """Take up to `count` messages for dispatch, and report them in a `MessagesTaken` before the outcome.
 
     With `probe`, only after a dry run of a Job and its Secret. `refused` means that this has failed.
     A count of 0 only renews the commits.
     """
 
-    id: int
-    scaled_job: str
-    namespace: str
     count: int
     probe: bool = False
     expected: tuple[str, ...] = ()  # keys that have a Job; where there is a choice, those come first
@@ -114,38 +105,29 @@ class Target:
 
 
 @immutable
-class DispatchMessage:
+class DispatchMessage(_InNamespace):
     """See that the Job exists, then its Secret with the payload, then ack.
 
     `done` may say `Duplicate` if all was there, `NotAcked`, `PodNotTold`, or what the Job is void if.
     `Leaving` refuses a Job that is on its way out, or has another message.
     """
 
-    id: int
-    scaled_job: str
-    namespace: str
     ticket: int
     job: Target
 
 
 @immutable
-class ForwardPayload:
+class ForwardPayload(_InNamespace):
     """Likewise from a Secret, whose finalizer then comes off. `PayloadMissing` refuses one that has none."""
 
-    id: int
-    scaled_job: str
-    namespace: str
     secret: str
     job: Target
 
 
 @immutable
-class ParkMessage:
+class ParkMessage(_InNamespace):
     """Write the message to its place in a line, then ack. `Changed` refuses a place that another has."""
 
-    id: int
-    scaled_job: str
-    namespace: str
     ticket: int
     line: str
     message: ParkedMessage
@@ -153,27 +135,21 @@ class ParkMessage:
 
 
 @immutable
-class SettleMessage:
+class SettleMessage(_InNamespace):
     """Let go of a message that gets no new Job. Only after `unknown` is it still held."""
 
-    id: int
-    scaled_job: str
-    namespace: str
     ticket: int
     how: Literal["ack", "requeue", "dead-letter"]
     reason: str = ""
 
 
 @immutable
-class CheckPayload:
+class CheckPayload(_InNamespace):
     """`done` says `PayloadMissing` if the Job has no Secret.
 
     With a line, the messages that are parked after `place` are first reported in a `ParkedFound`.
     """
 
-    id: int
-    scaled_job: str
-    namespace: str
     job: Guard
     line: str = ""
     place: int = 0
@@ -183,15 +159,12 @@ Parting = Literal["Complete", "Failed", "Deleted", "PayloadMissing"]
 
 
 @immutable
-class ReleaseJob:
+class ReleaseJob(_InNamespace):
     """Take the finalizers off a Job and its Secret. One that never got its payload is deleted.
 
     Unless it is complete, a payload that is still held is dead-lettered first: `done` says `DeadLettered`.
     """
 
-    id: int
-    scaled_job: str
-    namespace: str
     job: Guard
     parting: Parting
     secret: str = ""

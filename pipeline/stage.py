@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 
 from jobtide.pipeline.commands import Command
 from jobtide.pipeline.decisions import Decision, Mode
+from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.node_commands import NodeCommand
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
@@ -176,6 +177,11 @@ class Turn(_Turn):
         decision = self._announce(mode, type, f"{record.namespace}/{record.name}", data)
         self.state.decided[type] = decision
         return decision.id
+
+    def tell_refusal(self, sent: Sent, outcome: CommandEnded) -> None:
+        self.decide(
+            "command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[sent.job]
+        )
 
 
 class NodeTurn(_Turn):

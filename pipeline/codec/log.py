@@ -7,7 +7,7 @@ by itself. Then come the engine's events, each followed by the decisions that it
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any, get_args
+from typing import Any
 
 import orjson
 
@@ -18,6 +18,7 @@ from jobtide.pipeline.codec.snapshot import dump_in_pieces
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.reports import Report
+from jobtide.pipeline.store.reduce import REDUCERS
 from jobtide.pipeline.store.store import Store
 
 FORMAT_VERSION = 2
@@ -28,8 +29,8 @@ _SNAPSHOT_PART_CHARS = 200_000  # within a Kafka record's default megabyte, howe
 # The names are part of the format: a class that is renamed must keep its old one here.
 LOGGED_TYPES: dict[type, str] = {
     kind: "engine." + re.sub(r"(?<=.)(?=[A-Z])", "-", kind.__name__).lower()
-    for kind in get_args(Event)
-    if kind not in get_args(Report)
+    for kind in REDUCERS
+    if not issubclass(kind, Report)
 }
 
 

@@ -1,8 +1,9 @@
 """JSON Schemas of everything that travels on a topic."""
 
+import re
 from typing import Any, get_args
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field, RootModel, create_model
 
 from jobtide.pipeline.codec.envelope import TYPE_PREFIX
 from jobtide.pipeline.codec.reports import REPORT_DATA
@@ -26,64 +27,20 @@ class _AboutNode(_Reasoned):
     policy: str
 
 
-class JobsHeld(_AboutScaledJob):
-    """Work waits, and no more Jobs can be created for it. Sent when the reason changes."""
-
+class _Counted(_AboutScaledJob):
     inputs: dict[str, Any] = Field(description="The numbers behind it.")
 
 
-class JobsCreate(JobsHeld):
-    """These Jobs are being created."""
-
-    jobs: list[str] = Field(min_length=1)
-
-
-class JobsDelete(JobsCreate):
-    """These Jobs are being deleted."""
-
-
-class JobsDeadline(JobsCreate):
-    """These Jobs have their work, and their `activeDeadlineSeconds` is being set by `workDeadline`."""
-
-
-class MessageRejected(JobsHeld):
-    """A message that was taken for dispatch can't have a Job, and goes to the dead letters."""
-
-
-class MessageDuplicate(JobsHeld):
-    """A message has come again. It has or had its Job, and is acked without another."""
-
+class _MaybeJobs(_Counted):
     jobs: list[str]
 
 
-class MessageRetry(JobsCreate):
-    """This Job has ended without doing its work, and its message will get another."""
+class _Jobs(_Counted):
+    jobs: list[str] = Field(min_length=1)
 
 
-class MessageDeadLetter(JobsCreate):
-    """The broker has confirmed this Job's message as a dead letter."""
-
-
-class MessageHandover(JobsCreate):
-    """These warm Jobs are each being given a message."""
-
-
-class NodeCordon(_AboutNode):
-    """The node is being closed to new pods, to be given back."""
-
+class _Pods(_AboutNode):
     pods: list[str] = Field(description="As namespace/name: those to be evicted, or waited for.")
-
-
-class NodeDrain(NodeCordon):
-    """These pods are being evicted from the node."""
-
-
-class NodeReopen(NodeCordon):
-    """The drain is off, and jobtide's marks are being taken off the node."""
-
-
-class NodeRemove(NodeCordon):
-    """The node is empty and is being given back. The reason says how: HandOff, DeleteNode or ClusterAPI."""
 
 
 class JobCommandFailed(_AboutScaledJob):
@@ -99,22 +56,40 @@ class CommandFailed(RootModel[JobCommandFailed | NodeCommandFailed]):
     """The API server has refused a part of what was announced."""
 
 
-DECISION_DATA: dict[str, type[BaseModel]] = {
-    "jobs.create": JobsCreate,
-    "jobs.delete": JobsDelete,
-    "jobs.deadline": JobsDeadline,
-    "jobs.held": JobsHeld,
-    "message.rejected": MessageRejected,
-    "message.duplicate": MessageDuplicate,
-    "message.retry": MessageRetry,
-    "message.dead-letter": MessageDeadLetter,
-    "message.handover": MessageHandover,
-    "node.cordon": NodeCordon,
-    "node.drain": NodeDrain,
-    "node.reopen": NodeReopen,
-    "node.remove": NodeRemove,
-    "command.failed": CommandFailed,
+_DECISIONS: dict[str, tuple[type[Spec], str]] = {
+    "jobs.create": (_Jobs, "These Jobs are being created."),
+    "jobs.delete": (_Jobs, "These Jobs are being deleted."),
+    "jobs.deadline": (
+        _Jobs,
+        "These Jobs have their work, and their `activeDeadlineSeconds` is being set by `workDeadline`.",
+    ),
+    "jobs.held": (
+        _Counted,
+        "Work waits, and no more Jobs can be created for it. Sent when the reason changes.",
+    ),
+    "message.rejected": (
+        _Counted,
+        "A message that was taken for dispatch can't have a Job, and goes to the dead letters.",
+    ),
+    "message.duplicate": (
+        _MaybeJobs,
+        "A message has come again. It has or had its Job, and is acked without another.",
+    ),
+    "message.retry": (_Jobs, "This Job has ended without doing its work, and its message will get another."),
+    "message.dead-letter": (_Jobs, "The broker has confirmed this Job's message as a dead letter."),
+    "message.handover": (_Jobs, "These warm Jobs are each being given a message."),
+    "node.cordon": (_Pods, "The node is being closed to new pods, to be given back."),
+    "node.drain": (_Pods, "These pods are being evicted from the node."),
+    "node.reopen": (_Pods, "The drain is off, and jobtide's marks are being taken off the node."),
+    "node.remove": (
+        _Pods,
+        "The node is empty and is being given back. The reason says how: HandOff, DeleteNode or ClusterAPI.",
+    ),
 }
+DECISION_DATA: dict[str, type[BaseModel]] = {
+    type: create_model(re.sub(r"\W", "", type.title()), __base__=base, __doc__=words)
+    for type, (base, words) in _DECISIONS.items()
+} | {"command.failed": CommandFailed}
 
 _TEXT = {"type": "string", "minLength": 1}
 _OF_DECISIONS = {

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
@@ -10,53 +11,45 @@ Kind = Literal["scaledjobs", "jobs", "pods"]
 
 
 @immutable
-class Listed:
+class Listed(Event):
     """Every object of this kind that existed at the start has now been reported."""
 
-    time: float
     kind: Kind
 
 
 @immutable
-class PodWatchChanged:
-    time: float
+class PodWatchChanged(Event):
     broken: bool  # pods may be starting unseen
 
 
 @immutable
-class ScaledJobChanged:
-    time: float
+class ScaledJobChanged(Event):
     record: ScaledJobRecord
 
 
 @immutable
-class ScaledJobDeleted:
-    time: float
+class ScaledJobDeleted(Event):
     uid: str
     moved: bool = False  # to another installation, which sees to its Jobs
 
 
 @immutable
-class JobChanged:
-    time: float
+class JobChanged(Event):
     record: JobRecord
 
 
 @immutable
-class JobDeleted:
+class JobDeleted(Event):
     """The Job is gone, or is no longer its ScaledJob's."""
 
-    time: float
     record: JobRecord
 
 
 @immutable
-class PodChanged:
-    time: float
+class PodChanged(Event):
     record: PodRecord
 
 
 @immutable
-class PodDeleted:
-    time: float
+class PodDeleted(Event):
     record: PodRecord

@@ -1,5 +1,6 @@
 """Facts for scale-down. Only policies are watched all the time; the rest, while there is one."""
 
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.process import Result
 from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.nodes.facts import Facts
@@ -9,71 +10,59 @@ from jobtide.pipeline.records.nodes.policy import Policy
 
 
 @immutable
-class PolicyChanged:
-    time: float
+class PolicyChanged(Event):
     record: Policy
 
 
 @immutable
-class PolicyDeleted:
-    time: float
+class PolicyDeleted(Event):
     name: str
 
 
 @immutable
-class NodeChanged:
-    time: float
+class NodeChanged(Event):
     record: Node
 
 
 @immutable
-class NodeDeleted:
-    time: float
+class NodeDeleted(Event):
     name: str
 
 
 @immutable
-class ClusterPodChanged:
-    time: float
+class ClusterPodChanged(Event):
     record: Pod
 
 
 @immutable
-class ClusterPodDeleted:
-    time: float
+class ClusterPodDeleted(Event):
     uid: str
     node: str  # as last reported
 
 
 @immutable
-class FactsChanged:
-    time: float
+class FactsChanged(Event):
     facts: Facts  # only the entries that are new
 
 
 @immutable
-class FactDeleted:
-    time: float
+class FactDeleted(Event):
     table: str  # a field of `Facts`
     key: str
 
 
 @immutable
-class SightChanged:
-    time: float
+class SightChanged(Event):
     blind: str  # why the picture of the cluster isn't whole and current; empty when it is
 
 
 @immutable
-class ClusterForgotten:
+class ClusterForgotten(Event):
     """The watches have stopped, since no policy is left and no node needs tending."""
-
-    time: float
 
 
 @immutable
-class NodeCommandEnded:
-    time: float
+class NodeCommandEnded(Event):
     subject: str  # the node's name, or the policy's
     command: int
     result: Result
@@ -81,18 +70,3 @@ class NodeCommandEnded:
     message: str = ""
     pods: tuple[Pod, ...] = ()  # that were read
     evicted: int = 0
-
-
-NodeEvent = (
-    PolicyChanged
-    | PolicyDeleted
-    | NodeChanged
-    | NodeDeleted
-    | ClusterPodChanged
-    | ClusterPodDeleted
-    | FactsChanged
-    | FactDeleted
-    | SightChanged
-    | ClusterForgotten
-    | NodeCommandEnded
-)

@@ -2,30 +2,26 @@
 
 from typing import Literal
 
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.records import immutable
 
 Result = Literal["done", "refused", "unknown"]
 
 
 @immutable
-class Tick:
+class Tick(Event):
     """Time has passed. Sent when `Engine.next_wake` comes."""
 
-    time: float
-
 
 @immutable
-class Stopping:
+class Stopping(Event):
     """The process is about to end: start nothing more, and save what a successor needs."""
 
-    time: float
-
 
 @immutable
-class CommandEnded:
+class CommandEnded(Event):
     """The one outcome of a command. After `unknown` it may or may not have taken effect."""
 
-    time: float
     scaled_job: str
     command: int
     result: Result

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.problem import Problem
 
@@ -51,8 +52,7 @@ class Reading:
 
 
 @immutable
-class QueueRead:
-    time: float
+class QueueRead(Event):
     scaled_job: str  # a UID
     trigger: str  # a `TriggerRecord.key`
     reading: Reading
@@ -60,10 +60,9 @@ class QueueRead:
 
 
 @immutable
-class QueueFailed:
+class QueueFailed(Event):
     """The depth is unknown until the next reading."""
 
-    time: float
     scaled_job: str
     trigger: str
     problem: Problem
@@ -92,17 +91,15 @@ class ParkedMessage:
 
 
 @immutable
-class ParkedFound:
+class ParkedFound(Event):
     """The answer to a `CheckPayload` with a line."""
 
-    time: float
     scaled_job: str
     line: str
     messages: tuple[ParkedMessage, ...]
 
 
 @immutable
-class MessagesTaken:
-    time: float
+class MessagesTaken(Event):
     scaled_job: str
     messages: tuple[TakenMessage, ...]

@@ -1,15 +1,19 @@
 """What others tell jobtide through a broker. `time` is the arrival, and `as_of` when it was true."""
 
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.records import immutable
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.workload import PodPhase
 
 
 @immutable
-class DepthReported:
-    time: float
+class _Reported(Event):
     as_of: float
     namespace: str
+
+
+@immutable
+class DepthReported(_Reported):
     queue: str
     ready: int
     unacked: int | None = None
@@ -18,10 +22,7 @@ class DepthReported:
 
 
 @immutable
-class PodReported:
-    time: float
-    as_of: float
-    namespace: str
+class PodReported(_Reported):
     name: str
     uid: str
     job: str
@@ -33,18 +34,14 @@ class PodReported:
 
 
 @immutable
-class ClaimReported:
-    time: float
-    as_of: float
-    namespace: str
+class ClaimReported(_Reported):
     job_uid: str
 
 
 @immutable
-class ReportsChanged:
+class ReportsChanged(Event):
     """Reports can't be heard, and why; or, with no problem, they can again."""
 
-    time: float
     problem: Problem | None
 
 

@@ -39,6 +39,7 @@ class Life(StrEnum):
     takes: Takes
     holds_work: bool  # it may; `JobState.may_hold_work` adds the containers beside a crashed one
     is_fault: bool
+    is_up: bool  # one of its containers can take a message now
 
     def __new__(cls, name: str, *row: object) -> "Life":
         member = str.__new__(cls, name)
@@ -47,6 +48,7 @@ class Life(StrEnum):
 
     def __init__(self, name: str, phase: Phase, takes: Takes, holds_work: bool, is_fault: bool) -> None:
         self.phase, self.takes, self.holds_work, self.is_fault = phase, takes, holds_work, is_fault
+        self.is_up = takes in (Takes.NOW, Takes.IN_INIT)
 
     # Being created, suspended, or refused its pod.
     PODLESS = "podless", Phase.PODLESS, Takes.LATER, False, False
@@ -194,8 +196,7 @@ class JobState:
     def move_to(self, life: Life, now: float, restarted: bool) -> None:
         if life.phase is not self.phase:
             self.phase, self.phase_since = life.phase, now
-        takes, took = life.takes, self.life.takes
-        if (takes is NOW or takes is IN_INIT) and (restarted or (took is not NOW and took is not IN_INIT)):
+        if life.is_up and (restarted or not self.life.is_up):
             self.started_at = now
         self.life = life
 

@@ -1,6 +1,7 @@
 """How each event changes the store. Nothing here decides; it only notes what was touched."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from jobtide.pipeline.events import Event
@@ -57,9 +58,9 @@ def _scaled_job_changed(store: Store, event: ScaledJobChanged) -> Touched:
     for job in list(state.jobs.values()) if before is None else ():
         if job.record and job.record.namespace != record.namespace:
             store.remove_job(record.uid, job.record.namespace, job)
-    state.triggers = {
-        trigger.key: state.triggers.get(trigger.key) or TriggerState() for trigger in record.rules.triggers
-    }
+    known, state.triggers = state.triggers, {}
+    for trigger in record.rules.triggers:
+        state.triggers[trigger.key] = replace(known.get(trigger.key) or TriggerState(trigger), record=trigger)
     reports.listen(store, before, record)
     state.sum_up_readings()
     if record.rules.strategy == "dispatch" and state.dispatch is None:
@@ -80,7 +81,7 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
             for job in state.jobs.values():
                 job.workers = ()
                 blank.add_job(job)
-        state.record, state.edited = None, True
+        state.record, state.edited, state.triggers = None, True, {}
         state.sum_up_readings()
         store.drop_if_unused(event.uid)
     for job in list(state.jobs.values()) if state and event.moved else ():
@@ -89,30 +90,20 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
     return {event.uid: TOUCHED}
 
 
-def _trigger(store: Store, event: QueueRead | QueueFailed, as_of: float) -> TriggerState | None:
+def _queue_heard(store: Store, event: QueueRead | QueueFailed) -> Touched:
     state = store.scaled_jobs.get(event.scaled_job)
     trigger = state.triggers.get(event.trigger) if state else None
-    if trigger is None or as_of < trigger.heard_at:
-        return None
+    as_of = event.reading.asked_at if isinstance(event, QueueRead) else event.time
+    if state is None or trigger is None or as_of < trigger.heard_at:
+        return {}
     trigger.heard_at = as_of
-    return trigger
-
-
-def _queue_read(store: Store, event: QueueRead) -> Touched:
-    trigger = _trigger(store, event, event.reading.asked_at)
-    if trigger is None or event.reading.repeats(trigger.reading):
+    if isinstance(event, QueueFailed):
+        trigger.reading, trigger.problem, trigger.warning = None, event.problem, None
+    elif event.reading.repeats(trigger.reading):
         return {}
-    trigger.reading, trigger.problem, trigger.warning = event.reading, None, event.warning
-    store.scaled_jobs[event.scaled_job].sum_up_readings()
-    return {event.scaled_job: READ}
-
-
-def _queue_failed(store: Store, event: QueueFailed) -> Touched:
-    trigger = _trigger(store, event, event.time)
-    if trigger is None:
-        return {}
-    trigger.reading, trigger.problem, trigger.warning = None, event.problem, None
-    store.scaled_jobs[event.scaled_job].sum_up_readings()
+    else:
+        trigger.reading, trigger.problem, trigger.warning = event.reading, None, event.warning
+    state.sum_up_readings()
     return {event.scaled_job: READ}
 
 
@@ -165,8 +156,8 @@ REDUCERS: dict[type, Callable[[Store, Any], Touched]] = {
     JobDeleted: workloads.job_deleted,
     PodChanged: workloads.pod_changed,
     PodDeleted: workloads.pod_deleted,
-    QueueRead: _queue_read,
-    QueueFailed: _queue_failed,
+    QueueRead: _queue_heard,
+    QueueFailed: _queue_heard,
     MessagesTaken: _messages_taken,
     ParkedFound: _parked_found,
     DepthReported: reports.depth_reported,

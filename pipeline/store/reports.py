@@ -1,6 +1,7 @@
 """How reports from a broker change the store. Anyone on the topic can send them, so all here is bounded."""
 
 from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from jobtide.pipeline.events.cluster import PodChanged
@@ -10,7 +11,7 @@ from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.store.job import JobChange
 from jobtide.pipeline.store.scaled_job import READ, Touched
-from jobtide.pipeline.store.store import Store
+from jobtide.pipeline.store.store import Listener, Store
 from jobtide.pipeline.store.workloads import find_job, pod_changed
 
 UNMATCHED_MAX = 10_000  # of each kind, kept for a ScaledJob or Job that may yet be seen; the oldest go
@@ -29,48 +30,37 @@ def _keep(entries: OrderedDict[str, Value], key: str, value: Value) -> None:
 
 def listen(store: Store, before: ScaledJobRecord | None, record: ScaledJobRecord | None) -> None:
     """Move a ScaledJob from the queues that it listened to, to those that it does now."""
-    for key in _reported_queues(before):
-        assert before
-        store.listeners[key].remove(before.uid)
-        if not store.listeners[key]:
-            del store.listeners[key]
-    for key in _reported_queues(record):
-        assert record
-        store.listeners.setdefault(key, []).append(record.uid)
-        _tell(store, record.uid, key)
+    for queue, listener in _listeners(before):
+        store.listeners[queue].remove(listener)
+        if not store.listeners[queue]:
+            del store.listeners[queue]
+    for queue, listener in _listeners(record):
+        store.listeners.setdefault(queue, []).append(listener)
+        _tell(store, [listener], store.depths.get(queue))
 
 
-def _reported_queues(record: ScaledJobRecord | None) -> list[str]:
-    if record is None:
-        return []
-    return [f"{record.namespace}/{each.queue}" for each in record.rules.triggers if each.reported]
+def _listeners(record: ScaledJobRecord | None) -> Iterator[tuple[str, Listener]]:
+    if record:
+        reported = (each for each in record.rules.triggers if each.reported)
+        yield from ((f"{record.namespace}/{each.queue}", (record.uid, each.key)) for each in reported)
 
 
-def _tell(store: Store, uid: str, key: str) -> None:
-    state = store.scaled_jobs[uid]
-    assert state.record
-    reading, name = store.depths.get(key), key.partition("/")[2]
-    for record in state.record.rules.triggers:
-        if record.reported and record.queue == name:
-            trigger = state.triggers[record.key]
-            trigger.problem = store.reports_problem
-            if reading and reading.asked_at >= trigger.heard_at:
-                trigger.reading, trigger.heard_at = reading, reading.asked_at
-    state.sum_up_readings()
-
-
-def _tell_all(store: Store, keys: list[str]) -> Touched:
+def _tell(store: Store, listeners: Iterable[Listener], reading: Reading | None) -> Touched:
     touched: Touched = {}
-    for key in keys:
-        for uid in store.listeners.get(key, ()):
-            _tell(store, uid, key)
-            touched[uid] = READ
+    for uid, key in listeners:
+        state, touched[uid] = store.scaled_jobs[uid], READ
+        trigger = state.triggers[key]
+        trigger.problem = store.reports_problem
+        if reading and reading.asked_at >= trigger.heard_at:
+            trigger.reading, trigger.heard_at = reading, reading.asked_at
+        state.sum_up_readings()
     return touched
 
 
 def reports_changed(store: Store, event: ReportsChanged) -> Touched:
     store.reports_problem = event.problem
-    return _tell_all(store, list(store.listeners))
+    told = (_tell(store, listeners, store.depths.get(queue)) for queue, listeners in store.listeners.items())
+    return {uid: READ for touched in told for uid in touched}
 
 
 def depth_reported(store: Store, event: DepthReported) -> Touched:
@@ -85,7 +75,7 @@ def depth_reported(store: Store, event: DepthReported) -> Touched:
         event.as_of, event.ready, event.consumers or 0, event.published, gap_s, None, event.unacked
     )
     _keep(store.depths, key, reading)
-    return _tell_all(store, [key])
+    return _tell(store, store.listeners.get(key, ()), reading)
 
 
 def pod_reported(store: Store, event: PodReported) -> Touched:

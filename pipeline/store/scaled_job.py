@@ -8,7 +8,7 @@ from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.scaled_job import ScaledJobRecord
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.job import (
     ENDING,
@@ -53,6 +53,7 @@ READ: Touch = ("reading", (), None)
 
 @dataclass(slots=True)
 class TriggerState:
+    record: TriggerRecord
     reading: Reading | None = None  # None before the first, and while it fails
     problem: Problem | None = None
     warning: Problem | None = None
@@ -125,9 +126,8 @@ class ScaledJobState:
     # These follow from the rest, and are kept up to date so that no turn has to work them out.
     by_phase: dict[Phase, dict[str, None]] = field(default_factory=lambda: {phase: {} for phase in Phase})
     faulty: dict[str, None] = field(default_factory=dict)  # the workers whose life is a fault
-    newly_faulty: dict[str, None] = field(
-        default_factory=dict
-    )  # of the present template, since it was cleared
+    # Those of the present template, since it was cleared.
+    newly_faulty: dict[str, None] = field(default_factory=dict)
     initializing: int = 0
     worker_lives: dict[Life, int] = field(default_factory=dict)  # of the Jobs' `workers`
     unfinished: int = 0
@@ -136,12 +136,13 @@ class ScaledJobState:
     staying: int = 0  # Jobs that are pending or running
     pending_dispatched: dict[str, None] = field(default_factory=dict)
     history: dict[Phase, History] = field(default_factory=lambda: {phase: History() for phase in FINISHED})
+    readings: list[Reading] = field(default_factory=list)  # of the triggers that have one
     waiting: int | None = None  # messages in the queues that can be read; None if none can
     demand: int | None = 0  # the room that they would fill; None on an unknown or reported depth
+    known_demand: int = 0  # the same, of the queues that have a reading
     active_demands: list[int] = field(default_factory=list)  # the same, of each queue above its activation
-    read_at: float = (
-        _ALWAYS  # each queue that can be asked for a live reading has one this new, or has failed
-    )
+    # Each queue that can be asked for a live reading has one this new, or has failed.
+    read_at: float = _ALWAYS
     stale: bool = False  # some reading is
     partitioned: bool = False  # likewise
 
@@ -149,15 +150,15 @@ class ScaledJobState:
         """To be called when the record or a trigger's reading or problem has changed."""
         waiting: int | None = None
         demand, known, active, read_at = 0, True, [], _ALWAYS
-        self.stale = self.partitioned = False
-        for record in self.record.rules.triggers if self.record else ():
-            trigger = self.triggers[record.key]
-            reading = trigger.reading
+        self.stale, self.partitioned, self.readings = False, False, []
+        for trigger in self.triggers.values():
+            record, reading = trigger.record, trigger.reading
             if reading is None:
                 known = False
                 if not (record.reported or trigger.problem):
                     read_at = _NEVER
                 continue
+            self.readings.append(reading)
             if not reading.level:
                 waiting = reading.ready + (waiting or 0)
             if reading.partitions:
@@ -172,7 +173,11 @@ class ScaledJobState:
             elif reading.asked_at < read_at:
                 read_at = reading.asked_at
         self.waiting, self.demand, self.active_demands = waiting, demand if known else None, active
-        self.read_at = read_at
+        self.read_at, self.known_demand = read_at, demand
+
+    @property
+    def all_are_read(self) -> bool:
+        return len(self.readings) == len(self.triggers)
 
     def settle_create(self, name: str) -> None:
         """The Job is known to exist."""
@@ -188,6 +193,9 @@ class ScaledJobState:
         """What the ledger keeps room for under this name: a Job, or one of its `workers`."""
         job, _, index = name.partition("/")
         return self.jobs[job].workers[int(index)] if index else self.jobs[job]
+
+    def job_of(self, worker: str) -> JobState | None:
+        return self.jobs.get(worker.partition("/")[0])
 
     def count_workers(self, *phases: Phase) -> int:
         if self.ledger.by_pod:

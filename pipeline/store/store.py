@@ -13,6 +13,8 @@ from jobtide.pipeline.store.scaled_job import ScaledJobState
 
 _SPARE_TIMERS = 100
 
+Listener = tuple[str, str]  # a ScaledJob's UID, and its trigger's key
+
 
 @dataclass(slots=True)
 class Store:
@@ -35,7 +37,7 @@ class Store:
     pods_seen_since: float | None = 0.0  # None while the Pod watch is broken
     reports_problem: Problem | None = None
     depths: OrderedDict[str, Reading] = field(default_factory=OrderedDict)  # reported, by namespace/queue
-    listeners: dict[str, list[str]] = field(default_factory=dict)  # the ScaledJobs on each of those queues
+    listeners: dict[str, list[Listener]] = field(default_factory=dict)  # on each of those queues
     early_claims: OrderedDict[str, bool] = field(default_factory=OrderedDict)  # by namespace/Job UID
 
     def state_of(self, uid: str) -> ScaledJobState:

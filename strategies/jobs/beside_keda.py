@@ -45,7 +45,7 @@ def follow_keda(turn: Turn) -> None:
             if shadow.unmatched:
                 shadow.matched += 1
                 shadow.lead_s += turn.now - _forget_oldest(turn).known_since
-    if shadow.unmatched and all(each.reading for each in state.triggers.values()) and not metrics_of(turn):
+    if shadow.unmatched and state.all_are_read and not metrics_of(turn):
         while shadow.unmatched and state.unfinished > turn.rules.jobs_min:
             _forget_oldest(turn)
 

@@ -54,27 +54,23 @@ def is_read_since(turn: Turn, time: float) -> bool:
 
 def readings_reach(turn: Turn, time: float) -> bool:
     """Whether every reported or stale depth is from `time` or later. Till then its silence proves nothing."""
-    for record in turn.rules.triggers:
-        reading = turn.state.triggers[record.key].reading
-        if reading and (record.reported or reading.stale) and reading.asked_at < time:
-            return False
-    return True
+    return not any(
+        each.reading and (each.record.reported or each.reading.stale) and each.reading.asked_at < time
+        for each in turn.state.triggers.values()
+    )
 
 
 @wakes_on("reading")
 def expire_reports(turn: Turn) -> None:
     """A depth whose sender has fallen silent is unknown."""
-    for record in turn.rules.triggers:
-        trigger = turn.state.triggers[record.key]
-        if (reading := trigger.reading) and record.reported:
-            if not turn.reached(reading.asked_at + _REPORT_LIFE_MIN_S):
-                continue
+    for trigger in turn.state.triggers.values():
+        reading = trigger.reading
+        if reading and trigger.record.reported and turn.reached(reading.asked_at + _REPORT_LIFE_MIN_S):
             life_s = min(max(3 * (reading.gap_s or 0.0), _REPORT_LIFE_MIN_S), _REPORT_LIFE_MAX_S)
             if turn.reached(reading.asked_at + life_s):
-                message = (
-                    f"the last queue.depth event for {record.queue} is from {timestamp(reading.asked_at)}"
-                )
-                stale = Problem("DepthStale", f"{message}; its sender must repeat it every few seconds")
+                queue, time = trigger.record.queue, timestamp(reading.asked_at)
+                last = f"the last queue.depth event for {queue} is from {time}"
+                stale = Problem("DepthStale", f"{last}; its sender must repeat it every few seconds")
                 trigger.reading, trigger.problem = None, trigger.problem or stale
                 turn.state.sum_up_readings()
 
@@ -99,5 +95,4 @@ def ask_for_readings(turn: Turn) -> None:
 
 
 def partitions_are_held(turn: Turn) -> bool:
-    readings = (trigger.reading for trigger in turn.state.triggers.values())
-    return any(each and each.partitions and each.partitions.held for each in readings)
+    return any(each.partitions and each.partitions.held for each in turn.state.readings)

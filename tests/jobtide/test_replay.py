@@ -1,4 +1,6 @@
+from functools import reduce
 from importlib.metadata import version
+from operator import or_
 from random import Random
 
 import orjson
@@ -11,8 +13,8 @@ from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.codec.log_reader import Segment, read_log
 from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX
 from jobtide.pipeline.codec.snapshot import KnownFacts
-from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.reports import PodReported
+from jobtide.pipeline.store.reduce import REDUCERS
 from jobtide.pipeline.store.store import Store
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.run import run_arrivals
@@ -70,7 +72,7 @@ def record(seed, snapshot_every):
 
 
 def logged_classes():
-    return TypeAdapter(Event | KnownFacts).json_schema()["$defs"]
+    return TypeAdapter(reduce(or_, REDUCERS, KnownFacts)).json_schema()["$defs"]
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ def _account_for_jobs(state: ScaledJobState) -> str:
         )
     ending = state.count(ENDING)
     others = {"ending": ending, "stalled": state.unfinished - coming - busy - ending}
-    rest = "".join(f", {count} {word}" for word, count in others.items() if count)
+    rest = "".join([f", {count} {word}" for word, count in others.items() if count])
     return f"{coming} on the way for them, {busy} busy{rest}{failing}"
 
 
@@ -139,6 +139,6 @@ def _settle(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
     turn.store.remove_job(turn.record.uid, turn.record.namespace, job)
     if turn.record.keda == "shadow":
         turn.state.parts[Shadow].unmatched.pop(job.name, None)
-    turn.decide("command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[job.name])
+    turn.tell_refusal(sent, outcome)
     if outcome.reason not in _OVERTAKEN:
         note_refusal(turn, Problem(outcome.reason, outcome.message))

@@ -119,5 +119,4 @@ def _settle(turn: Turn) -> None:
         deadlines.retry_at = deadlines.retry_at or turn.now + _RETRY_S
         if outcome.result == "refused" and not deadline.refused:
             deadline.refused = True
-            about = {"decision": sent.decision, "jobs": [sent.job]}
-            turn.decide("command.failed", outcome.reason, outcome.message, **about)
+            turn.tell_refusal(sent, outcome)

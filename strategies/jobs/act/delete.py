@@ -121,7 +121,7 @@ def _replace_broken(turn: Turn, search: Sweep) -> None:
     broken = [job for job in _pending(turn) if job.life is not Life.UNSTARTABLE and job.life.is_fault]
     mended = [job for job in broken if _is_outdated(turn, job) and _has_no_work(turn, job)]
     message = "made from an earlier template, and failing without work"
-    delete_jobs(turn, mended, "TemplateOutdated", message, _inputs(turn))
+    delete_jobs(turn, mended, "TemplateOutdated", message)
     if mended or rules.strategy != "exact" or not (state.waiting or rules.buffer):
         return
     on_nodes = (state.jobs[name] for name in state.by_phase[STARTING])
@@ -135,7 +135,7 @@ def _replace_broken(turn: Turn, search: Sweep) -> None:
         patience_s = rules.claim_timeout_s * 2 ** min(search.cleared, 16)
         gone = [job for job in overdue if turn.reached(job.phase_since + patience_s)]
         search.cleared += bool(gone)
-    delete_jobs(turn, gone, "StartOverdue", "not running after claimTimeout, and without work", _inputs(turn))
+    delete_jobs(turn, gone, "StartOverdue", "not running after claimTimeout, and without work")
 
 
 def _is_written_off(job: JobState) -> bool:
@@ -203,9 +203,7 @@ def _withdraw(turn: Turn, search: Sweep) -> None:
         retired = stale[: max(above_minimum - len(gone), 0)]
         state.creation.to_replace = len(stale) - len(retired)
         gone += retired
-        delete_jobs(
-            turn, gone, "TemplateOutdated", "made from an earlier template, and without work", _inputs(turn)
-        )
+        delete_jobs(turn, gone, "TemplateOutdated", "made from an earlier template, and without work")
     if gone or not _surplus_is_due(turn, search) or not readings_are_fresh(turn):
         return
     # One that has run stays, for its logs. Those furthest from starting go first, and of those the youngest.
@@ -218,11 +216,7 @@ def _withdraw(turn: Turn, search: Sweep) -> None:
         if _may_go(turn, counted, without_work, state.staying - len(gone)):
             gone.append(job)
             without_work -= counted
-    delete_jobs(turn, gone, "WorkGone", "no message is left for them", _inputs(turn))
-
-
-def _inputs(turn: Turn) -> dict[str, object]:
-    return {"ready": turn.state.waiting, "unfinished": turn.state.unfinished, "min": turn.rules.jobs_min}
+    delete_jobs(turn, gone, "WorkGone", "no message is left for them")
 
 
 def _is_outdated(turn: Turn, job: JobState) -> bool:
@@ -249,7 +243,6 @@ def _has_no_work(turn: Turn, job: JobState) -> bool:
 def _queue_is_untouched(turn: Turn, job: JobState) -> bool:
     """Messages have waited since before it was made, and none has been taken, so it can't have one."""
     state = turn.state
-    readings = [trigger.reading for trigger in state.triggers.values()]
     # An arrival can hide a take from a probe. That is too likely a way for an init container to lose one.
     needs_arrivals = any(pod.init_ran for pod in job.live_pods)
     return (
@@ -259,11 +252,8 @@ def _queue_is_untouched(turn: Turn, job: JobState) -> bool:
         and state.demand is not None
         and readings_are_fresh(turn)
         and not any(trigger.recheck_at for trigger in state.triggers.values())
-        and all(
-            reading
-            and not (reading.level or is_sampled(reading) or (needs_arrivals and reading.arrivals is None))
-            for reading in readings
-        )
+        and not any(each.level or is_sampled(each) for each in state.readings)
+        and not (needs_arrivals and any(each.arrivals is None for each in state.readings))
     )
 
 
@@ -312,11 +302,12 @@ def _trim_history(turn: Turn) -> None:
 
 
 def delete_jobs(
-    turn: Turn, jobs: Sequence[JobState], reason: str, message: str, inputs: dict[str, object]
+    turn: Turn, jobs: Sequence[JobState], reason: str, message: str, inputs: dict[str, object] | None = None
 ) -> None:
     """A withdrawal is called off if the Job has started, or found work, since we last heard of it."""
     if not jobs:
         return
+    inputs = inputs or {"ready": turn.waiting, "unfinished": turn.unfinished, "min": turn.rules.jobs_min}
     is_withdrawal = reason not in ("Rollout", "HistoryLimit")
     foreground = reason == "Rollout" and turn.rules.rollout_foreground
     decision = turn.decide("jobs.delete", reason, message, jobs=[job.name for job in jobs], inputs=inputs)
@@ -340,9 +331,7 @@ def settle_delete(turn: Turn, sent: Sent, outcome: CommandEnded) -> None:
     if outcome.result != "done":
         search.due_at = turn.now + _RETRY_S
     if outcome.result == "refused":
-        turn.decide(
-            "command.failed", outcome.reason, outcome.message, decision=sent.decision, jobs=[sent.job]
-        )
+        turn.tell_refusal(sent, outcome)
     if job := state.jobs.get(sent.job):
         job.dismissed = job.deleted = outcome.result == "done"
         turn.changes += (state.refresh_job(job, turn.now),)

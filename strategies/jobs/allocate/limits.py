@@ -41,8 +41,8 @@ def level_of(turn: Turn) -> int:
     if not rules.has_levels:
         return 0
     asked = []
-    for record in rules.triggers:
-        reading = turn.state.triggers[record.key].reading
+    for trigger in turn.state.triggers.values():
+        record, reading = trigger.record, trigger.reading
         if reading and reading.level and reading.level.active:
             asked.append(Metric(math.ceil(min(reading.level.metric / record.value, rules.jobs_max)), 1))
     return combine(asked, rules.combination, rules.jobs_max).scale

@@ -49,13 +49,14 @@ def fit_partitions(turn: Turn) -> None:
     missed = _count_missed(turn, places)
     lagging = unpartitioned = 0
     most: list[tuple[int, Partitions | None]] = []  # the Jobs that each trigger can keep busy
-    for record in rules.triggers:
-        trigger = state.triggers[record.key]
+    for trigger in state.triggers.values():
         if (reading := trigger.reading) is None:
             continue
         # Any other queue is as many partitions as its messages need Jobs.
         partitions = reading.partitions
-        own = partitions.lagging if partitions else -(-reading.ready * record.weight // rules.capacity)
+        own = (
+            partitions.lagging if partitions else -(-reading.ready * trigger.record.weight // rules.capacity)
+        )
         seen = trigger.parts[Emptied]
         emptied = seen.count + max(seen.lagging_seen - own, 0)
         if partitions and partitions.held:  # A Job that missed had emptied none, though its end counted so.

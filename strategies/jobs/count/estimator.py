@@ -90,7 +90,7 @@ class Estimator:
             if stopwatch[0] == result.job if stopwatch else self._starts_alone(turn, result.job):
                 self.stopwatch = (result.job, turn.now)
         elif kind == "took":
-            job = turn.state.jobs.get(result.job.partition("/")[0])
+            job = turn.state.job_of(result.job)
             self.takes_in_init = job is not None and job.phase is STARTING
             may_be_late = self.overlapped and any(map(is_sampled, _unheard(turn)))
             if may_be_late and self.boot_s is None:
@@ -115,7 +115,7 @@ class Estimator:
 
     def _starts_alone(self, turn: Turn, name: str) -> bool:
         """Messages wait for it and no other, or it has been booked a take that was seen before its start."""
-        ledger, job = turn.state.ledger, turn.state.jobs.get(name.partition("/")[0])
+        ledger, job = turn.state.ledger, turn.state.job_of(name)
         return (
             _count_takers(ledger) == (name in ledger.room)
             and (ledger.waiting_since is not None or name in ledger.guessed)
@@ -184,5 +184,4 @@ def _count_takers(ledger: Ledger) -> int:
 
 
 def _unheard(turn: Turn) -> list[Reading]:
-    readings = (trigger.reading for trigger in turn.state.triggers.values())
-    return [reading for reading in readings if reading and reading.arrivals is None]
+    return [reading for reading in turn.state.readings if reading.arrivals is None]

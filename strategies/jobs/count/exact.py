@@ -5,10 +5,11 @@ what its spec hopes for: a tap can fail, and a host in a Secret can turn out to 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from jobtide.pipeline.events.queues import Reading
-from jobtide.pipeline.records.scaled_job import Combination, TriggerRecord
+from jobtide.pipeline.records.scaled_job import Combination
 from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.job import PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
@@ -22,6 +23,13 @@ from jobtide.strategies.jobs.count.ledger import book, close_partial, expire, ta
 from jobtide.strategies.jobs.count.reports import workers_have_reported
 from jobtide.strategies.jobs.measure import readings_are_fresh
 from jobtide.strategies.jobs.warm.pool import standby_size, warm_size
+
+_COMBINATIONS: dict[Combination, Callable[[list[int]], int]] = {
+    "max": max,
+    "min": min,
+    "sum": sum,
+    "avg": lambda demands: math.ceil(sum(demands) / len(demands)),
+}
 
 
 @part
@@ -49,9 +57,8 @@ def count_claims(turn: Turn) -> None:
     if (ledger.held or ledger.owed) and (unexplained := expire(turn)):
         # Somebody else consumes too, or the Pod watch is even further behind, or a worker took too much.
         estimator.doubt += unexplained / ledger.capacity
-        for trigger in state.triggers.values():
-            if trigger.reading:
-                consumers.note_excess(turn, trigger.reading)
+        for reading in state.readings:
+            consumers.note_excess(turn, reading)
     if estimator.doubt and ledger.waiting_since is not None and (ledger.open or ledger.initializing):
         estimator.write_off(turn)
     if Prefetch in state.parts and (not state.staying or state.template_since == turn.now):
@@ -61,19 +68,14 @@ def count_claims(turn: Turn) -> None:
 def _take_in_readings(turn: Turn, estimator: Estimator) -> None:
     state, known = turn.state, len(turn.results)
     changed = after_gap = False
-    for record in turn.rules.triggers:
-        trigger = state.triggers[record.key]
+    for trigger in state.triggers.values():
         before, reading = trigger.counted, trigger.reading
         if reading is before or (reading and reading.repeats(before)):
             continue
         if before is None and reading and reading.stale and _predates_ledger(turn, trigger, reading):
             continue
         changed, trigger.counted, trigger.recheck_at = True, reading, None
-        if (
-            reading is None
-            or before is None
-            or (reading.ready, reading.unacked) != (before.ready, before.unacked)
-        ):
+        if not (reading and before and reading.ready == before.ready and reading.unacked == before.unacked):
             state.ledger.moved_at = turn.now
         if reading is None:
             trigger.parts.pop(FirstStale, None)
@@ -81,17 +83,16 @@ def _take_in_readings(turn: Turn, estimator: Estimator) -> None:
             after_gap = True
             trigger.parts.pop(Arrivals, None)
         else:
-            _count_takes(turn, estimator, record, trigger, before, reading)
+            _count_takes(turn, estimator, trigger, before, reading)
     if not changed:
         return
     if after_gap:
         estimator.stopwatch, state.ledger.untouched_since = None, turn.now
         _recount(turn)
         known = len(turn.results)  # those bookings say nothing of the boot
-    for record in turn.rules.triggers:
-        trigger = state.triggers[record.key]
+    for trigger in state.triggers.values():
         if trigger.counted and trigger.counted.unacked is not None:
-            _check_in_flight(turn, trigger, trigger.counted, record.weight, after_gap)
+            _check_in_flight(turn, trigger, trigger.counted, after_gap)
     for result in turn.results[known:]:
         estimator.learn(turn, result)
     _run_waiting_clock(turn, estimator, after_gap=after_gap)
@@ -105,13 +106,9 @@ def _predates_ledger(turn: Turn, trigger: TriggerState, reading: Reading) -> boo
 
 
 def _count_takes(
-    turn: Turn,
-    estimator: Estimator,
-    record: TriggerRecord,
-    trigger: TriggerState,
-    before: Reading,
-    reading: Reading,
+    turn: Turn, estimator: Estimator, trigger: TriggerState, before: Reading, reading: Reading
 ) -> None:
+    record = trigger.record
     hears_arrivals = reading.arrivals is not None and before.arrivals is not None
     if hears_arrivals:
         arrivals = trigger.parts[Arrivals]
@@ -152,23 +149,18 @@ def _count_full_consumers(
     return full
 
 
-def _check_in_flight(
-    turn: Turn, trigger: TriggerState, reading: Reading, weight: int, after_gap: bool
-) -> None:
+def _check_in_flight(turn: Turn, trigger: TriggerState, reading: Reading, after_gap: bool) -> None:
     counter = trigger.parts[InFlight]
-    if amount := counter.unexplained(turn, reading, weight):
+    if amount := counter.unexplained(turn, reading, trigger.record.weight):
         turn.state.ledger.untouched_since = turn.now
         counter.foreign += amount if after_gap else book(turn, amount)
 
 
 def _recount(turn: Turn) -> None:
     """After a time without readings: Jobs were made for messages, so room beyond them has been used."""
-    state, rules = turn.state, turn.rules
-    ledger, readings = state.ledger, [state.triggers[record.key].reading for record in rules.triggers]
-    if all(readings):
-        pairs = zip(readings, rules.triggers, strict=True)
-        demand = sum(reading.ready * record.weight for reading, record in pairs if reading)
-        demand += standby_size(turn) * ledger.capacity
+    state, rules, ledger = turn.state, turn.rules, turn.state.ledger
+    if state.all_are_read:
+        demand = state.known_demand + standby_size(turn) * ledger.capacity
         beyond_minimum = (state.count_workers(*PENDING, RUNNING) - rules.jobs_min) * ledger.capacity
         book(turn, max(min(ledger.room_total - demand, beyond_minimum), 0))
     for trigger in state.triggers.values():
@@ -202,7 +194,7 @@ def propose_exact(turn: Turn) -> None:
     room = ledger.room_total
     for entry in ledger.owed:
         room += entry.amount
-    demand = demands[0] if len(demands) == 1 else _combine(demands, rules.combination)
+    demand = demands[0] if len(demands) == 1 else _COMBINATIONS[rules.combination](demands or [0])
     spare = (room - demand) // rules.capacity
     count = needed = -spare if spare < 0 else 0
     below_minimum, reason = 0, "MessagesWaiting"
@@ -236,17 +228,3 @@ def _consumers_in_doubt(turn: Turn) -> bool:
         Consumers in each.parts and each.reading and each.reading.ready and each.reading.arrivals is None
         for each in turn.state.triggers.values()
     )
-
-
-def _combine(demands: list[int], combination: Combination) -> int:
-    if not demands:
-        return 0
-    match combination:
-        case "max":
-            return max(demands)
-        case "min":
-            return min(demands)
-        case "sum":
-            return sum(demands)
-        case "avg":
-            return math.ceil(sum(demands) / len(demands))

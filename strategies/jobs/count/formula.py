@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from jobtide.pipeline.events.queues import Reading
-from jobtide.pipeline.records.scaled_job import Combination, Rules, TriggerRecord
+from jobtide.pipeline.records.scaled_job import Combination, Rules
 from jobtide.pipeline.stage import Plan, Turn, wakes_on
 from jobtide.pipeline.store.job import FINISHED, JobState
 from jobtide.pipeline.store.parts import part
@@ -125,13 +125,12 @@ def propose_at_polls(turn: Turn) -> None:
 
 
 def metrics_of(turn: Turn) -> list[Metric]:
-    metrics = (_metric(record, turn.state.triggers[record.key]) for record in turn.rules.triggers)
-    return [metric for metric in metrics if metric]
+    return [metric for trigger in turn.state.triggers.values() if (metric := _metric(trigger))]
 
 
-def _metric(record: TriggerRecord, trigger: TriggerState) -> Metric | None:
+def _metric(trigger: TriggerState) -> Metric | None:
     """None unless the trigger is active."""
-    reading = trigger.reading
+    record, reading = trigger.record, trigger.reading
     if reading is None:
         return None
     if reading.level:
@@ -228,9 +227,7 @@ def _count_owed(turn: Turn) -> None:
     demand = combine(metrics_of(turn), rules.combination, _UNBOUNDED).scale
     owed = max(polling.owed - (made - polling.made), 0) + max(demand - polling.demand, 0)
     if polling.freed:
-        readings = ((each.weight, state.triggers[each.key].reading) for each in rules.triggers)
-        waiting = sum(reading.ready * weight for weight, reading in readings if reading)
-        uncovered = -((state.ledger.room_total - waiting) // rules.capacity)
+        uncovered = -((state.ledger.room_total - state.known_demand) // rules.capacity)
         owed = max(owed, min(owed + polling.freed, uncovered))
     polling.owed, polling.demand, polling.made, polling.freed = min(owed, demand), demand, made, 0
 

@@ -70,8 +70,7 @@ def _follow_job(turn: Turn, change: JobChange) -> None:
     if life is not before or change.restarted:
         if life.takes is NOW and before.takes is IN_INIT:
             job.claimed_in_init = job.name in ledger.guessed or job.claim_reported
-        was_up, is_up = before.takes in (NOW, IN_INIT), life.takes in (NOW, IN_INIT)
-        if before not in _DOWN and (change.restarted or life in _DOWN or (was_up and not is_up)):
+        if before not in _DOWN and (change.restarted or life in _DOWN or (before.is_up and not life.is_up)):
             _attempt_lost(turn, job, before)
         elif job.written_off and _gets_further(turn, job, before):
             _give_room(turn, job)
@@ -98,7 +97,7 @@ def _gets_further(turn: Turn, job: JobState, before: Life) -> bool:
     if job.life.is_fault:
         return False
     is_current = job.template == turn.rules.template
-    return job.life.takes in (NOW, IN_INIT) or (is_current and before in _DOWN and job.life not in _DOWN)
+    return job.life.is_up or (is_current and before in _DOWN and job.life not in _DOWN)
 
 
 def _file(turn: Turn, job: JobState) -> None:
@@ -128,7 +127,7 @@ def _attempt_lost(turn: Turn, job: JobState, before: Life) -> None:
     if any(pod.others_run or (pod.init_ran and job.claimed_in_init) for pod in pods if not pod.deleting):
         return  # what it has claimed may well be in that pod still
     state.ledger.forget(job.name)
-    if before.takes is NOW or before.takes is IN_INIT:
+    if before.is_up:
         in_flight.note_stop(turn)
     job.claim_reported = job.claimed_in_init = False
     job.lost_attempt_at = state.fresh_after = turn.now
@@ -145,7 +144,7 @@ def _note_crash(turn: Turn, job: JobState) -> None:
 def _job_ended(turn: Turn, job: JobState, before: Life) -> None:
     ledger = turn.state.ledger
     turn.state.fresh_after = turn.now
-    if before.phase is not ENDING and (job.succeeded or before.takes is NOW or before.takes is IN_INIT):
+    if before.phase is not ENDING and (job.succeeded or before.is_up):
         in_flight.note_stop(turn)
     failure = job.record.failure if job.record else ""
     if failure or job.phase is FAILED:
@@ -200,7 +199,7 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
 def _reopen(turn: Turn, job: JobState) -> None:
     ledger = turn.state.ledger
     ledger.set_room(job.name, ledger.capacity)
-    if job.life.takes is NOW or job.life.takes is IN_INIT:
+    if job.life.is_up:
         takers = ledger.open if job.life.takes is NOW else ledger.initializing
         takers[job.name] = ledger.opening(turn.now)
         takers.move_to_end(job.name, last=False)
@@ -283,28 +282,21 @@ def expire(turn: Turn) -> int:
             if _take_may_be_hidden(turn, since):
                 turn.results.append(Result("succeeded", job))
             else:
-                turn.results.append(
-                    Result("missed" if _others_had_partitions(turn, job) else "fruitless", job)
-                )
+                turn.results.append(Result("missed" if _others_had_lag(turn, job) else "fruitless", job))
     return unexplained
 
 
-def _others_had_partitions(turn: Turn, name: str) -> bool:
-    """They have them still, or have taken from them since the Job started."""
-    job = turn.state.jobs.get(name.partition("/")[0])
-    is_partitioned = any(each.reading and each.reading.partitions for each in turn.state.triggers.values())
-    if not (job and is_partitioned):
-        return partitions_are_held(turn)
-    return partitions_are_held(turn) or turn.state.parts[Estimator].took_at > (
-        job.started_at or job.known_since
-    )
+def _others_had_lag(turn: Turn, name: str) -> bool:
+    """They have its partitions still, or have taken from them since the Job started."""
+    job, took_at = turn.state.job_of(name), turn.state.parts[Estimator].took_at
+    have_taken = job is not None and turn.state.partitioned and took_at > (job.started_at or job.known_since)
+    return have_taken or partitions_are_held(turn)
 
 
 def _take_may_be_hidden(turn: Turn, ended_at: float) -> bool:
     """Samples miss too many takes for a Job to be blamed for one, unless they have long stood still."""
     is_moving = ended_at < turn.state.ledger.moved_at + _STILL_S
-    readings = (trigger.reading for trigger in turn.state.triggers.values())
-    return any(each is None or (is_moving and is_sampled(each)) for each in readings)
+    return not turn.state.all_are_read or (is_moving and any(map(is_sampled, turn.state.readings)))
 
 
 @wakes_on()

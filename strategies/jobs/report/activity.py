@@ -31,12 +31,8 @@ def activity_of(state: ScaledJobState) -> Problem:
         return creation.refusal
     if creation.unsettled or (state.dispatch and state.dispatch.held and not state.dispatch.problem):
         return Problem("Creating", "Jobs are being created")
-    return (
-        _hold(state, record.rules)
-        or _in_dispatch(state)
-        or _no_work(state, record.rules)
-        or _with_work(state, record.rules)
-    )
+    rules = record.rules
+    return _hold(state, rules) or _in_dispatch(state) or _no_work(state) or _with_work(state, rules)
 
 
 def _in_dispatch(state: ScaledJobState) -> Problem | None:
@@ -64,11 +60,10 @@ def _hold(state: ScaledJobState, rules: Rules) -> Problem | None:
     return (backoff_warning(state) if held.reason == "BackingOff" else None) or held
 
 
-def _no_work(state: ScaledJobState, rules: Rules) -> Problem | None:
+def _no_work(state: ScaledJobState) -> Problem | None:
     unread, waiting = None, 0
-    for record in rules.triggers:
-        trigger = state.triggers[record.key]
-        reading = trigger.reading
+    for trigger in state.triggers.values():
+        record, reading = trigger.record, trigger.reading
         if reading is None:
             cause = trigger.problem.message if trigger.problem else "no reading has come yet"
             unread = unread or Problem("DepthUnknown", f"the depth of {record.queue} is unknown: {cause}")

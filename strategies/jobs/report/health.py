@@ -156,7 +156,7 @@ def _restore(turn: Turn, health: Health) -> None:
 def _note_result(turn: Turn, health: Health, result: Result) -> None:
     kind = result.kind
     if kind == "succeeded" or (kind == "idle" and not turn.waiting):
-        job = turn.state.jobs.get(result.job.partition("/")[0])
+        job = turn.state.job_of(result.job)
         # The last Jobs of a good release say nothing for the bad one that follows it.
         if not (health.fault and job and job.template != health.template == turn.rules.template):
             health.failures, health.proven, health.succeeded_at = 0, True, turn.now
@@ -186,11 +186,11 @@ def how_it_failed(job: JobState | None) -> str:
 
 def _is_sure_of_takes(turn: Turn, unused: Result) -> bool:
     """A partition's lag falls only with a commit, which may come at the end of long work."""
-    readings = [trigger.reading for trigger in turn.state.triggers.values()]
     return (
         turn.state.ledger.untouched_since <= turn.now - unused.seconds
         and turn.state.worker(unused.job).phase is RUNNING
-        and all(each and each.arrivals is not None and not each.partitions for each in readings)
+        and turn.state.all_are_read
+        and all(each.arrivals is not None and not each.partitions for each in turn.state.readings)
     )
 
 

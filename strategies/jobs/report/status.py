@@ -9,7 +9,6 @@ from jobtide.pipeline.commands import WriteStatus
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.records.scaled_job import TriggerRecord
 from jobtide.pipeline.specs.notation import INT32_MAX, format_edges
 from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.job import RUNNING
@@ -182,7 +181,7 @@ def _explanation(turn: Turn) -> dict[str, Any]:
         "failing": len(state.faulty),
         "activity": activity.reason,
         "explanation": activity.message,
-        "triggers": [_trigger(each, state.triggers[each.key]) for each in turn.rules.triggers],
+        "triggers": [_trigger(each) for each in state.triggers.values()],
     }
     # A key that is left out stays as it is, so the last process's decisions outlive it.
     if decisions := [state.decided[type] for type in _DECISIONS_SHOWN if type in state.decided]:
@@ -191,9 +190,9 @@ def _explanation(turn: Turn) -> dict[str, Any]:
     return explanation
 
 
-def _trigger(record: TriggerRecord, trigger: TriggerState) -> dict[str, Any]:
+def _trigger(trigger: TriggerState) -> dict[str, Any]:
+    record, reading = trigger.record, trigger.reading
     shown: dict[str, Any] = {"type": record.type, "queue": record.queue}
-    reading = trigger.reading
     if reading and reading.level:
         # Not the rate itself, which differs in every reading.
         wanted = min(reading.level.metric / record.value, INT32_MAX) if reading.level.active else 0
@@ -227,9 +226,7 @@ def _decision(decision: Decision) -> dict[str, Any]:
 def _counting(turn: Turn) -> str | None:
     if turn.rules.strategy == "dispatch":
         return "Exact"
-    readings = [
-        each.reading for each in turn.state.triggers.values() if each.reading and not each.reading.level
-    ]
+    readings = [each for each in turn.state.readings if not each.level]
     if turn.rules.strategy != "exact" or not readings:
         return None
     heard = claims_are_heard(turn) or all(reading.arrivals is not None for reading in readings)
@@ -244,7 +241,7 @@ def _conditions(turn: Turn) -> list[dict[str, str]]:
     active = ("Unknown", "DepthUnknown")
     if waiting is not None:
         active = ("True", "MessagesWaiting") if waiting else ("False", "QueuesEmpty")
-    elif turn.rules.has_levels and all(each.reading for each in state.triggers.values()):
+    elif turn.rules.has_levels and state.all_are_read:
         active = ("False", "NoJobsWanted")
     if not waiting and level_of(turn):
         active = ("True", "JobsWanted")
@@ -264,9 +261,9 @@ def unclaimed_jobs(turn: Turn) -> tuple[int, str]:
     """How many have yet to claim, and their numbers. Only those whose room has changed are looked at."""
     ledger, prefix, unclaimed = turn.state.ledger, name_prefix(turn.record), turn.state.parts[Reporting]
     for name in {worker.partition("/")[0]: None for worker in ledger.changed}:
-        job = turn.state.jobs.get(name)
-        workers = (job, *job.workers) if job else ()
-        waits = any(each.name in ledger.room and each.name not in ledger.guessed for each in workers)
+        waits = name in ledger.room and name not in ledger.guessed
+        if ledger.by_pod and (job := turn.state.jobs.get(name)):
+            waits |= any(each.name in ledger.room and each.name not in ledger.guessed for each in job.workers)
         if waits == (name in unclaimed.jobs):
             continue
         if waits:

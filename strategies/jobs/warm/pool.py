@@ -132,7 +132,7 @@ def _learn_from_dispatch(turn: Turn, pool: Pool, dispatch: Dispatching) -> None:
 def _learn_from_takes(turn: Turn, pool: Pool) -> None:
     state, before = turn.state, max(pool.claims.values(), default=0)
     for result in turn.results:
-        job, kind = state.jobs.get(result.job.partition("/")[0]), result.kind
+        job, kind = state.job_of(result.job), result.kind
         if kind == "started" and job and job.decision and not job.lost_attempt_at:
             _sample(pool.launches_s, turn.now - job.known_since)
         elif kind == "idle":
@@ -221,8 +221,7 @@ def _count_leaving(turn: Turn, pool: Pool, window_s: float) -> int:
 
 
 def _sees_takes(state: ScaledJobState, pool: Pool) -> bool:
-    readings = [each.reading for each in state.triggers.values() if each.reading]
-    is_counted = all(each.arrivals is not None or each.unacked is not None for each in readings)
+    is_counted = all(each.arrivals is not None or each.unacked is not None for each in state.readings)
     return is_counted or _dispatching(state) is not None or "reported" in pool.claims
 
 
