@@ -115,7 +115,7 @@ class Cluster(PretendJobs):
 
     def execute(self, command: Command) -> Outcome:
         if isinstance(command, WriteStatus):
-            self.manifest["status"] = self.manifest.get("status", {}) | command.status
+            self.manifest["status"] = command.status
         elif isinstance(command, SetDeadline) and command.name in self.jobs:
             job = self.jobs[command.name]
             job.deadline_s = command.seconds
