@@ -11,7 +11,7 @@ from jobtide.errors import RunError
 
 _COMMANDS = {  # each with its module, and examples
     "demo": ("demo", ["--dashboard"]),
-    "crds": ("crds", ["| kubectl apply -f -"]),
+    "crds": ("manifests", ["| kubectl apply -f -"]),
     "validate": ("manifests", ["scaledjob.yaml secrets.yaml"]),
     "migrate": ("manifests", ["keda.yaml > jobtide.yaml"]),
     "run": ("run", ["--log-format text --dry-run", "--namespace media --http :8080 --leader-elect"]),
@@ -21,8 +21,8 @@ _COMMANDS = {  # each with its module, and examples
         "redrive",
         ["videos -n media --dry-run", "videos --reason OOMKilled --address localhost:5672"],
     ),
-    "tail": ("tail", ["'amqp://rabbit/?exchange=jobtide'"]),
-    "relay": ("relay", ["--events 'amqp://rabbit/?exchange=events'"]),
+    "tail": ("streams", ["'amqp://rabbit/?exchange=jobtide'"]),
+    "relay": ("streams", ["--events 'amqp://rabbit/?exchange=events'"]),
     "replay": ("replay", ["run.jsonl --check"]),
     "simulate": ("simulate", ["--trace arrivals.csv --boot 30s --target-wait 5s --html out.html"]),
     "plan": ("plan", ["--policy scale-down.yaml", "-f dump.json"]),

@@ -1,10 +1,12 @@
+import asyncio
 import time
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from jobtide.cli.values import Parsed, note, output_option, parse_namespace, parse_target
+from jobtide.cli.values import Parsed, note, output_option, parse_namespace, parse_target, uncollected
+from jobtide.views.terminal.text import as_json
 
 _NODE_KINDS = ("node", "nodes", "no")
 _SCALED_JOB_KINDS = ("scaledjob", "scaledjobs", "jsj")
@@ -21,10 +23,9 @@ _namespace_option = click.option(
 @_namespace_option
 @click.option("--all-namespaces", "-A", "everywhere", is_flag=True, help="The default; overrides -n.")
 @output_option("table", "json")
+@uncollected()
 def status(namespace: str | None, everywhere: bool, output: str) -> None:
     """Show what each ScaledJob and ScaleDownPolicy is doing, and why."""
-    import asyncio
-
     from jobtide.tools.inspection.queries import read_status
     from jobtide.views.terminal.inspection import status_text
 
@@ -35,13 +36,12 @@ def status(namespace: str | None, everywhere: bool, output: str) -> None:
 @click.argument("name", type=Parsed("name", parse_target))
 @_namespace_option
 @output_option("text", "json")
+@uncollected()
 def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
     """Say why a ScaledJob creates no Job now, or why a node stays.
 
     NAME is a ScaledJob in any namespace or a node; or NAMESPACE/NAME, or node/NAME.
     """
-    import asyncio
-
     from jobtide.tools.inspection.finding import Target
     from jobtide.tools.inspection.queries import read_explanation
     from jobtide.views.terminal.inspection import explanation_text
@@ -59,8 +59,6 @@ def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
 
 
 def _print(answer: dict[str, Any], output: str, as_text: Callable[[dict[str, Any], float], str]) -> None:
-    from jobtide.views.terminal.text import as_json
-
     click.echo(as_json(answer) if output == "json" else as_text(answer, time.time()))
     for warning in answer["warnings"]:
         note(f"warning: {warning}")

@@ -1,6 +1,5 @@
-"""`validate` and `migrate`. Neither touches a cluster or a broker."""
+"""`validate`, `migrate` and `crds`. None touches a cluster or a broker."""
 
-import asyncio
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from jobtide.cli.values import note, uncollected
 from jobtide.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from jobtide.tools.validation.review import Review
+    from jobtide.tools.validation.subject import Subject
 
 _files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True)
 
@@ -23,12 +22,12 @@ def validate(files: tuple[str, ...]) -> int:
     Other kinds are skipped. Warnings leave the exit status 0; it is 1 after an error, and 2 if a file
     can't be read.
     """
-    review, exit_code = _judge(files)
-    exit_code = max(exit_code, _tell(review))
+    subjects, exit_code = _judge(files)
+    exit_code = max(exit_code, _tell(subjects))
     kinds: dict[str, Counter[str]] = {}
-    for subject in review.subjects:
+    for subject in subjects:
         kinds.setdefault(subject.document.file, Counter())[subject.kind if subject.is_judged else ""] += 1
-    wrong = {subject.document.file for subject in review.subjects if subject.findings.has_errors}
+    wrong = {subject.document.file for subject in subjects if subject.wrong}
     for file, counts in kinds.items():
         if file not in wrong:
             judged = ", ".join(f"{count} {kind}" for kind, count in counts.items() if kind)
@@ -47,30 +46,30 @@ def migrate(files: tuple[str, ...]) -> int:
     """
     from jobtide.tools.manifests.dialect import dump_objects
     from jobtide.tools.migration import advice, migratable, migrate_objects
-    from jobtide.views.terminal.text import printable
 
-    review, exit_code = _judge(files)
+    subjects, exit_code = _judge(files)
     if exit_code:  # Without a file's objects, the output would delete them under GitOps.
-        return max(exit_code, _tell(review))
-    objects = migrate_objects(review)
-    exit_code = _tell(review)
+        return max(exit_code, _tell(subjects))
+    objects = migrate_objects(subjects)
+    exit_code = _tell(subjects)
     click.echo(dump_objects(objects), nl=False)
-    if old := migratable(review):
+    if old := migratable(subjects):
         click.echo(advice(old), err=True)
     elif not exit_code:
         note("nothing to migrate: there is no ScaledJob of keda.sh, so the objects are as they were")
-    for subject in review.subjects:
-        if subject.findings.has_errors:
-            title = (
-                f"{subject.kind or 'a document'} {'/'.join(filter(None, (subject.namespace, subject.name)))}"
-            )
-            note(printable(f"not migrated, for its errors above, and printed unchanged: {title.strip()}"))
+    for subject in subjects:
+        if subject.wrong:
+            name = "/".join(filter(None, (subject.namespace, subject.name)))
+            title = f"{subject.kind or 'a document'} {name}"
+            note(f"not migrated, for its errors above, and printed unchanged: {title}")
     return exit_code
 
 
 @uncollected()
-def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
+def _judge(files: tuple[str, ...]) -> tuple[list["Subject"], int]:
     """A file that can't be read doesn't keep the others from being judged."""
+    import asyncio
+
     from jobtide.tools.validation.kinds import judge, read_file
 
     documents, exit_code = [], 0
@@ -85,8 +84,19 @@ def _judge(files: tuple[str, ...]) -> tuple["Review", int]:
     return asyncio.run(judge(documents)), exit_code
 
 
-def _tell(review: "Review") -> int:
-    for subject in review.subjects:
-        for line in subject.findings.lines():
+def _tell(subjects: list["Subject"]) -> int:
+    for subject in subjects:
+        for line in subject.lines():
             click.echo(line, err=True)
-    return RunError.exit_code if any(subject.findings.has_errors for subject in review.subjects) else 0
+    return RunError.exit_code if any(subject.wrong for subject in subjects) else 0
+
+
+@click.command()
+def crds() -> None:
+    """Print the CustomResourceDefinitions, for `kubectl apply -f -`."""
+    import yaml
+
+    from jobtide.connectors.trigger_types import TRIGGER_TYPES
+    from jobtide.pipeline.specs.crd import crds as definitions
+
+    click.echo(yaml.safe_dump_all(definitions(TRIGGER_TYPES), sort_keys=False, explicit_start=True), nl=False)

@@ -1,19 +1,15 @@
 from functools import partial
-from typing import TYPE_CHECKING
 
 import click
 
 from jobtide.cli.serving import identity_options
 from jobtide.cli.values import Parsed, output_option, parse_namespace, parse_target
+from jobtide.connectors.hosts import Address
+from jobtide.connectors.identity import IdentityRules
+from jobtide.views.terminal.text import as_json, printable
 
-if TYPE_CHECKING:
-    from jobtide.connectors.hosts import Address
-    from jobtide.connectors.identity import IdentityRules
 
-
-def _parse_forward(text: str) -> "tuple[Address | None, Address]":
-    from jobtide.connectors.hosts import Address
-
+def _parse_forward(text: str) -> tuple[Address | None, Address]:
     broker, _, local = text.rpartition("=")
     try:
         addresses = [Address.parse(each, 0) for each in (broker, local) if each]
@@ -57,16 +53,15 @@ def redrive(
     dry_run: bool,
     limit: int | None,
     reasons: tuple[str, ...],
-    forwards: "tuple[tuple[Address | None, Address], ...]",
+    forwards: tuple[tuple[Address | None, Address], ...],
     cluster_secrets: str | None,
-    identity_rules: "IdentityRules",
+    identity_rules: IdentityRules,
     output: str,
 ) -> None:
     """Send a ScaledJob's dead letters back to its queue."""
     from jobtide.tools import redrive as tool
     from jobtide.tools.inspection.finding import Target
     from jobtide.views.terminal.progress import showing_progress
-    from jobtide.views.terminal.text import as_json, printable
 
     if name[0] and namespace not in (None, name[0]):
         raise click.UsageError(f"{'/'.join(name)} isn't in namespace {namespace}; leave out -n")

@@ -1,5 +1,8 @@
 """What the commands that run until they are stopped share."""
 
+import asyncio
+import gc
+import logging
 import os
 from collections.abc import Coroutine
 from functools import wraps
@@ -72,10 +75,6 @@ def log_options(function: Function) -> Function:
 
 
 def serve(work: Coroutine[Any, Any, int | None], log_level: str, log_format: str) -> None:
-    import asyncio
-    import gc
-    import logging
-
     from jobtide.controller.logs import configure_logging
 
     configure_logging(log_level, log_format)

@@ -104,7 +104,7 @@ def parse_target(text: str) -> tuple[str, str]:
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """While large files are read: collections would walk them again and again, and find nothing."""
+    """While libraries or large files are read: collections would walk them over and over, for nothing."""
     gc.disable()
     try:
         yield

@@ -1,11 +1,42 @@
-"""Carrying out a ScaledJob's commands in memory, for a dry run and for the simulator."""
+"""Carrying out commands in memory: for the simulator, and in place of the writers under `--dry-run`."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
-from jobtide.pipeline.commands import Command, CreateJob, DeleteJob, DispatchMessage, SetDeadline, Target
+from jobtide.controller.driver import Driver
+from jobtide.pipeline.commands import (
+    ClusterCommand,
+    Command,
+    CreateJob,
+    DeleteJob,
+    DispatchCommand,
+    DispatchMessage,
+    SetDeadline,
+    TakeMessages,
+    Target,
+)
+from jobtide.pipeline.events import Clock, Event
+from jobtide.pipeline.events.cluster import JobChanged, JobDeleted
+from jobtide.pipeline.events.nodes import (
+    ClusterForgotten,
+    ClusterPodChanged,
+    ClusterPodDeleted,
+    FactsChanged,
+    NodeChanged,
+    NodeCommandEnded,
+    NodeDeleted,
+)
+from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.events.queues import MessagesTaken, TakenMessage
+from jobtide.pipeline.node_commands import DeleteNode, EvictPods, MarkNode, NodeCommand, ReadPods
+from jobtide.pipeline.records.nodes.node import Marks, Node
+from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.workload import JobRecord
+from jobtide.strategies.jobs.beside_keda import IMAGINED_MAX
+
+_ENOUGH = Outcome("refused", "DryRunLimit", f"a dry run stops at {IMAGINED_MAX} unfinished Jobs")
 
 
 class PretendJobs(ABC):
@@ -13,13 +44,10 @@ class PretendJobs(ABC):
 
     def execute(self, command: Command) -> Outcome:
         match command:
-            case CreateJob(name=name) | DispatchMessage(job=Target(name=name)) if not self.find(
-                command.scaled_job, name
-            ):
-                pods = command.pods if isinstance(command, CreateJob) else 0
-                return self.create(
-                    JobRecord(command.namespace, name, "", command.scaled_job, parallelism=pods or 1)
-                )
+            case CreateJob(name=name) | DispatchMessage(job=Target(name=name)):
+                uid, pods = command.scaled_job, command.pods if isinstance(command, CreateJob) else 0
+                if not self.find(uid, name):
+                    return self.create(JobRecord(command.namespace, name, "", uid, parallelism=pods or 1))
             case DeleteJob() if known := self.find(command.scaled_job, command.job.name):
                 if known.uid == command.job.uid:
                     return self.delete(known, command)
@@ -39,3 +67,126 @@ class PretendJobs(ABC):
 
     @abstractmethod
     def delete(self, job: JobRecord, command: DeleteJob) -> Outcome: ...
+
+
+class DryRunWriter(PretendJobs):
+    """Tells the engine that each command worked. A Job that it would have made stays pending."""
+
+    def __init__(self, driver: Driver, clock: Clock) -> None:
+        self._driver, self._clock, self._store = driver, clock, driver.engine.store
+
+    def submit(self, command: ClusterCommand | DispatchCommand) -> None:
+        asyncio.get_running_loop().call_soon(self._carry_out, command)
+
+    def _carry_out(self, command: ClusterCommand | DispatchCommand) -> None:
+        uid, emit = command.scaled_job, self._driver.emit
+        if uid in self._store.scaled_jobs:
+            if isinstance(command, TakeMessages):
+                emit(MessagesTaken(self._clock(), uid, self._make_up(command)))
+            outcome = self.execute(command)
+            emit(CommandEnded(self._clock(), uid, command.id, *outcome))
+
+    def find(self, scaled_job: str, name: str) -> JobRecord | None:
+        job = self._store.scaled_jobs[scaled_job].jobs.get(name)
+        return job.record if job else None
+
+    def create(self, job: JobRecord) -> Outcome:
+        """No quota or API server holds imagined Jobs back."""
+        state = self._store.scaled_jobs[job.scaled_job]
+        if state.record is None or state.unfinished - len(state.creation.unsettled) >= IMAGINED_MAX:
+            return _ENOUGH
+        uid = f"dry-run-{job.scaled_job}-{job.name}"
+        job = replace(job, uid=uid, template=state.record.rules.template)
+        if (known := state.jobs.get(job.name)) and known.message:
+            job = replace(job, dispatched_by=state.record.name, message=known.message)
+        self.change(job)
+        return DONE
+
+    def change(self, job: JobRecord) -> None:
+        asyncio.get_running_loop().call_soon(lambda: self._driver.emit(JobChanged(self._clock(), job)))
+
+    def delete(self, job: JobRecord, command: DeleteJob) -> Outcome:
+        asyncio.get_running_loop().call_soon(lambda: self._driver.emit(JobDeleted(self._clock(), job)))
+        return DONE
+
+    def _make_up(self, command: TakeMessages) -> tuple[TakenMessage, ...]:
+        """Nothing is taken, so the depth still includes the messages that have been made up."""
+        state = self._store.scaled_jobs[command.scaled_job]
+        assert state.dispatch
+        made = state.dispatch.tally.assigned - state.dispatch.tally.retried
+        numbers = range(made, min(made + command.count, state.waiting or 0))
+        return tuple(TakenMessage(number, f"dry{number}") for number in numbers)
+
+    async def drain(self, timeout_s: float) -> None:
+        """Nothing is ever in flight."""
+
+
+class DryRunNodes:
+    """Lays what would have been written over what the watches show, so that each drain is announced once.
+
+    A pod that would have been evicted counts as pending, and so goes on taking room somewhere.
+    Its volumes would never be detached, so none is shown as attached.
+    """
+
+    def __init__(self, driver: Driver, clock: Clock) -> None:
+        self._driver, self._clock = driver, clock
+        self._state = driver.engine.store.scale_down
+        self._nodes: dict[str, Node] = {}  # as they really are
+        self._marks: dict[str, tuple[Marks, int] | None] = {}  # with the command; None for a deleted node
+        self._evicted: dict[str, None] = {}
+
+    def emit(self, event: Event) -> None:
+        """For the watches."""
+        match event:
+            case NodeChanged(record=node):
+                self._nodes[node.name] = replace(node, attached=())
+                self._show(node.name)
+                return
+            case NodeDeleted(name=name):
+                self._nodes.pop(name, None)
+                self._marks.pop(name, None)
+            case ClusterPodChanged(record=pod) if pod.uid in self._evicted:
+                return
+            case FactsChanged(facts=facts) if facts.attachments:
+                return
+            case ClusterPodDeleted(uid=uid):
+                self._evicted.pop(uid, None)
+            case ClusterForgotten():
+                self._nodes, self._marks, self._evicted = {}, {}, {}
+        self._driver.emit(event)
+
+    def submit(self, command: NodeCommand) -> None:
+        asyncio.get_running_loop().call_soon(self._pretend, command)
+
+    async def aclose(self) -> None:
+        """Nothing is ever in flight."""
+
+    def _pretend(self, command: NodeCommand) -> None:
+        name, emit = command.subject, self._driver.emit
+        pods = self._state.cluster.bound.get(name, {})
+        read: tuple[Pod, ...] = ()
+        match command:
+            case MarkNode() | DeleteNode() if name in self._nodes:
+                self._marks[name] = (command.after, command.id) if isinstance(command, MarkNode) else None
+                self._show(name)
+            case ReadPods():
+                read = tuple(pods.values())
+            case EvictPods():
+                for pod in [pods[move.uid] for move in command.pods if move.uid in pods]:
+                    self._evicted[pod.uid] = None
+                    emit(ClusterPodDeleted(self._clock(), pod.uid, name))
+                    emit(ClusterPodChanged(self._clock(), replace(pod, node="")))
+        emit(NodeCommandEnded(self._clock(), name, command.id, "done", pods=read))
+
+    def _show(self, name: str) -> None:
+        node = self._nodes[name]
+        if name in self._marks:
+            pretended = self._marks[name]
+            if pretended is None:
+                if name in self._state.cluster.nodes:
+                    self._driver.emit(NodeDeleted(self._clock(), name))
+                return
+            marks, command = pretended
+            cordoned = marks.holds_cordon or (node.unschedulable and not node.marks.holds_cordon)
+            node = replace(node, version=f"{node.version}+{command}", marks=marks, unschedulable=cordoned)
+        self._driver.emit(NodeChanged(self._clock(), node))

@@ -26,9 +26,9 @@ from jobtide.connectors.kubernetes.writer import ClusterWriter
 from jobtide.connectors.poller import Poller
 from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.driver import Driver, SteadyClock, log_fault
-from jobtide.controller.dry_run import DryRunNodes, DryRunWriter
 from jobtide.controller.heap import keep_heap_trimmed
 from jobtide.controller.options import RunOptions
+from jobtide.controller.pretend import DryRunNodes, DryRunWriter
 from jobtide.controller.process import stop_on_signals
 from jobtide.controller.routes import Routes
 from jobtide.controller.streams.wiring import Streams

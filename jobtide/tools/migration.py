@@ -11,7 +11,7 @@ from jobtide.pipeline.specs.groups import GROUP, KEDA_GROUP, VERSION, with_keda_
 from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, Examined, pauses, running_share
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.specs.trigger import AuthenticationSpec, EnvRef, Source, TargetRef, Trigger
-from jobtide.tools.validation.review import Review, Subject, mapping, mappings
+from jobtide.tools.validation.subject import Subject, mapping, mappings
 
 # On an object that was read from a cluster, these speak of the old one.
 _STALE_ANNOTATIONS = (
@@ -48,19 +48,19 @@ _COMMANDS = {
 }
 
 
-def migratable(review: Review) -> list[Subject]:
-    kedas = (each for each in review.subjects if (each.group, each.kind) == (KEDA_GROUP, "ScaledJob"))
-    return [each for each in kedas if not each.findings.has_errors]
+def migratable(subjects: list[Subject]) -> list[Subject]:
+    kedas = (each for each in subjects if (each.group, each.kind) == (KEDA_GROUP, "ScaledJob"))
+    return [each for each in kedas if not each.wrong]
 
 
-def migrate_objects(review: Review) -> list[dict[str, Any]]:
+def migrate_objects(subjects: list[Subject]) -> list[dict[str, Any]]:
     """All others come along: under GitOps, an object that leaves its file is deleted."""
-    objects = {subject: subject.document.value for subject in review.subjects}
+    objects = {subject: subject.document.value for subject in subjects}
     inlined = []
-    for subject in migratable(review):
+    for subject in migratable(subjects):
         examined = subject.examined
         assert examined
-        results = [_inline_credentials(subject, review, *each) for each in examined.triggers.items()]
+        results = [_inline_credentials(subject, *each) for each in examined.triggers.items()]
         inlined += [authentication for _, authentication in results if authentication]
         objects[subject] = {
             "apiVersion": f"{GROUP}/{VERSION}",
@@ -69,9 +69,9 @@ def migrate_objects(review: Review) -> list[dict[str, Any]]:
             "spec": _spec(subject.spec, examined.spec) | {"triggers": [trigger for trigger, _ in results]},
         }
         for path, message in _changes(examined):
-            subject.findings.warn(path, message)
+            subject.warn(path, message)
     named = {
-        review.find(str(ref.get("kind") or "TriggerAuthentication"), str(ref.get("name")), subject)
+        subject.find(str(ref.get("kind") or "TriggerAuthentication"), str(ref.get("name")))
         for subject, value in objects.items()
         for _, trigger in mappings(mapping(value.get("spec")).get("triggers"))
         if (ref := mapping(trigger.get("authenticationRef")))
@@ -80,7 +80,7 @@ def migrate_objects(review: Review) -> list[dict[str, Any]]:
         if authentication not in named:
             del objects[authentication]
             message = "left out, as its references are in the triggers now; keep it if another file names it"
-            authentication.findings.warn(("kind",), message)
+            authentication.warn(("kind",), message)
     return list(objects.values())
 
 
@@ -91,7 +91,7 @@ def _metadata(subject: Subject) -> dict[str, Any]:
     if pauses(given, KEDA_PAUSE_ANNOTATION) and given.get(TAKEOVER_ANNOTATION) != "true":
         annotations[f"{GROUP}/paused"] = "true"
         message = f"the new object is paused too, by {GROUP}/paused; remove that annotation to start it"
-        subject.findings.warn(("metadata", "annotations", KEDA_PAUSE_ANNOTATION), message)
+        subject.warn(("metadata", "annotations", KEDA_PAUSE_ANNOTATION), message)
     kept = {key: subject.metadata.get(key) for key in ("name", "namespace", "labels")}
     return {key: value for key, value in (kept | {"annotations": annotations}).items() if value}
 
@@ -109,62 +109,54 @@ class _CannotInlineError(Exception):
 
 
 def _inline_credentials(
-    subject: Subject, review: Review, index: int, trigger: Trigger
+    subject: Subject, index: int, trigger: Trigger
 ) -> tuple[dict[str, Any], Subject | None]:
     """The trigger with references of its own, and the object that it no longer needs. No value is copied."""
     raw, path = subject.spec["triggers"][index], ("spec", "triggers", index, "authenticationRef")
     if not (ref := trigger.authentication_ref):
         return raw, None
-    found = review.find(ref.kind, ref.name, subject)
+    found = subject.find(ref.kind, ref.name)
     try:
         if ref.kind == "ClusterTriggerAuthentication":
             raise _CannotInlineError("its Secrets are in another namespace, which a trigger can't name")
         if found is None:
             raise _CannotInlineError("give migrate its file too, to have its references moved here")
-        if found.findings.has_errors:
+        if found.wrong:
             raise _CannotInlineError("mend its errors, to have its references moved here")
-        inlined = _inline(subject, review, raw, trigger, AuthenticationSpec.model_validate(found.spec))
+        inlined = _inline(subject, raw, trigger, AuthenticationSpec.model_validate(found.spec))
     except _CannotInlineError as why:
-        subject.findings.warn(path, f"{_KEPT}; {why}")
+        subject.warn(path, f"{_KEPT}; {why}")
         return raw, None
     if inlined.keys() & trigger.references.keys():
         message = "moved into the trigger, where a missing Secret or key is an error; KEDA went on without it"
-        subject.findings.warn(path, message)
+        subject.warn(path, message)
     return inlined, found
 
 
 def _inline(
-    subject: Subject,
-    review: Review,
-    raw: dict[str, Any],
-    trigger: Trigger,
-    authentication: AuthenticationSpec,
+    subject: Subject, raw: dict[str, Any], trigger: Trigger, authentication: AuthenticationSpec
 ) -> dict[str, Any]:
     sources = TRIGGER_TYPES[trigger.type].PARAMETERS
     own = [ref.parameter for refs in trigger.references.values() for ref in refs]
     # An object may be shared with other types of trigger, each of which ignores what it doesn't know.
     wanted = [name for name in sources if Source.REFERENCE in sources[name] and name not in own]
     metadata = dict(raw["metadata"])
-    lists: dict[str, list[TargetRef]] = {"secretTargetRef": [], "configMapTargetRef": []}
-    for kind, key, refs in (
-        ("Secret", "secretTargetRef", authentication.secret_target_ref),
-        ("ConfigMap", "configMapTargetRef", authentication.config_map_target_ref),
-    ):
-        lists[key] += (
-            ref
-            for ref in refs
-            if ref.parameter in wanted and not _lacks(review.find(kind, ref.name, subject), ref.key)
-        )
+
+    def usable(kind: str, refs: list[TargetRef]) -> list[TargetRef]:
+        asked = (ref for ref in refs if ref.parameter in wanted)
+        return [ref for ref in asked if not _lacks(subject.find(kind, ref.name), ref.key)]
+
+    lists = {
+        "secretTargetRef": usable("Secret", authentication.secret_target_ref),
+        "configMapTargetRef": usable("ConfigMap", authentication.config_map_target_ref),
+    }
     served = [ref.parameter for refs in lists.values() for ref in refs]
     for variable in authentication.env:
         if variable.parameter in wanted and variable.parameter not in served:
             container = _container(subject, variable.container_name)
             is_source = container is _container(subject, subject.spec.get("envSourceContainerName", ""))
-            if (
-                is_source
-                and Source.ENVIRONMENT in sources[variable.parameter]
-                and _may_set(container, variable)
-            ):
+            takes_variable = Source.ENVIRONMENT in sources[variable.parameter]
+            if is_source and takes_variable and _may_set(container, variable):
                 metadata[f"{variable.parameter}FromEnv"] = variable.name
             else:
                 key, ref = _source_of(variable, container)

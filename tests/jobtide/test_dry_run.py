@@ -1,7 +1,7 @@
 import asyncio
 
 from jobtide.controller.driver import Driver, SteadyClock
-from jobtide.controller.dry_run import DryRunWriter
+from jobtide.controller.pretend import DryRunWriter
 from jobtide.pipeline.commands import CreateJob, DispatchMessage
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events.cluster import JobChanged, Listed, PodChanged, ScaledJobChanged
@@ -12,7 +12,7 @@ from jobtide.strategies.jobs import job_stages
 
 
 async def test_a_huge_minimum_is_imagined_only_so_far(monkeypatch):
-    monkeypatch.setattr("jobtide.controller.dry_run.IMAGINED_MAX", 50)
+    monkeypatch.setattr("jobtide.controller.pretend.IMAGINED_MAX", 50)
     monkeypatch.setattr("jobtide.strategies.jobs.act.create.UNSETTLED_MAX", 10)
     clock, held = SteadyClock(), []
     driver = Driver(Engine(job_stages(), mode="dry-run"), clock)

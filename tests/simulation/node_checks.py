@@ -69,7 +69,7 @@ class NodeChecks:
     def _check_command(self, command):
         nodes, name = self._nodes, command.subject
         pods, was_given_back, before = nodes.pods_on(name), self._is_given_back(name), len(nodes.evicted)
-        volumes, outcome = nodes.volumes_on(name), self._execute(command)
+        volumes, outcome = _volumes_on(nodes, name), self._execute(command)
         if id(command) not in self._sent:
             return outcome
         _, spare, booked, blind = self._sent.pop(id(command))
@@ -141,7 +141,7 @@ class NodeChecks:
             return "a pod is pending"
         if drain.phase == "waiting":
             return None
-        if any(pod.gone_by for pod in pods) or (nodes.volumes_on(name) and not pods):
+        if any(pod.gone_by for pod in pods) or (_volumes_on(nodes, name) and not pods):
             self._moved_at[name] = now
         moved_at = max(drain.since, self._moved_at.get(name, 0))
         return "its drain gets nowhere" if now > moved_at + _STALL_MAX_S else None
@@ -178,3 +178,9 @@ class NodeChecks:
                 is_cordoned = bool(manifest["spec"].get("unschedulable"))
                 expect(is_cordoned == is_theirs, "P8", f"{name} is cordoned with no policy")
                 expect(not manifest["metadata"].get("annotations"), "P8", f"a mark is left on {name}")
+
+
+def _volumes_on(nodes, node):
+    return [
+        name for name, each in nodes.objects["VolumeAttachment"].items() if each["spec"]["nodeName"] == node
+    ]

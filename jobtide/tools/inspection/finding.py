@@ -8,13 +8,13 @@ from http import HTTPStatus
 from jobtide.connectors.kubernetes.client import KubernetesClient, Query
 from jobtide.connectors.kubernetes.errors import ApiError
 from jobtide.connectors.kubernetes.keda import as_ours, is_handed_over
-from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, NODES, SCALED_JOBS, Object, Resource
+from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, NODES, SCALED_JOBS, Object
 from jobtide.errors import InputError, RunError
 
 _NAMED_MAX = 5
 
 
-async def list_all(client: KubernetesClient, path: str, query: Query | None = None) -> list[Object]:
+async def _list(client: KubernetesClient, path: str, query: Query | None = None) -> list[Object]:
     return [item async for page in client.pages(path, query or {}) for item in page.get("items") or ()]
 
 
@@ -23,24 +23,13 @@ async def list_if_allowed(
 ) -> list[Object] | None:
     """None if it is forbidden. A kind that the cluster lacks has no objects."""
     try:
-        return await list_all(client, path, query)
+        return await _list(client, path, query)
     except ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:
             return None
         if error.status == HTTPStatus.NOT_FOUND:
             return []
         raise
-
-
-async def get_if_there(
-    client: KubernetesClient, resource: Resource, namespace: str, name: str
-) -> Object | None:
-    try:
-        return await client.get(resource.path(namespace, name))
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
-    return None
 
 
 async def list_scaled_jobs(
@@ -50,29 +39,20 @@ async def list_scaled_jobs(
 
     That is the context's, for a user who asks for all and may not see them.
     """
-    ours, namespace = await _list_ours(client, namespace, query)
-    kedas = await list_if_allowed(client, KEDA_SCALED_JOBS.path(namespace), query) or ()
-    return [*ours, *(as_ours(each) for each in kedas if is_handed_over(each))], namespace
-
-
-async def _list_ours(
-    client: KubernetesClient, namespace: str, query: Query | None
-) -> tuple[list[Object], str]:
     try:
-        return await list_all(client, SCALED_JOBS.path(namespace), query), namespace
+        ours: list[Object] | None = await _list(client, SCALED_JOBS.path(namespace), query)
     except ApiError as error:
         if error.status == HTTPStatus.NOT_FOUND:
-            raise RunError(
-                "the cluster has no ScaledJob CRD; run jobtide crds | kubectl apply -f -"
-            ) from None
+            fix = "run jobtide crds | kubectl apply -f -"
+            raise RunError(f"the cluster has no ScaledJob CRD; {fix}") from None
         if error.status != HTTPStatus.FORBIDDEN or namespace:
             raise
-    own = await list_if_allowed(client, SCALED_JOBS.path(client.namespace), query)
-    if own is None:
-        raise RunError(
-            f"you may list ScaledJobs neither everywhere nor in {client.namespace}; pass -n NAMESPACE"
-        )
-    return own, client.namespace
+        namespace = client.namespace
+        ours = await list_if_allowed(client, SCALED_JOBS.path(namespace), query)
+    if ours is None:
+        raise RunError(f"you may list ScaledJobs neither everywhere nor in {namespace}; pass -n NAMESPACE")
+    kedas = await list_if_allowed(client, KEDA_SCALED_JOBS.path(namespace), query) or ()
+    return [*ours, *(as_ours(each) for each in kedas if is_handed_over(each))], namespace
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,8 +73,11 @@ async def find(client: KubernetesClient, target: Target) -> Object:
     by_name = {"fieldSelector": f"metadata.name={target.name}"}
     if target.is_node or target.namespace:
         resource = NODES if target.is_node else SCALED_JOBS
-        if found := await get_if_there(client, resource, target.namespace, target.name):
-            return found
+        try:
+            return await client.get(resource.path(target.namespace, target.name))
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
         if not target.is_node and (kedas := (await list_scaled_jobs(client, target.namespace, by_name))[0]):
             return kedas[0]
         raise await _unknown(client, target)

@@ -81,10 +81,8 @@ def _headline(
     if entry:
         return entry.get("reason", ""), entry.get("message", "")
     if drain and drain.phase == "released" and (verdict is None or verdict.removable):
-        return (
-            "Released",
-            f"it was drained at {timestamp(drain.since)}, and waits for whatever owns the machine",
-        )
+        drained = f"it was drained at {timestamp(drain.since)}"
+        return "Released", f"{drained}, and waits for whatever owns the machine"
     if drain and drain.phase != "released":
         state = f"{drain.phase} since {timestamp(drain.since)}"
         return "Unattended", f"its drain has been {state}, and no controller reports on it"

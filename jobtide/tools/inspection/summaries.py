@@ -94,6 +94,7 @@ def summarize_policy(manifest: Object) -> Object:
 def summarize(manifest: Object) -> Object:
     metadata, status = manifest["metadata"], manifest.get("status") or {}
     ready, stale = condition_of(manifest, "Ready"), _staleness(manifest)
+    problem = {key: ready.get(key, "") for key in ("reason", "message")}
     reason, message = stale or (status.get("activity"), status.get("explanation"))
     if not stale and status.get("failingJob") and reason != "Paused":  # whatever else it is doing
         reason, message = ready.get("reason"), ready.get("message")
@@ -108,9 +109,7 @@ def summarize(manifest: Object) -> Object:
         "reason": reason,
         "message": message,
         "stale": stale is not None,
-        "problem": {key: ready.get(key, "") for key in ("reason", "message")}
-        if ready.get("message")
-        else None,
+        "problem": problem if problem["message"] else None,
         **{key: status.get(key) for key in ("waiting", "pending", "running", "unclaimed", "counting")},
         "failing": status.get("failing", 0),
         "failingJob": status.get("failingJob"),

@@ -93,21 +93,10 @@ class NodeCluster:
     def pods_on(self, node: str) -> list[Pod]:
         return [pod for pod in self.pods.values() if pod.node == node]
 
-    def volumes_on(self, node: str) -> list[str]:
-        return [
-            name
-            for name, each in self.objects["VolumeAttachment"].items()
-            if each["spec"]["nodeName"] == node
-        ]
-
     def free_cpu(self) -> dict[str, int]:
         """On each node that isn't cordoned."""
-        nodes = [
-            decode_node(each)
-            for each in self.objects["Node"].values()
-            if not each["spec"].get("unschedulable")
-        ]
-        free = {node.name: node.allocatable["cpu"] for node in nodes}
+        nodes = (each for each in self.objects["Node"].values() if not each["spec"].get("unschedulable"))
+        free = {node.name: node.allocatable["cpu"] for node in map(decode_node, nodes)}
         for pod in self.pods.values():
             if pod.node in free:
                 free[pod.node] -= dict(pod.needs.requests).get("cpu", 0)
@@ -116,17 +105,18 @@ class NodeCluster:
     def execute(self, command: NodeCommand) -> NodeCommandEnded:
         name, node = command.subject, self.objects["Node"].get(command.subject)
         done = NodeCommandEnded(0.0, name, command.id, "done")
+        refused = partial(replace, done, result="refused")
         match command:
             case WritePolicyStatus() if name in self.objects["ScaleDownPolicy"]:
                 self.patch("ScaleDownPolicy", name, {"status": command.status})
             case _ if node is None:
-                return replace(done, result="refused", reason="Gone")
+                return refused(reason="Gone")
             case MarkNode() | DeleteNode() if node and command.version != node["metadata"]["resourceVersion"]:
-                return replace(done, result="refused", reason="Changed", message="the node has changed")
+                return refused(reason="Changed", message="the node has changed")
             case RehearseDrain() | DeleteNode() | RemoveMachine() | CallWebhook() if name in self.kept:
-                return replace(done, result="refused", reason="Forbidden", message="this node must stay")
+                return refused(reason="Forbidden", message="this node must stay")
             case CallWebhook() if not self.webhook_answers:
-                return replace(done, result="refused", reason="WebhookFailed", message="it answered 500")
+                return refused(reason="WebhookFailed", message="it answered 500")
             case MarkNode():
                 self.patch("Node", name, marking_patch(command.before, command.after))
             case DeleteNode():
@@ -137,17 +127,15 @@ class NodeCluster:
                 for number, move in enumerate(command.pods):
                     if not self._evict(move.name):
                         message = f"a budget refuses pod {move.name}"
-                        return replace(
-                            done, result="refused", reason="DisruptionBudget", message=message, evicted=number
-                        )
+                        return refused(reason="DisruptionBudget", message=message, evicted=number)
                 return replace(done, evicted=len(command.pods))
             case RemoveMachine() | CallWebhook() if name not in self.machines_removed:
                 if isinstance(command, RemoveMachine) and not self._lower_pool(name):
-                    return replace(done, result="refused", reason="PoolAtMinimum")
+                    return refused(reason="PoolAtMinimum")
                 self.machines_removed.append(name)
                 self._agenda.after(_MACHINE_END_S, lambda: self.delete("Node", name))
             case SpareMachine() if name in self.machines_removed:
-                return replace(done, result="refused", reason="TooLate")
+                return refused(reason="TooLate")
         return done
 
     def _lower_pool(self, name: str) -> bool:

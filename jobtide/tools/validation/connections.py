@@ -15,10 +15,10 @@ from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.faults import Fault, Path
-from jobtide.pipeline.specs.groups import is_kedas
+from jobtide.pipeline.specs.groups import KEDA_GROUP
 from jobtide.pipeline.specs.reading import Blueprint, Examined, TriggerBlueprint, has_container
 from jobtide.pipeline.specs.trigger import Source, Trigger
-from jobtide.tools.validation.review import Review, Subject, mapping
+from jobtide.tools.validation.subject import Subject, mapping
 
 UNKNOWN = "\0unknown\0"  # in a value that only the cluster has
 ELSEWHERE = "not-in-the-file"  # the name of a Secret, or a namespace, with such values
@@ -31,35 +31,30 @@ ANY_RULES = IdentityRules(
         name: ELSEWHERE for each in CONVENTIONS.values() for name in (each.role_variable, each.token_variable)
     },
 )
-_KINDS = {
-    "serviceaccounts": "ServiceAccount",
-    "secrets": "Secret",
-    "configmaps": "ConfigMap",
-    "triggerauthentications": "TriggerAuthentication",
-    "clustertriggerauthentications": "ClusterTriggerAuthentication",
-}
+_REFERRED = ("ServiceAccount", "Secret", "ConfigMap", "TriggerAuthentication", "ClusterTriggerAuthentication")
+_KINDS = {f"{kind.lower()}s": kind for kind in _REFERRED}
 
 
-async def check_connection(subject: Subject, review: Review, examined: Examined, index: int) -> None:
+async def check_connection(subject: Subject, examined: Examined, index: int) -> None:
     trigger, path = examined.triggers[index], ("spec", "triggers", index)
     # Where other keys are wrong, these are still worth checking.
     settings = declaration(examined.settings.get(index) or TRIGGER_TYPES[trigger.type].model_construct())
     try:
         settings.check_installed()
     except ProblemError as error:
-        subject.findings.error((*path, "type"), str(error))
+        subject.error((*path, "type"), str(error))
     if not settings.parameter_sources:
         return
     try:
-        parameters = await _resolve(subject, review, examined, TriggerBlueprint("", trigger, settings))
+        parameters = await _resolve(subject, examined, TriggerBlueprint("", trigger, settings))
     except ProblemError as error:
-        subject.findings.errors(_locate_unresolved(error.problem, trigger, path))
+        subject.errors(_locate_unresolved(error.problem, trigger, path))
         return
     if parameters.identity:
         _warn_of_identity(subject, parameters.identity, path)
     while problem := _problem(settings, parameters):
         name = problem.message.partition(" ")[0]
-        subject.findings.errors([_locate(name, problem.message, trigger, path)])
+        subject.errors([_locate(name, problem.message, trigger, path)])
         if UNKNOWN in parameters.get(name, UNKNOWN):
             break
         parameters[name] = UNKNOWN  # to see what else is wrong
@@ -67,30 +62,23 @@ async def check_connection(subject: Subject, review: Review, examined: Examined,
 
 def _warn_of_identity(subject: Subject, identity: Identity, path: Path) -> None:
     asked = identity.asked
+    is_default = "identity_owner" not in asked.model_fields_set and UNKNOWN not in asked.role_arn
     if identity.is_controllers:
         fix = "or drop identityOwner, and give podIdentity to use the Job's ServiceAccount"
-        subject.findings.warn(
-            path, f"the controller's identity needs jobtide run --controller-identity; {fix}"
-        )
-    elif (
-        is_kedas(subject.value)
-        and "identity_owner" not in asked.model_fields_set
-        and UNKNOWN not in asked.role_arn
-    ):
+        subject.warn(path, f"the controller's identity needs jobtide run --controller-identity; {fix}")
+    elif subject.group == KEDA_GROUP and is_default:
         account = identity.subject.rpartition("/")[2]
         message = f"KEDA logs in as its operator, and jobtide as the Job's ServiceAccount, {account}"
-        subject.findings.warn(path, f"{message}; the cloud must trust that one")
+        subject.warn(path, f"{message}; the cloud must trust that one")
 
 
-async def _resolve(
-    subject: Subject, review: Review, examined: Examined, trigger: TriggerBlueprint
-) -> Parameters:
+async def _resolve(subject: Subject, examined: Examined, trigger: TriggerBlueprint) -> Parameters:
     spec = examined.spec
     if not has_container(spec):
         spec = spec.model_copy(update={"job_target_ref": _ANY_CONTAINER, "env_source_container_name": ""})
     record = ScaledJobRecord(subject.namespace or "default", subject.name, "")
     referable = trigger.settings.parameters_from(Source.REFERENCE)
-    resolver = ParameterResolver(FileCluster(review, subject, referable), lambda: 0.0, ELSEWHERE, ANY_RULES)
+    resolver = ParameterResolver(FileCluster(subject, referable), lambda: 0.0, ELSEWHERE, ANY_RULES)
     return await resolver.resolve(Blueprint(record, spec, (trigger,), {}, {}), trigger, max_age_s=1.0)
 
 
@@ -140,25 +128,19 @@ def _locate(name: str, message: str, trigger: Trigger, path: Path) -> Fault:
 
 
 def _locate_unresolved(problem: Problem, trigger: Trigger, path: Path) -> Iterator[Fault]:
-    name = problem.message.partition(" ")[0]
-    naming = [
-        key
-        for key, value in trigger.keys.items()
-        if key.endswith("FromEnv") and repr(value) in problem.message
-    ]
+    name = (message := problem.message).partition(" ")[0]
+    naming = [key for key, text in trigger.keys.items() if key.endswith("FromEnv") and repr(text) in message]
     if problem.reason == "InvalidSpec":
         return  # the template's schema names each of these
     if name == "spec.envSourceContainerName:":
-        message = problem.message.removeprefix(f"{name} ")
+        message = message.removeprefix(f"{name} ")
         yield Fault(("spec", "envSourceContainerName"), f"{message}; name one of its containers")
     elif problem.reason == "ParameterEmpty":
-        yield Fault(
-            (*path, "metadata", name), f"{problem.message.removeprefix(f'{name} is ')}; give it a value"
-        )
+        yield Fault((*path, "metadata", name), f"{message.removeprefix(f'{name} is ')}; give it a value")
     elif naming:
-        yield Fault((*path, "metadata", naming[0]), f"{problem.message}; name one that its env gives a value")
+        yield Fault((*path, "metadata", naming[0]), f"{message}; name one that its env gives a value")
     else:
-        yield _locate(name, problem.message, trigger, path)
+        yield _locate(name, message, trigger, path)
 
 
 class _AnyKey(dict[str, str]):
@@ -178,20 +160,19 @@ class FileCluster:
     An object that isn't in the files is taken to exist, and to give every value that is asked of it.
     """
 
-    def __init__(self, review: Review, asker: Subject, parameters: tuple[str, ...]) -> None:
-        self._review, self._asker, self._parameters = review, asker, parameters
+    def __init__(self, asker: Subject, parameters: tuple[str, ...]) -> None:
+        self._asker, self._parameters = asker, parameters
 
     async def get(self, path: str) -> dict[str, Any]:
         *_, namespace, plural, name = path.split("/")
         kind = _KINDS[plural]
-        found = None if namespace == ELSEWHERE else self._review.find(kind, unquote(name), self._asker)
-        if found and (found.findings.has_errors or "sops" in found.value):  # SOPS has encrypted its values
+        found = None if namespace == ELSEWHERE else self._asker.find(kind, unquote(name))
+        if found and (found.wrong or "sops" in found.value):  # SOPS has encrypted its values
             found = None
         if kind == "ServiceAccount":
             any_role = {each.role_annotation: ELSEWHERE for each in CONVENTIONS.values()}
-            return {
-                "metadata": {"annotations": mapping(found.metadata.get("annotations")) if found else any_role}
-            }
+            annotations = mapping(found.metadata.get("annotations")) if found else any_role
+            return {"metadata": {"annotations": annotations}}
         if kind == "ConfigMap":
             return {"data": _texts(found, "data") if found else _AnyKey(UNKNOWN)}
         if kind == "Secret":

@@ -1,9 +1,11 @@
+"""`relay` and `tail`, the two ends of `run --events` and `run --decisions`."""
+
 from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
 
-from jobtide.cli.brokers import EVENT_SOURCE, distinct
+from jobtide.cli.brokers import EVENT_SOURCE, TOPIC, distinct
 from jobtide.cli.serving import (
     allow_host_option,
     cluster_secrets_option,
@@ -12,9 +14,10 @@ from jobtide.cli.serving import (
     namespace_option,
     serve,
 )
-from jobtide.cli.values import Parsed, parse_namespace, setting
+from jobtide.cli.values import Parsed, note, output_option, parse_namespace, setting
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
 from jobtide.connectors.identity import IdentityRules
+from jobtide.connectors.topics import Topic
 from jobtide.controller.options import EventSource
 
 if TYPE_CHECKING:
@@ -60,8 +63,29 @@ def relay(
     from jobtide.controller.relay import run_relay
 
     topics, allowed = distinct(each.topic for each in events), AllowedHosts(tuple(chain(*allow_host)))
-    serve(
-        run_relay(topics, tuple(chain(*namespace)), queue, allowed, cluster_secrets or "", identity_rules),
-        log_level,
-        log_format,
-    )
+    work = run_relay(topics, tuple(chain(*namespace)), queue, allowed, cluster_secrets or "", identity_rules)
+    serve(work, log_level, log_format)
+
+
+@click.command()
+@click.argument("url", type=TOPIC, required=False)
+@setting("--decisions", multiple=True, type=TOPIC, help="The same as URL.")
+@click.option("-n", "--namespace", "namespaces", multiple=True, help="Show this namespace only; repeatable.")
+@output_option("text", "json")
+def tail(url: Topic | None, decisions: tuple[Topic, ...], namespaces: tuple[str, ...], output: str) -> None:
+    """Follow the decisions that `run --decisions URL` publishes, from now on."""
+    topic = url or next(iter(decisions), None)
+    if topic is None:
+        raise click.UsageError("name the topic: jobtide tail URL, or set JOBTIDE_DECISIONS")
+
+    from jobtide.pipeline.decisions import Decision
+    from jobtide.tools.tail import follow_until_stopped
+    from jobtide.views.terminal.decisions import decision_printer
+
+    print_decision = decision_printer(output)
+
+    def show(decision: Decision) -> None:
+        if not namespaces or decision.data.get("namespace") in namespaces:
+            print_decision(decision)
+
+    serve(follow_until_stopped(topic, show, note), "info", "text")
