@@ -72,9 +72,10 @@ class Budget:
         self._credit = min(self._credit, REQUESTS_TO_START * self.queues_count)
 
     async def spend(self, requests: int) -> None:
-        if self._credit >= requests:
+        now = time.monotonic()
+        if self._credit >= requests and self._requests.level(now) + requests > REQUESTS_PER_S:
             self._credit -= requests
-        elif wait_s := self._requests.add(requests, time.monotonic()):
+        elif wait_s := self._requests.add(requests, now):
             await asyncio.sleep(wait_s)
 
     @contextmanager

@@ -22,7 +22,8 @@ from jobtide.connectors.rabbitmq.wire import Counts
 from jobtide.connectors.rates import Budget, Pace
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
-FIRST_TAP_WAIT_S = 2.0  # the longest that the first reading is kept back for a tap to be bound
+FIRST_TAP_WAIT_S = 2.0  # the longest that the first reading is kept back for a tap to be bound,
+UNWANTED_WAIT_S = 30.0  # or a zero that nobody has asked for, which would only cost one more status write
 # A quorum queue's count lags the bell. The interval widens by this share of the time since: 16 readings.
 CHASE_FOR_S = 0.25
 CHASE_WIDENING = 0.25
@@ -33,11 +34,11 @@ ZERO_DOUBT_MAX_S = 15.0
 # Idle queues cost under 2% of a core together, up to the 500 that reach the longest interval.
 TAPPED = Pace(closely_s=0.025, active_s=0.25, idle_s=1.0, idle_per_s=25, idle_max_s=20.0)
 SWEPT = replace(TAPPED, closely_s=0.01, active_s=0.1, idle_max_s=math.inf)
-_STARTING = Pace(closely_s=FIRST_TAP_WAIT_S + 0.1)  # The connection and the tap ring when they are there.
+_CONNECTING = Pace(closely_s=FIRST_TAP_WAIT_S)  # The connection rings when it is there.
 
 
 class AmqpQueue(Queue):
-    pace, pace_with_bell = _STARTING, TAPPED
+    pace, pace_with_bell = _CONNECTING, TAPPED
     follows_polling_interval = False
     timeout_s = None
 
@@ -74,7 +75,7 @@ class AmqpQueue(Queue):
             if problem := self._broker.problem:
                 raise ProblemError(problem.reason, problem.message)
             return None
-        was_bound, replies = arrivals.is_bound, list[Counts]()
+        self.pace, was_bound, replies = SWEPT, arrivals.is_bound, list[Counts]()
         try:
             await link.count("retrying" if self._is_failing else "reading", [self._name], replies)
         except ProblemError:
@@ -87,12 +88,13 @@ class AmqpQueue(Queue):
             return None
         total = arrivals.total(ready, now, was_bound=was_bound)
         self.has_bell = arrivals.is_reliable(now)
-        if self._awaits_first_tap(was_bound, now):
-            return None
-        self.pace = SWEPT
         if not self.has_bell:
             self._swept = link.sweep, Probe(self._name, replies[0], self._ring)
             link.sweep.add(self._swept[1])
+        wait_s = FIRST_TAP_WAIT_S if ready or cause == "asked" else UNWANTED_WAIT_S
+        if self._awaits_first_tap(was_bound, now, wait_s):
+            self.pace = Pace(closely_s=wait_s + 0.1)  # The tap and the sweep ring before that.
+            return None
         rung_s = now - arrivals.pairing.rung_at
         chase_s = rung_s * CHASE_WIDENING if arrivals.pairing.awaits_rise and rung_s < CHASE_FOR_S else None
         seen = Measurement(
@@ -131,13 +133,13 @@ class AmqpQueue(Queue):
         self._zero_since = self._zero_since or now
         return now - self._zero_since < min(before.ready * ZERO_DOUBT_S, ZERO_DOUBT_MAX_S)
 
-    def _awaits_first_tap(self, was_bound: bool, now: float) -> bool:
+    def _awaits_first_tap(self, was_bound: bool, now: float, wait_s: float) -> bool:
         """Later taps aren't waited for: a reading without arrivals has to come before them anyway."""
         self._first_seen_at = min(self._first_seen_at, now)
         is_pending = self._arrivals.is_binding or (self._arrivals.is_bound and not was_bound)
-        if not is_pending:
+        if not is_pending or now - self._first_seen_at >= wait_s:
             self._first_seen_at = -math.inf
-        return now - self._first_seen_at < FIRST_TAP_WAIT_S
+        return self._first_seen_at > -math.inf
 
     def _on_connection(self) -> None:
         self._arrivals.stop()

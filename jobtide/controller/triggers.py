@@ -143,6 +143,10 @@ class _Keeper:
                 )
                 self._replace(monitor)
                 self._opened_with, self._missing = wanted, missing
+                rules = blueprint.record.rules
+                # Then an empty queue's reading may be all that a Job waits for.
+                if self._closely or len(rules.triggers) > 1 or rules.jobs_min or rules.target_wait_s:
+                    monitor.measure(closely=self._closely)
         except ClusterUnavailableError as error:
             if self._monitor is None:  # otherwise the last good values serve
                 self._fail(Problem("ClusterUnavailable", str(error)))
@@ -161,5 +165,3 @@ class _Keeper:
         if self._monitor:
             self._monitor.close()
         self._monitor, self._opened_with = monitor, None
-        if monitor and self._closely:
-            monitor.measure(closely=True)

@@ -335,3 +335,26 @@ async def test_many_taps_share_a_few_channels_and_each_goes_with_its_monitor(
     await queues.publish(queue)
     await watches[0].reads(ready=1, arrivals=1)
     assert watches[0].problems == []
+
+
+@pytest.mark.parametrize("cause", ["asked", "published"])
+async def test_an_empty_queue_waits_for_its_tap_only_while_nobody_needs_it(cause, queues, watch, monkeypatch):
+    turn, bind = asyncio.Event(), tap.Tap._bind
+
+    async def bind_in_turn(self):
+        await turn.wait()
+        await bind(self)
+
+    monkeypatch.setattr(tap.Tap, "_bind", bind_in_turn)
+    monkeypatch.setattr("jobtide.connectors.rabbitmq.queue.FIRST_TAP_WAIT_S", 0.05)
+    queue = await queues.declare(exchange=True)
+    needed, unneeded = watch(queue), watch(await queues.declare(exchange=True))
+    await asyncio.sleep(0.4)
+    assert needed.events == []
+    if cause == "asked":
+        needed.monitor.measure(closely=False)
+    else:
+        await queues.publish(queue)
+    await needed.reads(ready=int(cause == "published"), arrivals=None)
+    turn.set()
+    assert (await unneeded.reported()).reading.arrivals == 0
