@@ -19,10 +19,10 @@ from jobtide.pipeline.records.problem import Problem, ProblemError
 
 T = TypeVar("T")
 
-# Failing queues and taps have channels of their own, where they can hang without holding up a reading.
+# New and failing queues, and taps, have channels of their own, where they can hang without holding up a reading.
 # All taps consume on one that is asked nothing else, since a refusal would end them all.
-# Each is opened only when the others are busy. Together they stay below `wire.UNSENT_FRAMES_MAX`.
-CHANNELS = {"reading": 16, "sweeping": 1, "retrying": 2, "binding": 6, "consuming": 1}
+# With 10 frames unsent, aiormq forgets to confirm a channel's close, so those that are refused stay fewer.
+CHANNELS = {"reading": 3, "sweeping": 1, "retrying": 2, "binding": 3, "consuming": 1}
 OPENING_COST = 3  # in requests: what opening a channel and losing it again take
 TAP_REMOVAL_TIMEOUT_S = 5.0
 

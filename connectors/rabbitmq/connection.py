@@ -16,7 +16,7 @@ from yarl import URL
 
 from jobtide.connectors.rabbitmq.endpoint import Endpoint
 from jobtide.connectors.rabbitmq.problems import BlockedError
-from jobtide.connectors.rabbitmq.wire import relax_libraries
+from jobtide.connectors.rabbitmq.wire import relax_pamqp
 
 HEARTBEAT_S = 10
 CONNECT_TIMEOUT_S = 3.0
@@ -27,7 +27,7 @@ GOODBYE_TIMEOUT_S = 1.0
 for _library in ("aio_pika", "aiormq"):
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
 
-relax_libraries()
+relax_pamqp()
 
 
 @asynccontextmanager

@@ -55,7 +55,7 @@ class AmqpQueue(Queue):
             api = context.share(ManagementApi, management, context.share(Budget, management.address))
             self._finder = asyncio.create_task(follow_bindings(api, settings, self._learn))
         self._broker.listeners.add(self._on_connection)
-        self._is_failing = self._has_single_consumer = False
+        self._channels, self._has_single_consumer = "binding", False
         self._first_seen_at = self._quickest_s = math.inf
         self._believed = Measurement()
         self._zero_since: float | None = None
@@ -77,12 +77,12 @@ class AmqpQueue(Queue):
             return None
         self.pace, was_bound, replies = SWEPT, arrivals.is_bound, list[Counts]()
         try:
-            await link.count("retrying" if self._is_failing else "reading", [self._name], replies)
+            await link.count(self._channels, [self._name], replies)
         except ProblemError:
-            self._is_failing, self.has_bell, self._zero_since = True, False, None
+            self._channels, self.has_bell, self._zero_since = "retrying", False, None
             arrivals.stop()
             raise
-        (ready, consumers, now, took_s), self._is_failing = replies[0], False
+        (ready, consumers, now, took_s), self._channels = replies[0], "reading"
         arrivals.listen(link, now)
         if self._doubts(ready, consumers, took_s, now):
             return None
@@ -143,7 +143,7 @@ class AmqpQueue(Queue):
 
     def _on_connection(self) -> None:
         self._arrivals.stop()
-        self._is_failing, self._quickest_s = False, math.inf
+        self._channels, self._quickest_s = "binding", math.inf
         self._ring()
 
     def _learn(self, routes: tuple[Route, ...], warning: Problem | None, has_single_consumer: bool) -> None:

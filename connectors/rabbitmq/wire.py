@@ -30,7 +30,6 @@ from pamqp.heartbeat import Heartbeat
 
 METHOD_BYTES_MAX = 128 * 1024  # RabbitMQ's own limit on a frame
 SIGN_OF_LIFE_S = 2.0
-UNSENT_FRAMES_MAX = 64
 
 _FRAME_START = struct.Struct(">BHI")  # kind, channel, size of the payload; one more byte ends the frame
 _HEADER_START = struct.Struct(">4xQ")  # class, weight, size of the body
@@ -155,10 +154,8 @@ async def count(
         del frames.awaited_counts[channel.number]
 
 
-def relax_libraries() -> None:
-    """Makes them take what RabbitMQ takes. They have no settings for that, so it holds everywhere."""
-    # With so many unsent, aiormq forgets to confirm the close of a channel that the broker has refused.
-    aiormq.Connection.FRAME_BUFFER_SIZE = UNSENT_FRAMES_MAX
+def relax_pamqp() -> None:
+    """Makes it take what RabbitMQ takes. It has no setting for that, so this holds for every connection."""
     # RabbitMQ takes any text as a name. pamqp refuses most punctuation, and all that isn't ASCII.
     DOMAIN_REGEX.update(dict.fromkeys(("queue-name", "exchange-name"), re.compile(".*", re.DOTALL)))
     # The broker passes on properties that pamqp can't read, such as a binary id. Each would cut the
