@@ -5,6 +5,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from itertools import product
 
 from bench.feeds import kafka_feed, rabbit_feed
 from bench.figures import Figure, percentile
@@ -17,21 +18,44 @@ from tests.servers.waiting import eventually
 
 # The Job controller completes such a Job at once, so that no pod competes for the machine.
 _INSTANT = JOB | {"suspend": False, "completions": 0}
+_SAME = "the same Jobs and Secrets, sent bare"
+_LEAN = "the least Jobs and Secrets, with no volume, owner or finalizer"
+_LEAN_SECRET = {"stringData": {"payload": "x"}}
 _AT_ONCE = 100
 
 
-async def _pair(rig: Rig, spec: dict) -> str:
+async def _pair(rig: Rig, job: dict, secret: dict = _LEAN_SECRET) -> str:
     name = f"bare-{secrets.token_hex(6)}"
-    job = {"metadata": {"name": name, "labels": {ScaledJobs.LABEL: "bare"}}, "spec": spec}
-    uid = (await rig.api.post(rig.scaled_jobs.jobs_path, job))["metadata"]["uid"]
+    labels = job.get("metadata", {}).get("labels", {}) | {ScaledJobs.LABEL: "bare"}
+    uid = (await rig.api.post(rig.scaled_jobs.jobs_path, _with(job, name=name, labels=labels)))["metadata"][
+        "uid"
+    ]
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
-    secret = {"metadata": {"name": name, "ownerReferences": [owner]}, "stringData": {"payload": "x"}}
-    await rig.api.post(f"/api/v1/namespaces/{rig.namespace}/secrets", secret)
+    await rig.api.post(rig.secrets_path, _with(secret, name=name, ownerReferences=[owner]))
     return name
 
 
+def _with(manifest: dict, **metadata: object) -> dict:
+    return manifest | {"metadata": manifest.get("metadata", {}) | metadata}
+
+
+async def _as_jobtide_sent(rig: Rig, name: str) -> tuple[dict, dict]:
+    """One of its Jobs and Secrets, without what the server adds, and changed so that jobtide lets them be."""
+    selection = {"labelSelector": f"{ScaledJobs.LABEL}={name}", "limit": 1}
+    paths = rig.scaled_jobs.jobs_path, rig.secrets_path
+    job, secret = [(await rig.api.get(path, **selection))["items"][0] for path in paths]
+    for each in (job, secret):
+        kept = ("labels", "annotations", "ownerReferences")
+        each["metadata"] = {key: each["metadata"][key] for key in kept if key in each["metadata"]}
+        each["metadata"]["finalizers"] = ["example.com/payload"]
+    job["metadata"]["ownerReferences"][0]["controller"] = False
+    template = _with(job["spec"]["template"], labels={ScaledJobs.LABEL: "bare"})
+    del job["status"], job["spec"]["selector"]
+    return job | {"spec": job["spec"] | {"template": template}}, secret
+
+
 async def _bare_life(rig: Rig) -> None:
-    name = await _pair(rig, _INSTANT)
+    name = await _pair(rig, {"spec": _INSTANT})
     await rig.api.delete(f"{rig.scaled_jobs.jobs_path}/{name}", propagationPolicy="Background")
 
 
@@ -44,8 +68,8 @@ async def _until_succeeded(rig: Rig, count: int) -> None:
 
 
 async def measure(stand: Stand) -> AsyncIterator[Figure]:
-    count, rounds, quiet_s = stand.size((500, 3, 0.5), quick=(3, 1, 0.01))
-    bare_s, bursts_s = [], defaultdict(list)
+    count, rounds, quiet_s = stand.size((500, 5, 0.5), quick=(3, 1, 0.01))
+    floors_s, bursts_s = defaultdict(list), defaultdict(list)
     async with Queues(stand.rabbitmq.url) as queues, Topics(stand.kafka.address) as topics:
         async with running_rig(stand) as rig:
             for _ in range(rounds):
@@ -54,17 +78,26 @@ async def measure(stand: Stand) -> AsyncIterator[Figure]:
                 for feed in feeds:
                     await rig.scaled_jobs.apply_feed(feed, JOB, maxReplicaCount=count, dispatch={})
                     await rig.scaled_jobs.until_reason(feed.name)
-                pairs = side_by_side(lambda _: _pair(rig, JOB), range(count))
-                bare_s.append(await rig.time_ms("bare", count, pairs) / 1000)
                 for feed in feeds:
-                    await rig.until_quiet(quiet_s)
                     bursts_s[feed.source].append(await rig.time_to_job_ms(feed, count) / 1000)
-                await rig.until_quiet(quiet_s)
-        for source, times_s in bursts_s.items():
-            floor = percentile(bare_s, 50), f"bare pairs of a Job and a Secret, {AT_A_TIME} at a time"
-            name, note = f"{count} messages dispatched, {source}", f"median of {rounds}"
+                    await rig.until_quiet(quiet_s)
+                for floor, pair in (
+                    (_SAME, await _as_jobtide_sent(rig, feed.name)),
+                    (_LEAN, [{"spec": JOB}]),
+                ):
+                    pairs = side_by_side(lambda pair: _pair(rig, *pair), [pair] * count)
+                    floors_s[floor].append(await rig.time_ms("bare", count, pairs) / 1000)
+                    await rig.until_quiet(quiet_s)
+        for (source, times_s), floor in product(bursts_s.items(), floors_s):
             yield Figure(
-                name, percentile(times_s, 50), "s", *floor, ratio_at_most=1.3, note=note, samples=times_s
+                f"{count} messages dispatched, {source}",
+                percentile(times_s, 50),
+                "s",
+                percentile(floors_s[floor], 50),
+                f"{floor}, {AT_A_TIME} at a time",
+                ratio_at_most=1.3,
+                note=f"median of {rounds}",
+                samples=times_s,
             )
 
         async with running_rig(stand) as rig:

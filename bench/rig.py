@@ -36,6 +36,10 @@ class Rig:
     scaled_jobs: ScaledJobs
     jobtide: Jobtide
 
+    @property
+    def secrets_path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/secrets"
+
     async def apply(self, feed: Feed, jobs_max: int = 100_000) -> None:
         await self.scaled_jobs.apply_feed(feed, JOB, maxReplicaCount=jobs_max)
 

@@ -19,7 +19,7 @@ from jobtide.pipeline.records.problem import Problem, ProblemError
 
 T = TypeVar("T")
 
-# New and failing queues, and taps, have channels of their own, where they can hang without holding up a reading.
+# Taps, and new or failing queues, have channels of their own, where they can hang and hold up no reading.
 # All taps consume on one that is asked nothing else, since a refusal would end them all.
 # With 10 frames unsent, aiormq forgets to confirm a channel's close, so those that are refused stay fewer.
 CHANNELS = {"reading": 3, "sweeping": 1, "retrying": 2, "binding": 3, "consuming": 1}

@@ -36,7 +36,7 @@ async def test_the_parts_measure_on_real_servers(cluster, rabbitmq, kafka, api, 
             await api.delete(f"/apis/jobtide.dev/v1alpha1/namespaces/{name}/scaledjobs")
             await api.delete(f"/apis/batch/v1/namespaces/{name}/jobs", propagationPolicy="Background")
             await api.delete(f"/api/v1/namespaces/{name}/pods", gracePeriodSeconds=0)
-    assert [len(each.figures) for each in results] == [3, 4, 9, 3, 3, 4]
+    assert [len(each.figures) for each in results] == [3, 4, 9, 3, 5, 4]
     assert [it.name for each in results for it in each.figures if it.floor == 0] == []
 
 

@@ -5,13 +5,18 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 
 import aio_pika
 import pytest
 
+from jobtide.connectors.kafka.mailbox import KafkaMailbox
+from jobtide.connectors.rabbitmq.mailbox import RabbitMailbox
+from jobtide.errors import RunError
+from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
+from jobtide.tools import redrive as redriving
 from tests.e2e.dispatching import FINALIZER, Case, KafkaEnd, RabbitEnd
 from tests.servers.waiting import eventually
 
@@ -236,12 +241,16 @@ async def bad_release(case, cluster):
 
         await eventually(reached, 60, 0.3)
 
-    ended, bodies = set(), [b"order %d" % number for number in range(12)]
+    ended, bodies = set(), [b"order %d" % number for number in range(40)]
     await case.apply(maxReplicaCount=3)
     await case.end.send(*bodies)
-    failing = asyncio.create_task(end_all("Failed"))
+    failing, window = asyncio.create_task(end_all("Failed")), asyncio.create_task(asyncio.sleep(25))
     await case.scaled_jobs.until_status(case.name, activity="BackingOff")
     await case.scaled_jobs.until_reason(case.name, "JobsFailing")
+    await window
+    dead_lettered = (await case.scaled_jobs.status(case.name))["dispatch"]["deadLettered"]
+    print("Of 40, dead-lettered in 25 s:", dead_lettered)
+    assert 3 <= dead_lettered <= len(await case.jobs(failed=True)) <= 10
     failing.cancel()
     status = await case.scaled_jobs.status(case.name)
     assert "exited with code 137 (OOMKilled)" in status["conditions"][0]["message"]
@@ -263,7 +272,6 @@ async def bad_release(case, cluster):
     await case.until_left(0)
     burnt = len(await case.jobs(failed=True))
     await until_tally("succeeded", len(bodies) - burnt)
-    assert 3 <= burnt <= 7
     assert await redrive("--dry-run") == burnt
     assert await redrive("--reason", "Deleted") == 0
     assert await redrive("--reason", "OOMKilled", "--limit", "2") == 2
@@ -412,3 +420,31 @@ async def test_neither_a_dry_run_nor_a_quota_sends_messages_back(make, jobtide, 
     await cases[0].api.delete(f"{quotas}/none")
     for case in cases:
         await case.until_jobs(b"a", b"b", b"c")
+
+
+@pytest.mark.parametrize(("broker", "mailbox"), [("quorum", RabbitMailbox), ("kafka", KafkaMailbox)])
+async def test_a_redrive_ends_though_its_letters_fail_again_and_loses_none_if_cut_off(
+    broker, mailbox, make, cluster, monkeypatch
+):
+    case, letters = await make("again", broker), (await make("letters", broker)).end
+    await case.apply(dispatch={"deadLetter": letters.name})
+    await letters.send(*(b"letter %d" % number for number in range(7)))
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    monkeypatch.setattr(redriving, "_BATCH", 2)
+    sent = []
+
+    async def fail_again(self, message):
+        if len(sent) == 10:
+            raise ProblemError("BrokerUnreachable", "cut off")
+        sent.append(message.body)
+        await self.dead_letter(letters.name, message, {})
+
+    def redrive(**options):
+        request = redriving.Request(redriving.Target(case.name, case.namespace), **options)
+        return asyncio.to_thread(redriving.redrive, request, lambda total: nullcontext(lambda done: None))
+
+    monkeypatch.setattr(mailbox, "send_back", fail_again)
+    assert (await redrive()).sent == len(sent) == 7
+    with pytest.raises(RunError, match="3 had been sent back"):
+        await redrive()
+    assert (await redrive(dry_run=True)).found == 7

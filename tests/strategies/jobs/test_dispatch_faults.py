@@ -1,11 +1,15 @@
 """Dispatch, request by request, in a world that is late, loses replies and kills the process."""
 
+import asyncio
 import json
 import os
+from base64 import b64decode
 from collections import defaultdict
 
 import pytest
 
+from jobtide.connectors.kubernetes.payloads import Payloads
+from jobtide.controller.dispatcher import Dispatcher
 from tests.pipeline.snapshots import through_snapshot
 from tests.strategies.jobs.dispatch_world import World
 
@@ -16,8 +20,7 @@ MESSAGE = "jobtide.dev/message"
 SEEDS = range(int(os.environ.get("DISPATCH_SEEDS", "24")))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-async def test_every_message_ends_once_in_order_and_the_maximum_holds(seed):
+async def _check_that_every_message_ends_once(seed):
     dispatch, ids = ({}, RETRY, ORDER, RETRY | ORDER)[seed % 4], seed % 5 > 0
     spec = {
         "maxReplicaCount": (1, 3, 50)[seed % 3],
@@ -54,6 +57,57 @@ async def test_every_message_ends_once_in_order_and_the_maximum_holds(seed):
         assert earlier == [(attempt, "Failed") for attempt in range(1, life[-1][0])]
         assert life[-1][1] != "Failed" or life[-1][0] == (3 if "retry" in dispatch else 1)
     assert all(messages == sorted(messages) for messages in by_key.values())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_every_message_ends_once_in_order_and_the_maximum_holds(seed):
+    await _check_that_every_message_ends_once(seed)
+
+
+def _ack_before_the_job_is_made(patch):
+    see_through = Dispatcher._see_through
+
+    async def hasty(self, command):
+        await self._intakes[command.scaled_job].held[command.ticket][0].ack()
+        return await see_through(self, command)
+
+    patch(Dispatcher, "_see_through", hasty)
+
+
+def _send_no_dead_letter(patch):
+    patch(Dispatcher, "_dead_letter", lambda *arguments: asyncio.sleep(0))
+
+
+def _dead_letter_a_message_that_is_retried(patch):
+    forward = Payloads.forward
+
+    async def doubling(self, command, complete):
+        world = self._client._world
+        if secret := world.api.secrets.get(command.secret):
+            world.broker.dead.append(int(b64decode(secret["data"]["payload"])))
+        return await forward(self, command, complete)
+
+    patch(Payloads, "forward", doubling)
+
+
+def _let_finished_jobs_go_before_their_messages_are_back(patch):
+    patch("jobtide.strategies.jobs.dispatch.release.is_recovering", lambda turn, dispatch: False)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        _ack_before_the_job_is_made,
+        _send_no_dead_letter,
+        _dead_letter_a_message_that_is_retried,
+        _let_finished_jobs_go_before_their_messages_are_back,
+    ],
+)
+async def test_those_seeds_find_a_planted_bug(plant, monkeypatch):
+    plant(monkeypatch.setattr)
+    with pytest.raises(AssertionError):
+        for seed in range(24):
+            await _check_that_every_message_ends_once(seed)
 
 
 def _resize(world):
