@@ -27,7 +27,7 @@ def demo(record: Path | None, dashboard: tuple[str, int] | None) -> None:
     if dashboard:
         import asyncio
 
-        from jobtide.tools.demo.serve import serve_showcase
+        from jobtide.tools.demo.showcase import serve_showcase
 
         asyncio.run(serve_showcase(*dashboard))
     else:

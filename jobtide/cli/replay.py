@@ -53,7 +53,7 @@ def replay(log: str, check: bool, decisions: tuple[Topic, ...], output: str) -> 
 def _explain(difference: "Difference") -> str:
     import orjson
 
-    from jobtide.pipeline.codec.decisions import encode_decision
+    from jobtide.pipeline.codec.envelope import encode_decision
 
     recorded, replayed = difference.recorded, difference.replayed
     where = f"after the event on line {difference.line},"

@@ -1,6 +1,7 @@
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -102,19 +103,18 @@ def simulate(
     if html and not html.parent.is_dir():
         raise InputError(f"--html: {html.parent} is not a folder")
 
-    from jobtide.tools.simulator import trade_off
-    from jobtide.tools.simulator.compare import run_all
+    from jobtide.tools.simulator.compare import run_all, variants
     from jobtide.tools.simulator.table import OURS, strategy_table
     from jobtide.views.terminal.progress import showing_progress
 
-    title, experiment = _set_up(**given)
+    title, experiment = _set_up(SimpleNamespace(**given))
     by_default = (experiment.rules.strategy,) if given["filename"] else get_args(Strategy)
     names = list(
         dict.fromkeys((*(strategies or by_default), *(each.strategy for each in assertions if each.strategy)))
     )
     if given["fail"] and names != ["dispatch"]:
         raise click.UsageError("--fail needs dispatch: give --strategy dispatch alone, or a spec that has it")
-    others = trade_off.variants(experiment) if html and experiment.rules.target_wait_s is not None else {}
+    others = variants(experiment) if html and experiment.rules.target_wait_s is not None else {}
     ours = "dispatch" if "dispatch" in names else "exact"
     runs = [*((experiment, name) for name in names), *((each, ours) for each in others.values())]
     with showing_progress("simulating", len(experiment.arrivals) * len(runs)) as advance:
@@ -139,40 +139,20 @@ def simulate(
 
         Console(highlight=False).print(strategy_table(summaries, poll_s, setting))
     if html:
-        from jobtide.tools.simulator.report import simulation_page
+        from jobtide.tools.simulator.report import simulation_page, trade_off_chart
 
         compared = dict(zip(others, results[len(names) :], strict=True))
         compared |= {("keda", name): each for name, each in summaries.items() if name not in OURS}
-        chart = trade_off.chart(trade_off.points(compared)) if others else ""
+        chart = trade_off_chart(compared) if others else ""
         try:
-            html.write_text(
-                simulation_page(title, setting, summaries, poll_s, chart), "utf-8", errors="replace"
-            )
+            html.write_text(simulation_page(title, setting, summaries, poll_s, chart), "utf-8", "replace")
         except OSError as error:
             raise RunError(f"{html}: {error.strerror}") from None
     if failures := [failure for each in assertions if (failure := each.failure(figures))]:
         raise RunError("; ".join(failures))
 
 
-def _set_up(
-    *,
-    trace: str | None,
-    time_column: str | None,
-    duration_column: str | None,
-    log: str,
-    filename: str | None,
-    scaled_job: str | None,
-    pull: float,
-    boot: float,
-    work: float,
-    patience: float,
-    jitter: float,
-    fail: float,
-    seed: int,
-    target_wait: float | None,
-    jobs_max: int | None,
-    tap: bool,
-) -> tuple[str, "Experiment"]:
+def _set_up(given: SimpleNamespace) -> tuple[str, "Experiment"]:
     from jobtide.connectors.trigger_types import read_scaled_job
     from jobtide.plugins import installed_stages
     from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
@@ -183,22 +163,24 @@ def _set_up(
     from jobtide.tools.simulator.trace import read_trace
     from jobtide.tools.simulator.workers import WorkerModel
 
-    if trace:
-        manifest, arrivals = world.scaled_job(), read_trace(trace, time_column, duration_column)
+    if given.trace:
+        manifest = world.scaled_job()
+        arrivals = read_trace(given.trace, given.time_column, given.duration_column)
     else:
-        manifest, arrivals = read_recorded(log, scaled_job)
-    manifest = load_scaled_job(filename, scaled_job) if filename else offline(manifest)
-    if filename and read_scaled_job(manifest)[0].rules.has_levels:
-        raise InputError(f"{filename}: a cron trigger or a rate mode can't be simulated: leave it out")
-    if jobs_max:
-        manifest["spec"]["maxReplicaCount"] = jobs_max
-    if target_wait is not None:
-        manifest["spec"]["targetWait"] = f"{target_wait:f}s"
+        manifest, arrivals = read_recorded(given.log, given.scaled_job)
+    manifest = load_scaled_job(given.filename, given.scaled_job) if given.filename else offline(manifest)
+    if given.filename and read_scaled_job(manifest)[0].rules.has_levels:
+        raise InputError(f"{given.filename}: a cron trigger or a rate mode can't be simulated: leave it out")
+    if given.jobs_max:
+        manifest["spec"]["maxReplicaCount"] = given.jobs_max
+    if given.target_wait is not None:
+        manifest["spec"]["targetWait"] = f"{given.target_wait:f}s"
         if problem := read_scaled_job(manifest)[0].problem:
             raise InputError(f"--target-wait: {problem.message}")
-    if fail:
-        random = Random(seed)
-        arrivals = [replace(each, poison=random.random() < fail) for each in arrivals]
-    worker = WorkerModel(pull, boot, work, jitter, patience_s=patience)
+    if given.fail:
+        random = Random(given.seed)
+        arrivals = [replace(each, poison=random.random() < given.fail) for each in arrivals]
+    worker = WorkerModel(given.pull, given.boot, given.work, given.jitter, patience_s=given.patience)
     stages = list(installed_stages().values())
-    return Path(trace or log_name(log)).name, Experiment(manifest, arrivals, worker, tap, seed, stages)
+    title = Path(given.trace or log_name(given.log)).name
+    return title, Experiment(manifest, arrivals, worker, given.tap, given.seed, stages)

@@ -24,7 +24,7 @@ from jobtide.controller.streams.outbox import Outbox
 from jobtide.controller.streams.queue_urls import RelayedQueue
 from jobtide.controller.triggers import Triggers
 from jobtide.errors import InputError
-from jobtide.pipeline.codec.decisions import routing_key
+from jobtide.pipeline.codec.envelope import routing_key
 from jobtide.pipeline.codec.reports import encode_report, report_parts
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted

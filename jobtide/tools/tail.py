@@ -11,7 +11,7 @@ import orjson
 from jobtide.connectors.topics import Topic
 from jobtide.controller.streams.outage import Outage
 from jobtide.errors import RunError
-from jobtide.pipeline.codec.decisions import decode_decision, run_of
+from jobtide.pipeline.codec.envelope import decode_decision, run_of
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.records.problem import ProblemError
 

@@ -1,9 +1,11 @@
-"""The part that all our CloudEvents share."""
+"""The part that all our CloudEvents share, and decisions on the wire."""
 
 from datetime import UTC, datetime
 from typing import Any
 
 import orjson
+
+from jobtide.pipeline.decisions import Decision
 
 TYPE_PREFIX = "dev.jobtide."
 
@@ -38,3 +40,44 @@ def parse_time(text: str) -> float:
 def seconds(moment: datetime) -> float:
     """A time with no zone is in UTC."""
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def run_of(decision: Decision) -> str:
+    """The process that made it. Sequence numbers count within one."""
+    return decision.id.rpartition("-")[0]
+
+
+def encode_decision(decision: Decision) -> bytes:
+    return encode(
+        decision.type,
+        decision.id,
+        source_of(run_of(decision)),
+        decision.time,
+        decision.data,
+        subject=decision.subject,
+        sequence=decision.sequence,
+        mode=decision.mode,
+    )
+
+
+def decode_decision(envelope: Any) -> Decision:
+    """Raises ValueError for anything else."""
+    match envelope:
+        case {
+            "id": str(id),
+            "type": str(type),
+            "time": str(time),
+            "subject": str(subject),
+            "sequence": int(sequence),
+            "mode": "live" | "dry-run" | "shadow" | "replay" as mode,
+            "data": dict(data),
+        } if type.startswith(TYPE_PREFIX):
+            return Decision(
+                id, sequence, parse_time(time), mode, type.removeprefix(TYPE_PREFIX), subject, data
+            )
+    raise ValueError("not a decision")
+
+
+def routing_key(type: str, subject: str) -> str:
+    """Such as `jobs.create.<namespace>.<name>` or `node.cordon.<node>`, within AMQP's 255 bytes."""
+    return f"{type}.{subject.replace('/', '.')}".encode()[:255].decode(errors="ignore")

@@ -11,8 +11,7 @@ from typing import Any
 
 import orjson
 
-from jobtide.pipeline.codec.decisions import encode_decision
-from jobtide.pipeline.codec.envelope import encode, format_time, source_of
+from jobtide.pipeline.codec.envelope import encode, encode_decision, format_time, source_of
 from jobtide.pipeline.codec.reports import encode_report
 from jobtide.pipeline.codec.snapshot import dump_in_pieces
 from jobtide.pipeline.decisions import Decision

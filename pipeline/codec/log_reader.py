@@ -7,8 +7,7 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from jobtide.pipeline.codec.decisions import decode_decision
-from jobtide.pipeline.codec.envelope import TYPE_PREFIX, parse_time
+from jobtide.pipeline.codec.envelope import TYPE_PREFIX, decode_decision, parse_time
 from jobtide.pipeline.codec.format_1 import migrate_snapshot
 from jobtide.pipeline.codec.log import FORMAT_VERSION, LOGGED_TYPES, SNAPSHOT, START, could_begin_log
 from jobtide.pipeline.codec.reports import REPORT_DATA, decode_report
@@ -45,12 +44,12 @@ def read_log(lines: Iterable[bytes], release: str) -> Iterator[tuple[int, Item]]
     """Each item with the number of its line. `release` is this one, whose snapshots are taken whole."""
     reader, cut_at, number = _Reader(release), 0, 0
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
         try:
             envelope = orjson.loads(line)
             type = envelope["type"].removeprefix(TYPE_PREFIX)
         except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+            if not line.strip():
+                continue
             if not reader.started and (cut_at or not could_begin_log(line)):
                 raise LogError(f"line {number}: not a jobtide log, which begins with {START}") from None
             if not isinstance(error, orjson.JSONDecodeError):
@@ -96,7 +95,7 @@ class _Reader:
                 raise ValueError(f"{SNAPSHOT} must follow {START}")
             return self._snapshot(self.header, envelope["data"])
         if type in _KINDS:
-            event: Event = adapter(_KINDS[type]).validate_python(envelope["data"])
+            event: Event = adapter(_KINDS[type]).validator.validate_python(envelope["data"])
             return event
         if type in REPORT_DATA:
             # The line is longer than the event that was let in.

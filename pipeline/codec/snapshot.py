@@ -21,9 +21,9 @@ from jobtide.pipeline.events.nodes import PolicyChanged, SightChanged
 from jobtide.pipeline.events.queues import QueueRead, Reading
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
-from jobtide.pipeline.store.cluster import Cluster
 from jobtide.pipeline.store.parts import Parts
 from jobtide.pipeline.store.reduce import REDUCERS
+from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.pipeline.store.store import Store
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from jobtide.pipeline.records.nodes.policy import Findings, Move, Policy, Pool, Verdict
 from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.store.cluster import Cluster
+from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.strategies.nodes.blockers import Blockers, Budgets
 from jobtide.strategies.nodes.bookings import BOOKED, Held, hold_room
 from jobtide.strategies.nodes.candidates import (

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from jobtide.tools.demo.workloads import manifest
+from jobtide.tools.demo.showcase import manifest
 from jobtide.tools.simulator.broker import Message
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World

@@ -10,7 +10,7 @@ from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.events.process import Tick
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Output
-from jobtide.tools.demo.serve import start_showcase
+from jobtide.tools.demo.showcase import start_showcase
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.objects import node, policy
 from jobtide.views.web.dashboard.decisions import DECISIONS_MAX

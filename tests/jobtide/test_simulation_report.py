@@ -5,8 +5,7 @@ from io import StringIO
 
 from rich.console import Console
 
-from jobtide.tools.simulator import trade_off
-from jobtide.tools.simulator.report import simulation_page
+from jobtide.tools.simulator.report import simulation_page, trade_off_chart
 from jobtide.tools.simulator.run import Sample, Summary
 from jobtide.tools.simulator.table import strategy_table, time_columns
 
@@ -42,15 +41,14 @@ def test_stranded_messages_come_first_and_count_in_every_wait():
 
 def test_what_strands_messages_is_no_point_on_the_chart_of_wait_against_cost():
     cold, warm = ("none", "no warm Jobs"), ("exact", "5 s")
-    some = trade_off.chart(trade_off.points({cold: summary(100, [9] * 100), warm: summary(100, [1] * 99)}))
+    some = trade_off_chart({cold: summary(100, [9] * 100), warm: summary(100, [1] * 99)})
     assert some.count('class="dot') == 1 and "5 s</th><td>1</td>" in some and "<details open>" in some
-    none = trade_off.chart(trade_off.points({cold: summary(9, []), warm: summary(9, [])}))
+    none = trade_off_chart({cold: summary(9, []), warm: summary(9, [])})
     assert "<svg" not in none and none.count("never") == 2
 
 
 def test_a_column_has_one_unit_and_shows_no_wait_as_none():
-    (column,) = time_columns({"Wait": [0, 1, 90, 36_000]})
-    assert (column.heading, column.cells) == ("Wait (min)", ["0.0", "<0.1", "1.5", "600.0"])
+    assert time_columns({"Wait": [0, 1, 90, 36_000]}) == {"Wait (min)": ["0.0", "<0.1", "1.5", "600.0"]}
 
 
 def test_a_large_run_fits_80_columns():

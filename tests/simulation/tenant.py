@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from jobtide.tools.simulator.pods import Behaviour
+from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import scaled_job
 from tests.simulation.brokers import LagMonitor, Sampler, StaleSampler, Topic

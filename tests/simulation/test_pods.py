@@ -7,7 +7,7 @@ import pytest
 
 from jobtide.connectors.kubernetes.decode import decode_pod
 from jobtide.pipeline.events.cluster import PodChanged
-from jobtide.tools.simulator.pods import Behaviour
+from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 from tests.servers.recordings import Recording

@@ -10,7 +10,7 @@ from itertools import islice
 from jobtide.connectors.topics import Letter, LettersRefusedError, Topic
 from jobtide.controller.streams.outage import Outage
 from jobtide.errors import RunError
-from jobtide.pipeline.codec.decisions import encode_decision, routing_key
+from jobtide.pipeline.codec.envelope import encode_decision, routing_key
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.records.problem import Problem, ProblemError
 

@@ -8,7 +8,7 @@ from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.errors import InputError
 from jobtide.pipeline.records.nodes.facts import Machine, Owner
-from jobtide.pipeline.store.cluster import Cluster
+from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.strategies.conditions import timestamp
 from jobtide.tools.plan.documents import read_objects
 

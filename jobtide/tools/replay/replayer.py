@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import zip_longest
 
+import orjson
+
 from jobtide.controller.driver import Driver
 from jobtide.errors import InputError
-from jobtide.pipeline.codec.decisions import encode_decision
 from jobtide.pipeline.codec.log_reader import CutShort, Segment
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
-from jobtide.pipeline.stage import Output, Stage
+from jobtide.pipeline.stage import Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.nodes.stages import node_stages
@@ -60,9 +61,6 @@ def replay_steps(
     recorded: list[Decision] = []
     warned: list[str] = []
 
-    def note(event: Event, output: Output) -> None:
-        replayed.extend(output.decisions)
-
     def allow_for_a_crash() -> None:
         if len(replayed) > len(recorded):
             warn(f"a run ends before the decisions of line {event_line} were written, as by a crash")
@@ -79,18 +77,10 @@ def replay_steps(
             allow_for_a_crash()
         if recorded or replayed:  # most events bring no decision
             yield from _compare(event_line, recorded, replayed)
-        event_line, recorded, replayed = line, [], []
-        if isinstance(item, Segment):
-            # Another release's snapshot has only facts. An engine that has followed the run knows more.
-            if item.release == version("jobtide") or item.after_gap or item.store.run != run:
-                driver = Driver(Engine(all_stages, item.store, "replay", node_stages()), None)
-                driver.listeners.append(note)
-            run = item.store.run
-            for warning in _caveats(line, item, None if installed is None else tuple(installed)):
-                if warning not in warned:
-                    warned.append(warning)
-                    warn(warning)
-        elif not isinstance(item, CutShort):
+            recorded.clear()
+            replayed.clear()
+        event_line = line
+        if isinstance(item, Event):
             try:
                 driver.emit(item)
             except Exception as error:
@@ -99,14 +89,30 @@ def replay_steps(
                 cause = f"the engine fails on it with {type(error).__name__}; has the log been edited?"
                 raise InputError(f"{log_name(os.fspath(log))}: line {line}: {cause}") from error
             yield from replayed
+        elif isinstance(item, Segment):
+            # Another release's snapshot has only facts. An engine that has followed the run knows more.
+            if item.release == version("jobtide") or item.after_gap or item.store.run != run:
+                driver = Driver(Engine(all_stages, item.store, "replay", node_stages()), None)
+                driver.listeners.append(lambda event, output: replayed.extend(output.decisions))
+            run = item.store.run
+            for warning in _caveats(line, item, None if installed is None else tuple(installed)):
+                if warning not in warned:
+                    warned.append(warning)
+                    warn(warning)
     allow_for_a_crash()
     yield from _compare(event_line, recorded, replayed)
 
 
 def _compare(line: int, recorded: list[Decision], replayed: list[Decision]) -> Iterator[Difference]:
     for was, now in zip_longest(recorded, replayed):
-        if not was or not now or encode_decision(replace(was, mode=now.mode)) != encode_decision(now):
+        if not was or not now or _gist(was) != _gist(now):
             yield Difference(line, was, now)
+
+
+def _gist(decision: Decision) -> bytes:
+    """All that goes on the wire, but for its mode."""
+    about = (decision.id, decision.sequence, round(decision.time * 1e6), decision.type, decision.subject)
+    return orjson.dumps((about, decision.data))
 
 
 def _caveats(line: int, segment: Segment, stages: tuple[str, ...] | None) -> Iterator[str]:

@@ -18,11 +18,8 @@ LINE_BYTES_MAX = 8 * 2**20
 
 def log_name(source: str) -> str:
     """Without a URL's credentials."""
-    return (
-        f"kafka://{source.partition('?')[0].removeprefix('kafka://').rpartition('@')[2]}"
-        if _is_url(source)
-        else source
-    )
+    place = source.partition("?")[0].removeprefix("kafka://").rpartition("@")[2]
+    return f"kafka://{place}" if _is_url(source) else source
 
 
 def log_items(source: str | os.PathLike[str]) -> Iterator[tuple[int, Item]]:

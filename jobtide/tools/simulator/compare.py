@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -102,6 +103,34 @@ class Experiment:
             share = CUSTOM_SHARE if rules.custom_running_share is None else rules.custom_running_share
             text += f" custom deducts {share} of the unfinished Jobs."
         return text
+
+
+def variants(experiment: Experiment) -> dict[tuple[str, str], Experiment]:
+    """By series and label. The first keeps nothing warm."""
+    start_s, asked_s = experiment.worker.pull_s + experiment.worker.boot_s, experiment.rules.target_wait_s
+    cold = {"targetWait": None, "minReplicaCount": 0}
+    targets_s = sorted({round(start_s / 2), round(start_s / 4), asked_s or 0, 0}, reverse=True)
+    # Buffers of the order of what comes within one start.
+    times_s = sorted(each.at_s for each in experiment.arrivals)
+    counts = sorted(
+        index - bisect_right(times_s, time_s - start_s) + 1 for index, time_s in enumerate(times_s)
+    )
+    typical, high = counts[len(counts) // 2], counts[len(counts) * 19 // 20]
+    sizes = sorted(
+        {max(round(each), 1) for each in (typical / 2, typical, (typical + high) / 2, high, high * 1.25)}
+    )
+    buffer = cold | {"minReplicaMode": "buffer"}
+    return {
+        ("none", "no warm Jobs"): experiment.with_spec(cold),
+        **{
+            ("exact", f"{each:g} s"): experiment.with_spec(cold | {"targetWait": f"{each:f}s"})
+            for each in targets_s
+        },
+        **{
+            ("buffer", f"{each:,}"): experiment.with_spec(buffer | {"minReplicaCount": each})
+            for each in sizes
+        },
+    }
 
 
 def run_all(runs: Sequence[tuple[Experiment, str]], on_progress: Callable[[int], None]) -> list[Summary]:

@@ -41,9 +41,13 @@ class Summary:
     waits: list[tuple[float, float]]  # for each message that was taken: when it came, and how long it waited
     samples: list[Sample] = field(repr=False)
 
-    def wait_s(self, share: float) -> float:
-        """The wait that this share of the messages didn't exceed."""
-        waits_s = sorted(wait_s for _, wait_s in self.waits)
+    @property
+    def stranded(self) -> int:
+        return self.messages - len(self.waits)
+
+    def wait_s(self, share: float, *, of_all: bool = False) -> float:
+        """The wait that this share of those taken didn't exceed. Among all, a stranded one waits for ever."""
+        waits_s = sorted(wait_s for _, wait_s in self.waits) + [math.inf] * self.stranded * of_all
         return waits_s[max(math.ceil(share * len(waits_s)) - 1, 0)] if waits_s else 0.0
 
     def figures(self) -> dict[str, Any]:
@@ -53,7 +57,7 @@ class Summary:
             "jobs": self.jobs,
             "spareJobs": self.spare_jobs,
             "peakJobs": self.peak_jobs,
-            "stranded": self.messages - len(self.waits),
+            "stranded": self.stranded,
             "deadLetters": self.dead_letters,
             "idleJobSeconds": round(self.idle_job_s, 3),
             "podSeconds": round(self.pod_s, 3),

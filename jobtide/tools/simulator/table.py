@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import get_args
 
 from rich import box
@@ -15,30 +14,13 @@ from jobtide.tools.simulator.run import Summary
 OURS = ("exact", "dispatch")
 _KEDAS = set(get_args(Strategy)) - set(OURS)
 _UNITS = {"s": 1, "min": 60, "h": 3600, "days": 86400}
-_WAITS = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
-    heading: str
-    cells: list[str]
 
 
 def strategy_label(name: str) -> str:
     return f"KEDA {name}" if name in _KEDAS else name
 
 
-def stranded(summary: Summary) -> int:
-    return summary.messages - len(summary.waits)
-
-
-def wait_of_all_s(summary: Summary, share: float) -> float:
-    """The wait that this share of all messages didn't exceed. A stranded one waits for ever."""
-    waits_s = sorted(wait_s for _, wait_s in summary.waits) + [math.inf] * stranded(summary)
-    return waits_s[math.ceil(share * len(waits_s)) - 1] if waits_s else 0.0
-
-
-def time_columns(seconds: Mapping[str, Sequence[float]]) -> list[Column]:
+def time_columns(seconds: Mapping[str, Sequence[float]]) -> dict[str, list[str]]:
     """By heading. They share the smallest unit in which each figure has at most four digits."""
     longest_s = max((each for column in seconds.values() for each in column if each < math.inf), default=0)
     unit = next((name for name, size in _UNITS.items() if round(longest_s / size) < 10_000), "days")
@@ -50,34 +32,26 @@ def time_columns(seconds: Mapping[str, Sequence[float]]) -> list[Column]:
             return f"<{10**-decimals:g}"
         return "never" if value == math.inf else f"{value:,.{decimals}f}"
 
-    return [Column(f"{heading} ({unit})", [*map(cell, column)]) for heading, column in seconds.items()]
+    return {f"{heading} ({unit})": [*map(cell, column)] for heading, column in seconds.items()}
 
 
-def strategy_columns(summaries: Collection[Summary]) -> list[Column]:
-    return [
-        Column("Stranded", [f"{stranded(each):,}" for each in summaries]),
-        Column("Jobs", [f"{each.jobs:,}" for each in summaries]),
-        Column("Spare Jobs", [f"{each.spare_jobs:,}" for each in summaries]),
-        Column("Peak Jobs", [f"{each.peak_jobs:,}" for each in summaries]),
-        *time_columns(
-            {
-                "Pod time": [each.pod_s for each in summaries],
-                "Idle time": [each.idle_job_s for each in summaries],
-            }
-        ),
-        *time_columns(
-            {
-                f"{name} wait": [wait_of_all_s(each, share) for each in summaries]
-                for name, share in _WAITS.items()
-            }
-        ),
-    ]
+def strategy_columns(summaries: Collection[Summary]) -> dict[str, list[str]]:
+    counts = {"Stranded": "stranded", "Jobs": "jobs", "Spare Jobs": "spare_jobs", "Peak Jobs": "peak_jobs"}
+    spans = {"Pod time": "pod_s", "Idle time": "idle_job_s"}
+    waits = {f"p{p} wait": [each.wait_s(p / 100, of_all=True) for each in summaries] for p in (50, 95, 99)}
+    return (
+        {heading: [f"{getattr(each, name):,}" for each in summaries] for heading, name in counts.items()}
+        | time_columns(
+            {heading: [getattr(each, name) for each in summaries] for heading, name in spans.items()}
+        )
+        | time_columns(waits)
+    )
 
 
 def stranded_warning(summaries: Mapping[str, Summary]) -> str:
     labels: dict[int, list[str]] = {}
     for name, summary in summaries.items():
-        if count := stranded(summary):
+        if count := summary.stranded:
             labels.setdefault(count, []).append(strategy_label(name))
     parts = "; ".join(f"{count:,} under {', '.join(names)}" for count, names in labels.items())
     return parts and f"Messages are stranded, so no worker ever takes them: {parts}."
@@ -103,9 +77,8 @@ def strategy_table(summaries: Mapping[str, Summary], polling_interval_s: float, 
     )
     columns = strategy_columns(summaries.values())
     table.add_column("Strategy", no_wrap=True)
-    for column in columns:
-        table.add_column(column.heading.replace(" ", "\n"), justify="right", no_wrap=True)
-    for index, name in enumerate(summaries):
-        cells = (column.cells[index] for column in columns)
+    for heading in columns:
+        table.add_column(heading.replace(" ", "\n"), justify="right", no_wrap=True)
+    for name, *cells in zip(summaries, *columns.values(), strict=True):
         table.add_row(strategy_label(name), *cells, style=None if name in _KEDAS else "bold")
     return table

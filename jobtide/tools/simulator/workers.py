@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.broker import Message, Queue
-from jobtide.tools.simulator.cluster import ENDED, Cluster, Job, PodSlot
-from jobtide.tools.simulator.pods import RUNNING, Container, pod_fields
+from jobtide.tools.simulator.cluster import ENDED, RUNNING, Cluster, Container, Job, PodSlot, pod_fields
 
 _SYNC_S = 1.0  # until the kubelet acts on a container's end
 _RESTART_MAX_S = 300

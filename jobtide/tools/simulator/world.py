@@ -21,9 +21,8 @@ from jobtide.strategies.nodes.stages import node_stages
 from jobtide.tools.simulator.agenda import START, Agenda
 from jobtide.tools.simulator.broker import Message, Queue, QueueMonitor
 from jobtide.tools.simulator.cluster import Cluster, PodSlot
-from jobtide.tools.simulator.controller import Controller
+from jobtide.tools.simulator.controller import Controller, Network
 from jobtide.tools.simulator.dispatch import Dispatcher
-from jobtide.tools.simulator.network import Network
 from jobtide.tools.simulator.node_cluster import NodeCluster
 from jobtide.tools.simulator.objects import pod
 from jobtide.tools.simulator.workers import Autopilot, Kubelet, WorkerModel

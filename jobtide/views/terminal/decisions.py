@@ -6,8 +6,7 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from jobtide.pipeline.codec.decisions import encode_decision
-from jobtide.pipeline.codec.envelope import format_time
+from jobtide.pipeline.codec.envelope import encode_decision, format_time
 from jobtide.pipeline.decisions import Decision
 from jobtide.views.terminal.text import printable
 

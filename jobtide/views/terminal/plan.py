@@ -6,7 +6,7 @@ from typing import Any
 
 from jobtide.pipeline.records.nodes.node import Capacity
 from jobtide.pipeline.records.nodes.policy import Verdict
-from jobtide.pipeline.store.cluster import Cluster
+from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.views.terminal.text import as_json, columns
 from jobtide.views.words import totals_text
 

@@ -9,10 +9,10 @@ from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Plan, Turn
 from jobtide.pipeline.store.dispatching import Dispatching
+from jobtide.pipeline.store.durations import Backlog
 from jobtide.pipeline.store.job import ENDING
 from jobtide.pipeline.store.scaled_job import Sent
 from jobtide.strategies.jobs.allocate.limits import note_plan, note_refusal
-from jobtide.strategies.jobs.backlog import Backlog
 from jobtide.strategies.jobs.dispatch import breaker
 from jobtide.strategies.jobs.measure import readings_are_fresh
 

@@ -10,9 +10,9 @@ from jobtide.pipeline.records.workload import Assignment
 from jobtide.pipeline.specs.dispatch import PAYLOAD_BYTES_MAX
 from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.dispatching import Dispatching, Held, Line
+from jobtide.pipeline.store.durations import Backlog
 from jobtide.pipeline.store.job import COMPLETE, ENDING, JobState, Payload
 from jobtide.pipeline.store.scaled_job import Sent
-from jobtide.strategies.jobs.backlog import Backlog
 from jobtide.strategies.jobs.dispatch import intake, jobs
 from jobtide.strategies.jobs.naming import name_prefix
 

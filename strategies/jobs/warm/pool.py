@@ -7,11 +7,10 @@ from statistics import median
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.stage import Result, Turn, wakes_on
 from jobtide.pipeline.store.dispatching import Dispatching
-from jobtide.pipeline.store.durations import Durations
+from jobtide.pipeline.store.durations import Backlog, Durations
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState
-from jobtide.strategies.jobs.backlog import Backlog
 from jobtide.strategies.jobs.measure import is_read_since
 from jobtide.strategies.jobs.warm.forecast import Forecast
 

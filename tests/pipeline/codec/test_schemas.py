@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from jobtide import Scenario
-from jobtide.pipeline.codec.decisions import decode_decision, encode_decision, routing_key
+from jobtide.pipeline.codec.envelope import decode_decision, encode_decision, routing_key
 from jobtide.pipeline.codec.schemas import schemas
 from jobtide.pipeline.records.problem import Problem
 from tests.commands import ROOT

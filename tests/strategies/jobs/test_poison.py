@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from jobtide.tools.simulator.agenda import START
-from jobtide.tools.simulator.pods import Behaviour
+from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 

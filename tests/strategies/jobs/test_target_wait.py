@@ -7,7 +7,7 @@ import pytest
 
 from jobtide import Scenario
 from jobtide.pipeline.records.problem import Problem
-from jobtide.tools.simulator.pods import Behaviour
+from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.run import Arrival, run_arrivals
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job

@@ -7,7 +7,7 @@ import orjson
 
 from bench.clusters import evenly_filled
 from jobtide.controller.streams.recorder import Recorder
-from jobtide.pipeline.codec.decisions import routing_key
+from jobtide.pipeline.codec.envelope import routing_key
 from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.codec.schemas import DECISION_DATA
 from jobtide.tools.replay.replayer import replay
