@@ -6,8 +6,8 @@ again at a close. After a crash it comes back by itself, within `HIDE_S`.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -49,6 +49,16 @@ class Received:
     again: bool
     hidden_at: float = field(default_factory=time.monotonic)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # since hiding may change the receipt
+
+
+@contextmanager
+def tolerating(reason: str) -> Iterator[None]:
+    """Like `suppress`, for the problems with one reason."""
+    try:
+        yield
+    except ProblemError as error:
+        if error.problem.reason != reason:
+            raise
 
 
 class HidingMailbox(Mailbox):

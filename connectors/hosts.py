@@ -5,15 +5,16 @@ import re
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv6Address
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from jobtide.pipeline.records.problem import ProblemError
 
+HTTP_PORTS = {"http": 80, "https": 443}
 _HOST_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _ADDRESS = re.compile(r"(\[[^][@]*:[^][@]*\]|[^][@:]*)(:[0-9]*)?")
 
@@ -50,6 +51,24 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+def checked_url(url: SplitResult) -> tuple[Address, str]:
+    """So that the host called is the host checked. Raises `ValueError` unless http(s), with no login."""
+    if url.scheme not in HTTP_PORTS:
+        raise ValueError
+    address = Address.parse(url.netloc, HTTP_PORTS[url.scheme])
+    return address, url._replace(netloc=str(address)).geturl()
+
+
+def parse_base_url(text: str) -> tuple[str, Address]:
+    """An http(s) URL with no login or query, as it is to be called, less a last slash. Or `ValueError`."""
+    parts = re.fullmatch(r"(https?)://([^/?#]+)((?:/[\w.-]+)*)/?", text, re.ASCII)
+    if not parts:
+        raise ValueError("must be an http(s):// URL with no login or query in it")
+    address = Address.parse(parts[2], HTTP_PORTS[parts[1]])
+    authority = str(address).removesuffix(f":{HTTP_PORTS[parts[1]]}")
+    return f"{parts[1]}://{authority}{parts[3]}", address
+
+
 @dataclass(frozen=True, slots=True)
 class HostPattern:
     host: str  # may hold `*`
@@ -76,6 +95,15 @@ class AllowedHosts:
             fnmatchcase(name, pattern.host) and pattern.port in (None, port) for pattern in self.patterns
         ):
             raise ProblemError("HostNotAllowed", f"{host}:{port} is not among the hosts of --allow-host")
+
+
+@contextmanager
+def understood(otherwise: str) -> Iterator[None]:
+    """Around the picking apart of a reply, which may have any shape."""
+    try:
+        yield
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
+        raise ProblemError("BrokerUnreachable", otherwise) from None
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -2,11 +2,10 @@
 
 import asyncio
 import base64
-import math
 import re
 import ssl
-import time
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -15,8 +14,12 @@ import orjson
 from yarl import URL
 
 from jobtide.connectors.hosts import causes, network_failure
+from jobtide.connectors.identity import Renewed
 from jobtide.connectors.keys import Grant
 from jobtide.pipeline.records.problem import ProblemError
+
+TIMEOUT_S = 4.0
+REPLY_BYTES_MAX = 2**16
 
 
 class HttpError(Exception):
@@ -65,7 +68,7 @@ async def fetch(
     url: URL | str,
     *,
     timeout_s: float,
-    bytes_max: int,
+    bytes_max: int = REPLY_BYTES_MAX,
     keeps_errors: bool = False,
     **options: Any,
 ) -> bytes:
@@ -81,60 +84,44 @@ async def fetch(
                 raise HttpError(f"it answered {reply.status}{note}", status=reply.status, body=body)
             return await read_body(reply, bytes_max)
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        # aiohttp's wrappers pose as the errors that they wrap, without their fields.
-        root = error if type(error) is TimeoutError else list(causes(error))[-1]
-        reason, cause = network_failure(root) or ("BrokerUnreachable", "the request failed")
-        raise HttpError(cause, reason=reason) from None
+        raise failure_of(error, "the request failed") from None
 
 
-TIMEOUT_S = 4.0
-REPLY_BYTES_MAX = 2**16
-USABLE_SHARE = 0.5  # of a token's life: a broker may end a connection when its token expires
-_TOKEN = re.compile(r"[!-~]+")
+def failure_of(error: Exception, otherwise: str) -> HttpError:
+    """aiohttp's wrappers pose as the errors that they wrap, without their fields."""
+    root = error if type(error) is TimeoutError else list(causes(error))[-1]
+    reason, cause = network_failure(root) or ("BrokerUnreachable", otherwise)
+    return HttpError(cause, reason=reason)
 
 
-class Tokens:
-    def __init__(self, grant: Grant, tls: ssl.SSLContext | None, *, default_lifetime_s: float = 0.0) -> None:
-        self._grant, self._tls = grant, tls
-        self._authorization = basic(*map(quote_plus, grant.client))  # RFC 6749 2.3.1
-        self._default_lifetime_s = default_lifetime_s
-        self._token = ""
-        self._usable_until = -math.inf
-        self._lock = asyncio.Lock()
+async def post_once(url: str, data: object, timeout_s: float, **options: Any) -> bytes:
+    """On a connection of its own, for credentials, which are seldom asked for."""
+    async with aiohttp.ClientSession() as session:
+        return await fetch(session, "POST", url, timeout_s=timeout_s, data=data, **options)
 
-    async def bearer(self) -> str:
-        async with self._lock:
-            if time.monotonic() >= self._usable_until:
-                self._token, lifetime_s = self._read(await self._request())
-                self._usable_until = time.monotonic() + lifetime_s * USABLE_SHARE
-        return f"Bearer {self._token}"
 
-    def forget(self) -> None:
-        self._usable_until = -math.inf
+def read_token(body: bytes, default_lifetime_s: float | None = None) -> tuple[str, float] | None:
+    """An OAuth 2 reply's access token and its lifetime, which it must state unless there is a default."""
+    with suppress(ValueError, TypeError, KeyError):
+        reply = orjson.loads(body)
+        if re.fullmatch(r"[!-~]+", reply["access_token"]):
+            lifetime_s: Any = reply.get("expires_in") or default_lifetime_s
+            return reply["access_token"], float(lifetime_s)
+    return None
 
-    async def _request(self) -> bytes:
+
+def oauth_tokens(grant: Grant, tls: ssl.SSLContext | None, default_lifetime_s: float = 0.0) -> Renewed[str]:
+    headers = {"Authorization": basic(*map(quote_plus, grant.client))}  # RFC 6749 2.3.1
+    form = [("grant_type", "client_credentials"), *grant.form]
+
+    async def request() -> tuple[str, float]:
         try:
-            async with aiohttp.ClientSession(headers={"Authorization": self._authorization}) as session:
-                return await fetch(
-                    session,
-                    "POST",
-                    self._grant.url,
-                    timeout_s=TIMEOUT_S,
-                    bytes_max=REPLY_BYTES_MAX,
-                    data=[("grant_type", "client_credentials"), *self._grant.form],
-                    ssl=self._tls or True,
-                )
+            body = await post_once(grant.url, form, TIMEOUT_S, headers=headers, ssl=tls or True)
+            if token := read_token(body, default_lifetime_s):
+                return token
+            cause = "its answer holds no access_token"
         except HttpError as error:
-            raise self._failure(str(error)) from None
+            cause = str(error)
+        raise ProblemError("TokenRequestFailed", f"The OAuth endpoint at {grant.address}: {cause}")
 
-    def _read(self, body: bytes) -> tuple[str, float]:
-        try:
-            reply = orjson.loads(body)
-            if _TOKEN.fullmatch(reply["access_token"]):
-                return reply["access_token"], float(reply.get("expires_in") or self._default_lifetime_s)
-        except (ValueError, TypeError, KeyError):
-            pass
-        raise self._failure("its answer holds no access_token")
-
-    def _failure(self, cause: str) -> ProblemError:
-        return ProblemError("TokenRequestFailed", f"The OAuth endpoint at {self._grant.address}: {cause}")
+    return Renewed(request)

@@ -86,3 +86,7 @@ class Renewed(Generic[T]):
                     if now >= self._good_until:
                         raise
         return self._value
+
+    def forget(self) -> None:
+        """After a refusal."""
+        self._renew_at = self._good_until = -math.inf

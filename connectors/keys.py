@@ -1,35 +1,33 @@
-"""The keys that many trigger types read alike: TLS, OAuth and a time-out.
+"""The keys that many trigger types read alike: TLS, logins, OAuth and a time-out.
 
 No error repeats a value, since any of them may be a misplaced password.
 """
 
 import os
-import re
 import ssl
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Self
-from urllib.parse import SplitResult, parse_qsl
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
-from jobtide.connectors.hosts import Address
+from jobtide.connectors.hosts import Address, checked_url
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.notation import parse_duration
 
-HTTP_PORTS = {"http": 80, "https": 443}
-DEFAULT_TIMEOUT_S = 3.0
+_TIMEOUT_S = 3.0
 
 
 def _parse_timeout(text: str) -> float:
     """A bare number is milliseconds, and 0 stands for the default."""
-    return parse_duration(f"{text}ms" if text.isdecimal() else text) or DEFAULT_TIMEOUT_S
+    return parse_duration(f"{text}ms" if text.isdecimal() else text) or _TIMEOUT_S
 
 
-Timeout = Annotated[float, BeforeValidator(_parse_timeout)]  # in seconds
+Timeout = Annotated[float, BeforeValidator(_parse_timeout), Field(default=_TIMEOUT_S)]  # in seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,30 +40,13 @@ class Grant:
     form: tuple[tuple[str, str], ...] = field(repr=False)
 
     @classmethod
-    def at(cls, url: SplitResult, client: tuple[str, str], form: Iterable[tuple[str, str]]) -> Self:
-        """Raises `ValueError` unless the URL is http(s), with no login in it."""
-        if url.scheme not in HTTP_PORTS:
-            raise ValueError
-        address = Address.parse(url.netloc, HTTP_PORTS[url.scheme])
-        checked = url._replace(netloc=str(address)).geturl()  # so that the host called is the host checked
-        return cls(address, checked, client, tuple(form))
-
-    @classmethod
-    def of(cls, url: SplitResult, client_id: str, given: Mapping[str, str]) -> Self:
-        """With the parameters `clientSecret`, `scopes` and `endpointParams`."""
+    def of(cls, given: Mapping[str, str], split: Callable[[str], SplitResult] = urlsplit) -> Self:
+        """From `oauthTokenURI`, `clientID`, `clientSecret`, `scopes` and `endpointParams`."""
         scope = " ".join((given.get("scopes") or given.get("scope", "")).replace(",", " ").split())
-        form = parse_qsl(given.get("endpointParams", "")) + ([("scope", scope)] if scope else [])
-        return cls.at(url, (client_id, given.get("clientSecret", "")), form)
-
-
-def parse_base_url(text: str) -> tuple[str, Address]:
-    """An http(s) URL with no login or query, as it is to be called, less a last slash. Or `ValueError`."""
-    parts = re.fullmatch(r"(https?)://([^/?#]+)((?:/[\w.-]+)*)/?", text, re.ASCII)
-    if not parts:
-        raise ValueError("must be an http(s):// URL with no login or query in it")
-    address = Address.parse(parts[2], HTTP_PORTS[parts[1]])
-    authority = str(address).removesuffix(f":{HTTP_PORTS[parts[1]]}")
-    return f"{parts[1]}://{authority}{parts[3]}", address
+        with or_invalid("oauthTokenURI must be an http(s):// URL with no user or password in it"):
+            form = parse_qsl(given.get("endpointParams", "")) + ([("scope", scope)] if scope else [])
+            client = given["clientID"], given.get("clientSecret", "")
+            return cls(*checked_url(split(given.get("oauthTokenURI", ""))), client, tuple(form))
 
 
 def trimmed(parameters: Mapping[str, str]) -> dict[str, str]:
@@ -81,6 +62,21 @@ def enables_tls(given: Mapping[str, str]) -> bool:
 
 def invalid(message: str) -> ProblemError:
     return ProblemError("InvalidParameter", message)
+
+
+@contextmanager
+def or_invalid(message: str) -> Iterator[None]:
+    """Around the parsing of a value, whose own `ValueError` might repeat it."""
+    try:
+        yield
+    except ValueError:
+        raise invalid(message) from None
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    username: str = field(repr=False)
+    password: str = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,12 +121,10 @@ class Tls:
 def _as_file(text: str) -> Iterator[str]:
     """`ssl` loads keys from files only. On Linux this one is in memory, so it needs no writable disk."""
     if sys.platform == "linux":
-        with os.fdopen(os.memfd_create("key"), "w", encoding="utf-8") as memory:
-            memory.write(text)
-            memory.flush()
+        with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:
+            memory.write(text.encode())
             yield f"/proc/self/fd/{memory.fileno()}"
     else:
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(text.encode())
             yield file.name

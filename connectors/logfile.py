@@ -53,9 +53,6 @@ class LogFile:
         except OSError as error:
             raise self._problem(error) from None
 
-    async def aclose(self) -> None:
-        self.close()
-
     def append(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
         size = self._path.stat().st_size if self._path.exists() else 0
         if starts_segment and size >= self._bytes_max:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from jobtide.connectors.queues import Measurement, TriggerType
+from jobtide.connectors.queues import Measurement, ServerType
 from jobtide.pipeline.events.queues import Level
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.base import Duration
@@ -19,7 +20,7 @@ _NAME_MAX = 80
 Target = Annotated[float, Field(gt=0, le=INT32_MAX)]
 
 
-class NumberType(TriggerType):
+class NumberType(ServerType):
     EVIDENCE = Evidence.LEVEL | Evidence.STALE
 
     measures: Literal["backlog", "level"] = "backlog"
@@ -47,11 +48,9 @@ class NumberType(TriggerType):
 
 
 def as_number(value: object, subject: str) -> float:
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, bool) and math.isfinite(number := float(value)):  # type: ignore[arg-type]
             return number
-    except (TypeError, ValueError, OverflowError):
-        pass
     raise ProblemError("NotANumber", f"{subject} isn't a finite number")
 
 

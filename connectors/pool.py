@@ -1,6 +1,7 @@
 """Connections, and whatever else triggers share, for as long as one of them uses it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -58,26 +59,37 @@ class Pool:
 class Kept(Generic[T]):
     """Something slow to make, such as a connection. All who ask for it meanwhile share one attempt."""
 
-    def __init__(self, make: Callable[[], Coroutine[Any, Any, T]], is_usable: Callable[[T], bool]) -> None:
-        self._make, self._is_usable = make, is_usable
+    def __init__(
+        self, make: Callable[[], Coroutine[Any, Any, T]], is_usable: Callable[[T], bool], rest_s: float = 0.0
+    ) -> None:
+        """For `rest_s` after an attempt, its outcome stands."""
+        self._make, self._is_usable, self._rest_s = make, is_usable, rest_s
         self._attempt: asyncio.Task[T] | None = None
+        self._rests_until = 0.0
         self.last: T | None = None
 
     async def get(self) -> T:
         if self.last is not None and self._is_usable(self.last):
             return self.last
-        if self._attempt is None or self._attempt.done():
+        if self._attempt is None or (self._attempt.done() and time.monotonic() >= self._rests_until):
             self._attempt = asyncio.create_task(self._keep())
             # All who asked may have left by the time that it fails.
             self._attempt.add_done_callback(lambda attempt: attempt.cancelled() or attempt.exception())
+        # Unlike awaiting it, this leaves the attempt to the other callers if this one is cancelled.
         await asyncio.wait([attempt := self._attempt])
         if attempt.cancelled():
-            raise ProblemError("BrokerUnreachable", "The connection was closed")
+            raise self._closed()
         return attempt.result()
 
     async def _keep(self) -> T:
-        self.last = await self._make()
+        try:
+            self.last = await self._make()
+        finally:
+            self._rests_until = time.monotonic() + self._rest_s
         return self.last
+
+    def _closed(self) -> ProblemError:
+        return ProblemError("BrokerUnreachable", "The connection was closed")
 
     async def aclose(self) -> T | None:
         """Returns the last that was made, for the caller to close."""

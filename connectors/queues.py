@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import ClassVar, Literal, TypeVar, TypeVarTuple, cast
+from typing import Any, ClassVar, Literal, TypeVar, TypeVarTuple, cast
 
 from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.identity import Identity, identity_of
@@ -138,6 +138,22 @@ class TriggerType(TriggerSettings):
     @classmethod
     def check_installed(cls) -> None:
         require_libraries("this type", cls.LIBRARIES, cls.EXTRA)
+
+
+class ServerType(TriggerType):
+    """A type whose parameters say where a server is, and how to log in."""
+
+    def locate(self, parameters: Mapping[str, str]) -> object:
+        """Whatever `open` needs of them. It raises as `check` does."""
+        raise NotImplementedError
+
+    def check(self, parameters: Mapping[str, str]) -> None:
+        self.locate(parameters)
+
+
+def from_field(name: str, kind: Callable[[Any], object] = str) -> Any:
+    """A property of a type, such as `queue` or `target`, that is simply one of its fields."""
+    return property(lambda settings: kind(getattr(settings, name)))
 
 
 def require_libraries(subject: str, modules: Iterable[str], extra: str) -> None:

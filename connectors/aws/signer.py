@@ -8,13 +8,12 @@ import base64
 import re
 from urllib.parse import urlencode
 
-import aiohttp
 from botocore.auth import SigV4Auth, SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from jobtide.connectors.aws.keys import Access, Keys
-from jobtide.connectors.http import REPLY_BYTES_MAX, HttpError, fetch
+from jobtide.connectors.http import HttpError, post_once
 from jobtide.connectors.identity import Identity, Renewed
 from jobtide.pipeline.records.problem import ProblemError
 
@@ -36,28 +35,29 @@ class Signer:
 
     async def sign(self, service: str, url: str, headers: dict[str, str], body: bytes) -> dict[str, str]:
         """The headers of a POST."""
-        return self._signed(await self._keys(), service, url, headers, body)
+        return self._signed(await self._credentials(), service, url, headers, body)
 
     async def msk_token(self) -> str:
         """What MSK takes as a bearer token: a signed URL, which it calls to learn who has signed it."""
         url = f"https://{self._access.host_of('kafka')}/"
         request = AWSRequest("GET", url, params={"Action": "kafka-cluster:Connect"})
-        credentials = _credentials(await self._keys())
+        credentials = await self._credentials()
         SigV4QueryAuth(credentials, "kafka-cluster", self._access.region, _MSK_TOKEN_S).add_auth(request)
         return base64.urlsafe_b64encode(f"{request.url}&User-Agent=jobtide".encode()).decode().rstrip("=")
 
-    async def _keys(self) -> Keys:
-        login = self._access.login
-        return login if isinstance(login, Keys) else await self._assumed.get()
+    async def _credentials(self) -> Credentials:
+        if isinstance(keys := self._access.login, Keys):
+            return Credentials(keys.id, keys.secret, keys.session_token or None)
+        return await self._assumed.get()
 
     def _signed(
-        self, keys: Keys, service: str, url: str, headers: dict[str, str], body: bytes
+        self, keys: Credentials, service: str, url: str, headers: dict[str, str], body: bytes
     ) -> dict[str, str]:
         request = AWSRequest("POST", url, headers, body)
-        SigV4Auth(_credentials(keys), service, self._access.region).add_auth(request)
+        SigV4Auth(keys, service, self._access.region).add_auth(request)
         return dict(request.headers)
 
-    async def _assume(self) -> tuple[Keys, float]:
+    async def _assume(self) -> tuple[Credentials, float]:
         """As in KEDA, another role may trust the subject itself, or the subject's own role."""
         identity = self._access.login
         assert isinstance(identity, Identity)
@@ -75,8 +75,8 @@ class Signer:
         return await self._ask_sts(identity, role, by_role, own), _SESSION_S
 
     async def _ask_sts(
-        self, identity: Identity, role: str, form: dict[str, str], keys: Keys | None = None
-    ) -> Keys:
+        self, identity: Identity, role: str, form: dict[str, str], keys: Credentials | None = None
+    ) -> Credentials:
         url = identity.service_url or f"https://{self._access.host_of('sts')}/"
         common = {"Version": "2011-06-15", "RoleSessionName": "jobtide", "DurationSeconds": _SESSION_S}
         body = urlencode({**form, **common, "RoleArn": role}).encode()
@@ -84,16 +84,7 @@ class Signer:
         named = role if re.fullmatch(r"arn:[-\w]+:iam::\d+:role/[-\w+=,.@/]+", role) else "its role"
         failure = f"STS didn't give {identity.subject} {named}"
         try:
-            async with aiohttp.ClientSession(headers=headers) as session:
-                reply = await fetch(
-                    session,
-                    "POST",
-                    url,
-                    timeout_s=_TIMEOUT_S,
-                    bytes_max=REPLY_BYTES_MAX,
-                    keeps_errors=True,
-                    data=body,
-                )
+            reply = await post_once(url, body, _TIMEOUT_S, headers=headers, keeps_errors=True)
         except HttpError as error:
             if (code := _element(error.body, "Code")) in _ADVICE:
                 raise ProblemError("IdentityRefused", f"{failure}: {code}; {_ADVICE[code]}") from None
@@ -101,11 +92,7 @@ class Signer:
         values = [_element(reply, name) for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
         if not all(values):
             raise ProblemError("TokenRequestFailed", f"{failure}: its answer holds no credentials")
-        return Keys(*values)
-
-
-def _credentials(keys: Keys) -> Credentials:
-    return Credentials(keys.id, keys.secret, keys.session_token or None)
+        return Credentials(*values)
 
 
 def _element(xml: bytes, name: str) -> str:

@@ -7,11 +7,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from jobtide.connectors.hosts import Address
+from jobtide.connectors.hosts import Address, parse_base_url
 from jobtide.connectors.identity import Identity, identity_of
-from jobtide.connectors.keys import invalid, parse_base_url
+from jobtide.connectors.keys import Login, invalid, or_invalid
 from jobtide.connectors.mailbox import Mailbox
-from jobtide.connectors.queues import Context, Queue, TriggerType
+from jobtide.connectors.queues import Context, Queue, ServerType, from_field
 from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
@@ -26,12 +26,6 @@ _BASE64 = r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]
 
 
 @dataclass(frozen=True, slots=True)
-class SharedKey:
-    account: str
-    key: str = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
 class Federation:
     identity: Identity
     token_url: str
@@ -42,7 +36,7 @@ class Federation:
 class Account:
     url: str
     address: Address
-    login: SharedKey | Federation | str = field(repr=False)  # or a shared access signature
+    login: Login | Federation | str = field(repr=False)  # a shared key, an identity, or an access signature
 
 
 def check_queue_name(name: str) -> str:
@@ -57,7 +51,7 @@ def _check_cloud(name: str) -> str:
     return name.lower()
 
 
-class AzureQueueSettings(TriggerType):
+class AzureQueueSettings(ServerType):
     """The messages of an Azure Storage queue."""
 
     EVIDENCE = Evidence.IN_FLIGHT
@@ -75,17 +69,9 @@ class AzureQueueSettings(TriggerType):
     cloud: Annotated[str, AfterValidator(_check_cloud)] = "azurepubliccloud"
     endpoint_suffix: str = ""
 
-    @property
-    def queue(self) -> str:
-        return self.queue_name
-
-    @property
-    def target(self) -> float:
-        return float(self.queue_length)
-
-    @property
-    def activation(self) -> float:
-        return float(self.activation_queue_length)
+    queue: ClassVar = from_field("queue_name")
+    target: ClassVar = from_field("queue_length", float)
+    activation: ClassVar = from_field("activation_queue_length", float)
 
     @property
     def counts_unacked(self) -> bool:
@@ -97,12 +83,9 @@ class AzureQueueSettings(TriggerType):
         return AzureQueue(context, self.locate(context.parameters), self.queue_name)
 
     def mailbox(self, context: Context) -> Mailbox:
-        from jobtide.connectors.azure_queue.mailbox import AzureMailbox
+        from jobtide.connectors.azure_queue.queue import AzureMailbox
 
         return AzureMailbox(context, self.locate(context.parameters), self.queue_name)
-
-    def check(self, parameters: Mapping[str, str]) -> None:
-        self.locate(parameters)
 
     def default_dead_letter(self, queue: str) -> str:
         return f"{queue}-dead-letter"
@@ -125,12 +108,8 @@ class AzureQueueSettings(TriggerType):
             raise invalid(
                 "cloud must not be Private with the controller's identity, whose token it would get"
             )
-        try:
+        with or_invalid("endpointSuffix must be the end of a host name, such as queue.example.com"):
             url, address = parse_base_url(f"https://{self.account_name}.{suffix or '.'}")
-        except ValueError:
-            raise invalid(
-                "endpointSuffix must be the end of a host name, such as queue.example.com"
-            ) from None
         tenant = identity.asked.identity_tenant_id or identity.tenant
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", tenant):
             raise invalid(
@@ -148,19 +127,17 @@ def _parse_connection(text: str) -> Account:
     pairs = (item.partition("=") for item in text.split(";"))
     given = {key.strip().lower(): value.strip() for key, _, value in pairs}
     name, key = given.get("accountname", ""), given.get("accountkey", "")
-    login: SharedKey | str = given.get("sharedaccesssignature", "")
+    login: Login | str = given.get("sharedaccesssignature", "")
     if re.fullmatch(_ACCOUNT, name) and re.fullmatch(_BASE64, key):
-        login = SharedKey(name, key)
+        login = Login(name, key)
     elif not login:
         raise invalid(
             "connection must be a connection string, with AccountName and AccountKey or SharedAccessSignature"
         )
     scheme, suffix = given.get("defaultendpointsprotocol", "https"), given.get("endpointsuffix")
     usual = f"{scheme}://{name}.queue.{suffix or 'core.windows.net'}"
-    try:
+    with or_invalid("connection must have AccountName, or an http(s):// URL as QueueEndpoint"):
         return Account(*parse_base_url(given.get("queueendpoint") or usual), login)
-    except ValueError:
-        raise invalid("connection must have AccountName, or an http(s):// URL as QueueEndpoint") from None
 
 
 TYPES = {"azure-queue": AzureQueueSettings}

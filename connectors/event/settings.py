@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from jobtide.connectors.queues import TriggerType
+from jobtide.connectors.queues import TriggerType, from_field
 from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence
 
@@ -19,17 +19,9 @@ class EventSettings(TriggerType):
     value: float = Field(1.0, gt=0, le=INT32_MAX)
     activation_value: float = Field(0.0, ge=0)
 
-    @property
-    def queue(self) -> str:
-        return self.queue_name
-
-    @property
-    def target(self) -> float:
-        return self.value
-
-    @property
-    def activation(self) -> float:
-        return self.activation_value
+    queue: ClassVar = from_field("queue_name")
+    target: ClassVar = from_field("value", float)
+    activation: ClassVar = from_field("activation_value", float)
 
 
 TYPES = {"event": EventSettings}

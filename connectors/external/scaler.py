@@ -3,16 +3,18 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 from grpclib import GRPCError, Status
 from grpclib.client import Channel, Stream
 from grpclib.config import Configuration
 from grpclib.const import Cardinality
 
-from jobtide.connectors.external.messages import Activity, Metrics, Question, Reference
+from jobtide.connectors.external.settings import ExternalSettings
 from jobtide.connectors.hosts import Address, network_failure
 from jobtide.connectors.keys import Tls
 from jobtide.connectors.numbers import as_number
@@ -20,18 +22,47 @@ from jobtide.connectors.queues import Cause, Context, Measurement, Queue
 from jobtide.connectors.rates import Budget, Pace
 from jobtide.pipeline.records.problem import ProblemError
 
-if TYPE_CHECKING:
-    from jobtide.connectors.external.settings import ExternalSettings
+# The messages of KEDA's service `externalscaler.ExternalScaler`, as they are on the wire.
+# Fields are numbered from 1, and `[]` marks a repeated one. A map is the same as its repeated entries.
+_FIELDS = {
+    "Entry": {"key": "string", "value": "string"},
+    "Reference": {"name": "string", "namespace": "string", "metadata": "Entry[]"},
+    "Activity": {"is_active": "bool"},
+    "Metric": {"name": "string", "whole": "int64", "real": "double"},  # a target, or a value
+    "Metrics": {"metrics": "Metric[]"},
+    "Question": {"reference": "Reference", "metric": "string"},
+}
 
 TIMEOUT_S = 4.0
 _MESSAGE_BYTES_MAX = 2**16
 _TARGET_AGE_MAX_S = 60.0
 _STREAMS_MAX = 100  # on a connection: servers commonly allow no more
+_PUSHING = "StreamIsActive"
 _REASONS = {
     Status.UNAUTHENTICATED: "AuthenticationFailed",
     Status.PERMISSION_DENIED: "AccessRefused",
     Status.NOT_FOUND: "QueueNotFound",
 }
+
+
+def _build() -> dict[str, Any]:
+    file, pool = FileDescriptorProto(name="scaler.proto", syntax="proto3"), descriptor_pool.DescriptorPool()
+    for name, fields in _FIELDS.items():
+        message = file.message_type.add(name=name)
+        for number, (field_name, kind) in enumerate(fields.items(), 1):
+            field = message.field.add(name=field_name, number=number)
+            field.label = field.LABEL_REPEATED if kind.endswith("[]") else field.LABEL_OPTIONAL
+            if kind.islower():
+                field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
+            else:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind.removesuffix('[]')}"
+    pool.Add(file)
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _FIELDS}
+
+
+Reference, Activity, Metrics, Question = map(
+    _build().__getitem__, ("Reference", "Activity", "Metrics", "Question")
+)
 
 
 class Scaler:
@@ -53,12 +84,12 @@ class Scaler:
     async def call(self, method: str, request: Any, reply_type: Any) -> Any:
         began_at = time.monotonic()
         try:
-            async with asyncio.timeout(TIMEOUT_S):
-                async with self._stream(
-                    self._calls, method, Cardinality.UNARY_UNARY, request, reply_type
-                ) as stream:
-                    reply = await stream.recv_message()
-                    await stream.recv_trailing_metadata()
+            async with (
+                asyncio.timeout(TIMEOUT_S),
+                self._stream(self._calls, method, request, reply_type) as stream,
+            ):
+                reply = await stream.recv_message()
+                await stream.recv_trailing_metadata()
         except TimeoutError:
             if self._answered_at < began_at:  # The connection may be dead, and nothing else would find out.
                 self._answered_at = time.monotonic()
@@ -75,9 +106,7 @@ class Scaler:
         )
         self._pushes[channel] = self._pushes.get(channel, 0) + 1
         try:
-            async with self._stream(
-                channel, "StreamIsActive", Cardinality.UNARY_STREAM, reference, Activity
-            ) as stream:
+            async with self._stream(channel, _PUSHING, reference, Activity) as stream:
                 yield
                 async for _ in stream:
                     yield
@@ -91,9 +120,10 @@ class Scaler:
 
     @asynccontextmanager
     async def _stream(
-        self, channel: Channel, method: str, cardinality: Cardinality, request: Any, reply_type: Any
+        self, channel: Channel, method: str, request: Any, reply_type: Any
     ) -> AsyncIterator[Stream[Any, Any]]:
         path = f"/externalscaler.ExternalScaler/{method}"
+        cardinality = Cardinality.UNARY_STREAM if method == _PUSHING else Cardinality.UNARY_UNARY
         try:
             async with channel.request(path, cardinality, type(request), reply_type) as stream:
                 await stream.send_message(request, end=True)
@@ -127,14 +157,9 @@ class ScalerQueue(Queue):
     # Many scalers push on a timer, or only when they turn active, so a push is no reason to ask less often.
     pace = pace_with_bell = Pace(least_s=0.02, cost=2)
 
-    def __init__(
-        self,
-        settings: "ExternalSettings",
-        address: Address,
-        tls: Tls | None,
-        metadata: Mapping[str, str],
-        context: Context,
-    ) -> None:
+    def __init__(self, settings: ExternalSettings, context: Context) -> None:
+        address, tls = settings.locate(context.parameters)
+        metadata = settings.scaler_metadata(context.parameters)
         context.allowed.check(*address)
         self._settings, self._scaler = settings, context.share(Scaler, address, tls)
         self.budget = context.share(Budget, address)
@@ -158,9 +183,8 @@ class ScalerQueue(Queue):
         if is_active and not metrics:
             raise ProblemError("NotANumber", f"{title}: it is active, and GetMetrics gives no value")
         value = sum(map(_number, metrics)) if is_active else 0.0
-        target = (
-            self._target if self._settings.gives_level else max(self._target, 1.0)
-        )  # No message is split.
+        # No message is split.
+        target = self._target if self._settings.gives_level else max(self._target, 1.0)
         return self._settings.measurement(value / target, f"{title}: its value")
 
     def listen(self) -> AsyncIterator[None] | None:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import ConfigDict, Field
 
 from jobtide.connectors.hosts import Address
-from jobtide.connectors.keys import Tls, invalid, trimmed
+from jobtide.connectors.keys import Tls, invalid, or_invalid, trimmed
 from jobtide.connectors.numbers import NumberType, name_of
 from jobtide.connectors.queues import Context, Queue
 from jobtide.pipeline.specs.trigger import Source
@@ -43,25 +43,22 @@ class ExternalSettings(NumberType):
     def queue(self) -> str:
         return name_of(self._keys.get("scalerAddress", "external"))
 
-    def check(self, parameters: Mapping[str, str]) -> None:
-        self._endpoint(parameters)
-
     def open(self, context: Context) -> Queue:
         from jobtide.connectors.external.scaler import ScalerQueue
 
-        # As from KEDA, a variable's value goes under the key that names it.
-        metadata = {
-            key: context.parameters.get(key.removesuffix(_FROM_ENV), "") if key.endswith(_FROM_ENV) else value
+        return ScalerQueue(self, context)
+
+    def scaler_metadata(self, parameters: Mapping[str, str]) -> dict[str, str]:
+        """As from KEDA, a variable's value goes under the key that names it."""
+        return {
+            key: parameters.get(key.removesuffix(_FROM_ENV), "") if key.endswith(_FROM_ENV) else value
             for key, value in self._keys.items()
         }
-        return ScalerQueue(self, *self._endpoint(context.parameters), metadata, context)
 
-    def _endpoint(self, parameters: Mapping[str, str]) -> tuple[Address, Tls | None]:
+    def locate(self, parameters: Mapping[str, str]) -> tuple[Address, Tls | None]:
         given = trimmed(parameters)
-        try:
+        with or_invalid("scalerAddress must be HOST:PORT"):
             address = Address.parse(given.get("scalerAddress", "").removeprefix("dns:///"), 443)
-        except ValueError:
-            raise invalid("scalerAddress must be HOST:PORT") from None
         ca, cert, key = (given.get(name, "") for name in ("caCert", "tlsClientCert", "tlsClientKey"))
         if bool(cert) != bool(key):
             raise invalid("tlsClientCert and tlsClientKey go together: give both or neither")

@@ -7,15 +7,17 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
+from aiokafka.protocol.admin import ApiVersionRequest, DescribeGroupsRequest
+from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
+from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema
 
 from jobtide.connectors.hosts import Address, AllowedHosts
-from jobtide.connectors.kafka.connection import Connection, Dialer
-from jobtide.connectors.kafka.endpoint import Endpoint
-from jobtide.connectors.kafka.problems import RefusedError
+from jobtide.connectors.kafka.connection import Connection, Dialer, RefusedError
+from jobtide.connectors.kafka.settings import Endpoint
 from jobtide.pipeline.records.problem import ProblemError
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ _CONSUMER_REPLICA_ID = -1
 _LOG_END, _LOG_START = -1, -2
 _GROUP_COORDINATOR = 0
 _NO_GENERATION = _BROKERS_RETENTION = -1
+_TEXT = CompactString("utf-8")
 
 
 class Isolation(IntEnum):
@@ -123,6 +126,19 @@ class Client:
                 if code:
                     raise RefusedError(self.endpoint, code, f"group {group!r} or topic {topic!r}", "Read")
 
+    async def is_share_group(self, coordinator: Address, group: str) -> bool:
+        """Asked for such a group's commits, a broker gives none and no error."""
+        reply = await self.connection(coordinator).ask(_ListGroups([], ["share"]))
+        return any(name == group for name, *_ in getattr(reply, "groups", ()))
+
+    async def has_members(self, coordinator: Address, group: str) -> bool:
+        ask = self.connection(coordinator).ask
+        for _code, _name, state, *_ in (await ask(DescribeGroupsRequest([group]))).groups:
+            if state != "Dead":  # which is also said of a group with the protocol of Kafka 4
+                return state not in ("Empty", "")
+        reply = await ask(_DescribeConsumerGroup([group], False))
+        return any(not code and state != "Empty" for code, *_, state in getattr(reply, "groups", ()))
+
     def refusal(self, code: int, topic: str, right: str = "Describe") -> RefusedError:
         return RefusedError(self.endpoint, code, f"topic {topic!r}", right)
 
@@ -153,7 +169,7 @@ class Client:
 
         async def attempt(connection: Connection) -> Connection | ProblemError:
             try:
-                await connection.open()
+                await connection.get()
             except ProblemError as error:
                 return error
             return connection
@@ -197,3 +213,38 @@ async def for_each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> lis
             raise result
         results.append(result)
     return results
+
+
+# aiokafka knows only the oldest kind of group, so these ask about the others.
+class _Listed(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 16, 5
+    _GROUPS = CompactArray(*((each, _TEXT) for each in ("id", "protocol", "state", "type")), tagged_fields=())
+    SCHEMA = Schema(("throttle_time_ms", Int32), ("error_code", Int16), ("groups", _GROUPS))
+
+
+class _Described(Response):  # type: ignore[misc]
+    """Of one group, as far as its state."""
+
+    API_KEY, API_VERSION = 69, 0
+    _GROUPS = CompactArray(("error_code", Int16), *((each, _TEXT) for each in ("error", "id", "state")))
+    SCHEMA = Schema(("throttle_time_ms", Int32), ("groups", _GROUPS))
+
+
+class _IfKnown:
+    API_KEY: int
+    API_VERSION: int
+
+    def prepare(self, versions: Mapping[int, tuple[int, int]]) -> object:
+        """Of a broker that is too old to have such groups, it asks something harmless."""
+        oldest, newest = versions.get(self.API_KEY, (0, -1))
+        return self if oldest <= self.API_VERSION <= newest else ApiVersionRequest().prepare(versions)
+
+
+class _ListGroups(_IfKnown, RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, RESPONSE_TYPE = 16, 5, _Listed
+    SCHEMA = Schema(("states", CompactArray(_TEXT)), ("types", CompactArray(_TEXT)), tagged_fields=())
+
+
+class _DescribeConsumerGroup(_IfKnown, RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, RESPONSE_TYPE = 69, 0, _Described
+    SCHEMA = Schema(("groups", CompactArray(_TEXT)), ("with_rights", Boolean), tagged_fields=())

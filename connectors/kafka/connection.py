@@ -1,4 +1,4 @@
-"""Connections to the brokers of one cluster: framing, logging in, and doing so again in time."""
+"""Connections to the brokers of one cluster: framing, logging in again in time, and why they fail."""
 
 import asyncio
 import io
@@ -6,6 +6,7 @@ import math
 import re
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -14,12 +15,11 @@ from aiokafka import errors
 from aiokafka.conn import ScramAuthenticator
 from aiokafka.protocol.admin import ApiVersionRequest, SaslAuthenticateRequest, SaslHandShakeRequest
 
-from jobtide.connectors.aws.keys import Access
-from jobtide.connectors.hosts import Address, AllowedHosts, is_plain_host
-from jobtide.connectors.http import Tokens
-from jobtide.connectors.kafka import problems
-from jobtide.connectors.kafka.endpoint import Endpoint, Login
-from jobtide.pipeline.records.problem import Problem, ProblemError
+from jobtide.connectors.hosts import Address, AllowedHosts, causes, is_plain_host, network_failure
+from jobtide.connectors.http import oauth_tokens
+from jobtide.connectors.kafka.settings import Endpoint, Login
+from jobtide.connectors.pool import Kept
+from jobtide.pipeline.records.problem import ProblemError
 
 CONNECT_TIMEOUT_S = 5.0
 TIMEOUT_S = 5.0
@@ -28,9 +28,8 @@ REPLY_BYTES_MAX = 4 * 2**20  # the leaders of some 100,000 partitions; a request
 IN_FLIGHT_MAX = 4
 REDIAL_AFTER_S = 0.5  # However many callers there are, a broker gets one attempt in this time.
 LOGIN_USABLE_SHARE = 0.8  # of its life, after which the broker hangs up on the next request
-_SCRAM_ROUNDS = re.compile(
-    rb",i=\d{1,5}(,|\Z)"
-)  # Kafka allows 16,384; billions would hold a thread for hours
+# Kafka allows 16,384; billions would hold a thread for hours.
+_SCRAM_ROUNDS = re.compile(rb",i=\d{1,5}(,|\Z)")
 
 
 class _Socket:
@@ -77,7 +76,7 @@ class _Socket:
                 if int.from_bytes(head := await self._reader.readexactly(4)) != number:
                     raise ValueError("not Kafka")
                 if size > bytes_max:
-                    raise problems.ReplyTooLargeError(bytes_max)
+                    raise _ReplyTooLargeError(bytes_max)
                 data = io.BytesIO(head + await self._reader.readexactly(size - 4))
                 struct.parse_response_header(data)
                 if not reply.done():
@@ -87,19 +86,6 @@ class _Socket:
             self.close()
         except Exception as error:  # What isn't Kafka can make the decoder raise anything.
             self.close(error)
-
-
-class _MskTokens:
-    def __init__(self, access: Access) -> None:
-        from jobtide.connectors.aws.signer import Signer
-
-        self._signer = Signer(access)
-
-    async def bearer(self) -> str:
-        return f"Bearer {await self._signer.msk_token()}"
-
-    def forget(self) -> None:
-        """Each is signed anew."""
 
 
 class Dialer:
@@ -112,8 +98,12 @@ class Dialer:
         self._tls = tls.context() if tls else None
         # `ca` is trusted for tokens too, but the client certificate and `unsafeSsl` are for brokers only.
         trust = replace(tls, verify=True, cert="").context() if oauth and tls and tls.ca else None
-        aws = endpoint.login.aws if endpoint.login else None
-        self._tokens = Tokens(oauth, trust) if oauth else _MskTokens(aws) if aws else None
+        self._oauth = oauth_tokens(oauth, trust) if oauth else None
+        self._token: Callable[[], Awaitable[str]] | None = self._oauth.get if self._oauth else None
+        if endpoint.login and endpoint.login.msk:
+            from jobtide.connectors.aws.signer import Signer
+
+            self._token = Signer(endpoint.login.msk).msk_token
 
     async def connect(self, address: Address) -> _Socket:
         """Any address may be one that a broker advertised, so each is checked."""
@@ -122,7 +112,7 @@ class Dialer:
                 "HostNotAllowed", f"Kafka at {self._endpoint} advertises a malformed host name"
             )
         self._allowed.check(*address)
-        bearer, socket = await self._tokens.bearer() if self._tokens else "", None
+        bearer, socket = f"Bearer {await self._token()}" if self._token else "", None
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 socket = _Socket(*await asyncio.open_connection(*address, ssl=self._tls, limit=2**18))
@@ -133,7 +123,7 @@ class Dialer:
         except BaseException as error:
             if socket:
                 socket.close()
-            raise problems.of_connection(address, error) if isinstance(error, Exception) else error from None
+            raise _explain(address, error) if isinstance(error, Exception) else error from None
         return socket
 
     async def _log_in(self, socket: _Socket, login: Login, bearer: str) -> None:
@@ -147,9 +137,10 @@ class Dialer:
 
         if code := (await socket.send(SaslHandShakeRequest(login.mechanism))).error_code:
             raise errors.for_code(code)
-        if self._tokens:  # RFC 7628, by which a refusal comes as a challenge
+        if bearer:  # RFC 7628, by which a refusal comes as a challenge
             if await exchange("\x01".join(("n,,", f"auth={bearer}", *login.extensions, "", "")).encode()):
-                self._tokens.forget()
+                if self._oauth:
+                    self._oauth.forget()
                 raise errors.SaslAuthenticationFailed
         elif login.mechanism == "PLAIN":
             await exchange(f"{login.username}\0{login.username}\0{login.password}".encode())
@@ -166,67 +157,100 @@ class Dialer:
             scram.process_server_final_message((await exchange(scram.final_message().encode())).decode())
 
 
-class Connection:
+class Connection(Kept[_Socket]):
     """To one broker: opened when it is needed, and again when it is lost or its login is about to expire."""
 
     def __init__(self, dialer: Dialer, address: Address) -> None:
+        super().__init__(self._dial, lambda _: self.is_open, REDIAL_AFTER_S)
         self._dialer, self._address = dialer, address
-        self._socket: _Socket | None = None
-        self._dialing: asyncio.Task[Problem | None] | None = None
-        self._dialed_at = -math.inf
         self._slots = asyncio.Semaphore(IN_FLIGHT_MAX)
         self._is_closed = False
 
     @property
     def is_open(self) -> bool:
-        return self._socket is not None and time.monotonic() < self._socket.usable_until
-
-    async def open(self) -> None:
-        if self.is_open:
-            return
-        if self._is_closed:
-            raise self._closed()
-        dialing = self._dialing
-        if dialing is None or (dialing.done() and time.monotonic() >= self._dialed_at + REDIAL_AFTER_S):
-            dialing = self._dialing = asyncio.create_task(self._dial())
-        # Unlike awaiting it, this leaves the attempt to the other callers if this one is cancelled.
-        await asyncio.wait([dialing])
-        if dialing.cancelled():
-            raise self._closed()
-        if problem := dialing.result():
-            raise ProblemError(problem.reason, problem.message)
+        return self.last is not None and time.monotonic() < self.last.usable_until
 
     async def ask(self, request: object, *, wait_s: float = 0.0) -> Any:
         """`wait_s` is how long the request lets the broker take. Any failure is a `ProblemError`."""
         async with self._slots:
-            await self.open()
-            socket = self._socket
-            assert socket
+            socket = await self.get()
             try:
                 async with asyncio.timeout(wait_s + TIMEOUT_S):
                     return await socket.send(request)
             except Exception as error:
                 socket.close(error)  # The requests behind this one fail with the same cause.
-                raise problems.of_connection(self._address, error) from None
+                raise _explain(self._address, error) from None
 
     def close(self) -> None:
         """For good: nobody would close a connection that a straggling task opened afterwards."""
         self._is_closed = True
-        if self._dialing:
-            self._dialing.cancel()
-        if self._socket:
-            self._socket.close()
+        if self._attempt:
+            self._attempt.cancel()
+        if self.last:
+            self.last.close()
 
     def _closed(self) -> ProblemError:
         return ProblemError("BrokerUnreachable", f"Kafka at {self._address}: the client was closed")
 
-    async def _dial(self) -> Problem | None:
-        if self._socket:
-            self._socket.retire()
-        try:
-            self._socket = await self._dialer.connect(self._address)
-        except ProblemError as error:
-            return error.problem
-        finally:
-            self._dialed_at = time.monotonic()
-        return None
+    async def _dial(self) -> _Socket:
+        if self._is_closed:
+            raise self._closed()
+        if self.last:
+            self.last.retire()
+        return await self._dialer.connect(self._address)
+
+
+class RefusedError(ProblemError):
+    """The broker answered with an error code."""
+
+    def __init__(self, endpoint: Endpoint, code: int, subject: str, right: str) -> None:
+        """`subject` is such as `topic 'jobs'`, and `right` is the ACL operation that the request needs."""
+        error = errors.for_code(code)
+        self.is_out_of_range = error is errors.OffsetOutOfRangeError
+        self.is_missing = error is errors.UnknownTopicOrPartitionError
+        self.is_denied = error in (
+            errors.TopicAuthorizationFailedError,
+            errors.GroupAuthorizationFailedError,
+            errors.ClusterAuthorizationFailedError,
+        )
+        if self.is_missing:
+            reason, cause = "QueueNotFound", "doesn't exist"
+        elif self.is_denied:
+            reason, cause = "AccessRefused", f"is refused: the user needs the {right} right on it"
+        elif error in (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+            reason, cause = "MessageTooLarge", "takes no record this large: raise its max.message.bytes"
+        else:
+            name = f"error {code}" if error is errors.UnknownError else error.message
+            reason, cause = "QueueUnavailable", f"is unavailable: {name}"
+        super().__init__(reason, f"Kafka at {endpoint}: {subject} {cause}")
+
+
+class _ReplyTooLargeError(Exception):
+    """With the limit in bytes."""
+
+
+def _explain(address: Address, error: Exception) -> ProblemError:
+    """The words are ours: the broker's and the library's can hold credentials."""
+    reason, cause = _cause(error)
+    return ProblemError(reason, f"Kafka at {address}: {cause}")
+
+
+def _cause(error: Exception) -> tuple[str, str]:
+    for cause in causes(error):
+        match cause:
+            case _ReplyTooLargeError(args=[int(limit)]):
+                return "MessageTooLarge", f"its reply is over {limit // 2**20} MiB, which is all that is read"
+            case errors.SaslAuthenticationFailed():
+                return "AuthenticationFailed", "the credentials were refused"
+            case errors.UnsupportedSaslMechanismError():
+                return "AuthenticationFailed", "it doesn't offer the mechanism that sasl names"
+            case errors.IllegalSaslStateError():
+                return "AuthenticationFailed", "this port takes no SASL"
+            case errors.IncompatibleBrokerVersion() | NotImplementedError():
+                return "BrokerNotSupported", "it lacks the requests of Kafka 1.0 to 4"
+            case ConnectionResetError() | BrokenPipeError():
+                break  # The same as a plain close, and which of them we see is chance.
+        if failure := network_failure(cause):
+            return failure
+    # A listener that expects another protocol hangs up without a word.
+    return "BrokerUnreachable", "the connection was closed: if this lasts, check the port, tls and sasl"

@@ -4,9 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from jobtide.connectors.kafka.batches import Batch
 from jobtide.connectors.kafka.client import Partition
-from jobtide.connectors.kafka.fetching import Fetched
+from jobtide.connectors.kafka.fetching import Batch, Fetched
 from jobtide.connectors.kafka.settings import KafkaSettings
 from jobtide.pipeline.events.queues import Partitions
 
@@ -129,6 +128,9 @@ class _Tracked:
     log_start: int
     has_set_aside: bool = False  # since its commit last changed
 
+    def widen(self, log_start: int, end: int) -> None:
+        self.log_start, self.backlog.end = max(self.log_start, log_start), max(self.backlog.end, end)
+
 
 class Lag:
     def __init__(self, settings: KafkaSettings) -> None:
@@ -197,7 +199,7 @@ class Lag:
             if partition not in self._tracked or end < ends_before.get(partition, 0):
                 position = Position(self._settings, end if skips_present else 0)
                 self._tracked[partition] = _Tracked(position, Backlog(end), start)
-            self._widen(self._tracked[partition], start, end)
+            self._tracked[partition].widen(start, end)
 
     def follow(self, commits: Mapping[Partition, int], now: float) -> None:
         for partition, each in self._tracked.items():
@@ -217,7 +219,7 @@ class Lag:
             return False
         backlog = each.backlog
         before = (each.log_start, backlog.scanned, backlog.end)
-        self._widen(each, fetched.log_start, fetched.end)
+        each.widen(fetched.log_start, fetched.end)
         if offset <= backlog.scanned and backlog.wants_scan:
             backlog.take_in(fetched.batches())
         return before != (each.log_start, backlog.scanned, backlog.end)
@@ -225,7 +227,3 @@ class Lag:
     def scan_again(self) -> None:
         for each in self._tracked.values():
             each.backlog.forget()
-
-    @staticmethod
-    def _widen(each: _Tracked, log_start: int, end: int) -> None:
-        each.log_start, each.backlog.end = max(each.log_start, log_start), max(each.backlog.end, end)

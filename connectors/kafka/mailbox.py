@@ -21,9 +21,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import Array, Bytes, Int64, Schema, String
 
 from jobtide.connectors.hosts import Address
-from jobtide.connectors.kafka.batches import Headers, Record
 from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
-from jobtide.connectors.kafka.fetching import Fetched, Fetcher
+from jobtide.connectors.kafka.fetching import Fetched, Fetcher, Headers, Record
 from jobtide.connectors.kafka.producer import Outgoing, Producer
 from jobtide.connectors.kafka.settings import KafkaSettings
 from jobtide.connectors.mailbox import (

@@ -14,8 +14,8 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from jobtide.connectors.kafka.batches import FORMAT_VERSION, Headers
 from jobtide.connectors.kafka.client import Client, Leaders, Partition, for_each
+from jobtide.connectors.kafka.fetching import FORMAT_VERSION, Headers
 from jobtide.pipeline.records.problem import ProblemError
 
 BATCH_BYTES_MAX = 2**18  # before compression; a larger letter goes alone

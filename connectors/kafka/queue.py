@@ -7,10 +7,9 @@ import time
 from jobtide.connectors.hosts import Address
 from jobtide.connectors.kafka.bell import Bell
 from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader, for_each
+from jobtide.connectors.kafka.connection import RefusedError
 from jobtide.connectors.kafka.fetching import Fetched, Fetcher
-from jobtide.connectors.kafka.groups import has_members, is_share_group
 from jobtide.connectors.kafka.lag import Lag
-from jobtide.connectors.kafka.problems import RefusedError
 from jobtide.connectors.kafka.settings import KafkaSettings
 from jobtide.connectors.queues import Cause, Context, Measurement, Queue
 from jobtide.connectors.rates import Bucket, Budget, Pace
@@ -159,15 +158,15 @@ class KafkaQueue(Queue):
             self._lag.scan_again()
         await self._scan()
         assert self._coordinator
-        coordinator = self._client.connection(self._coordinator)
+        client, coordinator = self._client, self._coordinator
         may_be_unread = not commits and (self._lag.ready or not self._topics)
-        if is_routine and may_be_unread and await is_share_group(coordinator, self._group):
+        if is_routine and may_be_unread and await client.is_share_group(coordinator, self._group):
             cause = f"{self._group!r} is a share group, whose progress can't be read: name a consumer group"
             raise ProblemError("GroupNotSupported", f"Kafka at {self._client.endpoint}: {cause}")
         if not self._lag.ready:
             self._has_members = False
         elif why == "asked" or (why == "timer" and now > self._members_at + MEMBERS_AGE_MAX_S):
-            self._has_members, self._members_at = await has_members(coordinator, self._group), now
+            self._has_members, self._members_at = await client.has_members(coordinator, self._group), now
 
     async def _find_leaders(self) -> None:
         found = await self._client.leaders(self._topics)

@@ -8,11 +8,10 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Self
 
 from jobtide.connectors.hosts import Address, AllowedHosts
-from jobtide.connectors.kafka.batches import Record
 from jobtide.connectors.kafka.client import Client, Isolation, Leaders, Partition, by_leader
-from jobtide.connectors.kafka.endpoint import parse_url
-from jobtide.connectors.kafka.fetching import Fetched, Fetcher
+from jobtide.connectors.kafka.fetching import Fetched, Fetcher, Record
 from jobtide.connectors.kafka.producer import Outgoing, Producer
+from jobtide.connectors.kafka.settings import parse_endpoint, url_parameters
 from jobtide.connectors.topics import Letter
 from jobtide.pipeline.records.problem import ProblemError
 
@@ -22,13 +21,43 @@ LEADERS_AGE_MAX_S = 1.0  # how late a new topic or partition is noticed
 Positions = dict[Partition, int]
 
 
-class Reader:
-    """Reads the committed records of one topic, in no group."""
+class KafkaTopic:
+    """Reads committed records only, and in no group."""
 
     def __init__(self, client: Client, topic: str) -> None:
+        self.name = f"kafka://{client.endpoint}/{topic}"
         self._client, self._topic = client, topic
+        self._producer = Producer(client, topic, creates=True)
+        self._failed_at: Positions | None = None
 
-    async def ends(self) -> Positions:
+    @classmethod
+    def from_url(cls, url: str) -> Self:
+        """Connects to nothing yet. A `ValueError` is one line with no credential in it."""
+        given = url_parameters(url)
+        try:
+            endpoint = parse_endpoint(given, unsafe_ssl=given.get("unsafeSsl") == "true")
+            return cls(Client(endpoint, AllowedHosts()), given["topic"])
+        except ProblemError as error:
+            raise ValueError(str(error).replace("bootstrapServers", "the servers")) from None
+
+    async def publish(self, letters: Sequence[Letter]) -> None:
+        """Creates the topic, where the broker does that on first use."""
+        if letters:
+            await self._producer.send([Outgoing(each.key.encode(), each.body) for each in letters])
+
+    @asynccontextmanager
+    async def subscription(self) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Waits for a topic that doesn't exist. After one has failed, the next goes on where it stopped."""
+        ends = await self._ends()
+        positions = ends if self._failed_at is None else self._failed_at
+        self._failed_at = None
+        async with aclosing(self._follow(positions)) as bodies:
+            yield bodies
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _ends(self) -> Positions:
         """None at all, if the topic doesn't exist. It fails unless they may be read from."""
         leaders = await self._client.leaders([self._topic])
         ends = await self._client.ends(leaders, Isolation.READ_COMMITTED)
@@ -39,7 +68,8 @@ class Reader:
                     raise fetched.refusal
         return ends
 
-    async def read_all(self) -> AsyncIterator[Record]:
+    async def read_all(self) -> AsyncIterator[tuple[bytes | None, bytes]]:
+        """The key and body of every record there is when reading starts, partition after partition."""
         leaders = await self._client.leaders([self._topic])
         if not leaders:
             raise self._client.missing(self._topic)
@@ -52,11 +82,11 @@ class Reader:
                     raise fetched.refusal
                 for record in _unread(fetched, positions):
                     if record.offset < end:
-                        yield record
+                        yield record.key, record.body
                 if positions[partition] == offset:  # Compaction has left nothing from here on.
                     break
 
-    async def follow(self, positions: Positions) -> AsyncGenerator[Record]:
+    async def _follow(self, positions: Positions) -> AsyncGenerator[bytes]:
         """Without end. It keeps `positions` up to date, and reads a partition not in it from its start."""
         polls: dict[Address, asyncio.Task[list[Fetched]]] = {}
         try:
@@ -66,9 +96,12 @@ class Reader:
                 while leaders and leaders.keys() <= positions.keys() and time.monotonic() < until:
                     for fetched in await self._poll(leaders, positions, polls):
                         for record in _unread(fetched, positions):
-                            yield record
+                            yield record.body
                 if not leaders:
                     await asyncio.sleep(LEADERS_AGE_MAX_S)
+        except ProblemError:
+            self._failed_at = positions
+            raise
         finally:
             for poll in polls.values():
                 poll.cancel()
@@ -112,54 +145,3 @@ def _unread(fetched: Fetched, positions: Positions) -> Iterator[Record]:
                 positions[partition] = record.offset + 1
                 yield record
         positions[partition] = max(positions[partition], batch.offsets.stop)
-
-
-class KafkaTopic:
-    def __init__(self, client: Client, topic: str) -> None:
-        self._client, self._topic = client, topic
-        self._producer, self._reader = Producer(client, topic, creates=True), Reader(client, topic)
-        self._failed_at: Positions | None = None
-
-    @classmethod
-    def from_url(cls, url: str) -> Self:
-        """Connects to nothing yet. A `ValueError` is one line with no credential in it."""
-        endpoint, topic = parse_url(url)
-        try:
-            return cls(Client(endpoint, AllowedHosts()), topic)
-        except ProblemError as error:
-            raise ValueError(str(error)) from None
-
-    @property
-    def name(self) -> str:
-        return f"kafka://{self._client.endpoint}/{self._topic}"
-
-    async def publish(self, letters: Sequence[Letter]) -> None:
-        """Creates the topic, where the broker does that on first use."""
-        if letters:
-            await self._producer.send([Outgoing(each.key.encode(), each.body) for each in letters])
-
-    @asynccontextmanager
-    async def subscription(self) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Waits for a topic that doesn't exist. After one has failed, the next goes on where it stopped."""
-        ends = await self._reader.ends()
-        positions = ends if self._failed_at is None else self._failed_at
-        self._failed_at = None
-        async with aclosing(self._bodies(positions)) as bodies:
-            yield bodies
-
-    async def read_all(self) -> AsyncIterator[tuple[bytes | None, bytes]]:
-        """The key and body of every record there is when reading starts, partition after partition."""
-        async for record in self._reader.read_all():
-            yield record.key, record.body
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
-
-    async def _bodies(self, positions: Positions) -> AsyncGenerator[bytes]:
-        try:
-            async with aclosing(self._reader.follow(positions)) as records:
-                async for record in records:
-                    yield record.body
-        except ProblemError:
-            self._failed_at = positions
-            raise

@@ -51,22 +51,28 @@ class Access:
 class Credentials:
     """Keeps an `Access` fresh, without making a request wait for that."""
 
-    def __init__(self, login: "_Login", access: Access) -> None:
-        self._login = login
-        self._access = access
-        self._loaded_at = time.monotonic()
-        self._reloaded_at = float("-inf")
+    _access: Access
+
+    def __init__(self, paths: str) -> None:
+        """Of the kubeconfig files. With none, it reads the service account."""
+        self._paths = paths
+        self._context: str | None = None
+        self._loader: KubeConfigLoader | None = None
+        self._loaded_at, self._reloaded_at = time.monotonic(), float("-inf")
         self._renewal: asyncio.Task[None] | None = None
         self._failure = ""
 
     @classmethod
     async def load(cls, kubeconfig: str | Path | None) -> Self:
-        login = _Login(_find_kubeconfig(kubeconfig))
-        return cls(login, await login.access(previous=None, afresh=True))
+        credentials = cls(_find_kubeconfig(kubeconfig))
+        await credentials._log_in(previous=None, afresh=True)
+        return credentials
 
     @property
     def namespace(self) -> str:
-        return self._login.namespace(self._access)
+        if self._loader is None:
+            return _pod_namespace(self._access)
+        return str((self._loader.current_context or {})["context"].get("namespace") or "default")
 
     def current(self) -> Access:
         if time.monotonic() - self._loaded_at > REFRESH_PERIOD_S and self._renewal is None:
@@ -91,7 +97,7 @@ class Credentials:
 
     async def _renew(self, *, afresh: bool) -> None:
         try:
-            self._access = await self._login.access(self._access, afresh=afresh)
+            await self._log_in(self._access, afresh=afresh)
             self._failure = ""
         except ProblemError as error:
             if str(error) != self._failure:
@@ -103,21 +109,7 @@ class Credentials:
             if afresh:
                 self._reloaded_at = self._loaded_at
 
-
-class _Login:
-    """Reads the kubeconfig files `paths`, or with none the service account."""
-
-    def __init__(self, paths: str) -> None:
-        self._paths = paths
-        self._context: str | None = None
-        self._loader: KubeConfigLoader | None = None
-
-    def namespace(self, access: Access) -> str:
-        if self._loader is None:
-            return _pod_namespace(access)
-        return str((self._loader.current_context or {})["context"].get("namespace") or "default")
-
-    async def access(self, previous: Access | None, *, afresh: bool) -> Access:
+    async def _log_in(self, previous: Access | None, *, afresh: bool) -> None:
         configuration = Configuration()
         try:
             async with asyncio.timeout(LOAD_TIMEOUT_S):
@@ -128,7 +120,7 @@ class _Login:
                     if afresh or self._loader is None:
                         self._loader = self._read_kubeconfig()
                     await self._loader.load_and_set(configuration)
-            return _access(configuration, previous)
+            self._access = _access(configuration, previous)
         except Exception as error:  # The library lets any kind out of a malformed file.
             where, fix = (
                 (self._paths, "check that kubectl works with it")

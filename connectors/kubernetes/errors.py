@@ -1,14 +1,22 @@
-"""How a request to the API server fails."""
+"""How a request to the API server fails, and what its command then came to."""
 
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Self
+from typing import NamedTuple, Self
 
 import orjson
+
+from jobtide.pipeline.events.process import Result
 
 MESSAGE_LENGTH_MAX = 500
 RETRY_AFTER_MAX_S = 30.0
 NO_REPLY = 0
+_REFUSALS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "Unauthorized",
+    HTTPStatus.FORBIDDEN: "Forbidden",
+    HTTPStatus.NOT_FOUND: "Gone",
+    HTTPStatus.CONFLICT: "Changed",
+}
 
 
 class ApiError(Exception):
@@ -49,3 +57,26 @@ def shorten(message: str) -> str:
     """One line that fits a condition or an Event."""
     line = " ".join(message.split())
     return line if len(line) <= MESSAGE_LENGTH_MAX else f"{line[: MESSAGE_LENGTH_MAX - 1]}…"
+
+
+class Outcome(NamedTuple):
+    result: Result
+    reason: str = ""
+    message: str = ""
+
+
+DONE = Outcome("done")
+
+
+def outcome_of(error: ApiError) -> Outcome:
+    if error.is_refusal:
+        return Outcome("refused", _REFUSALS.get(error.status, "Rejected"), error.message)
+    if error.status == NO_REPLY:
+        return Outcome("unknown", error.reason, error.message)
+    throttled = error.status == HTTPStatus.TOO_MANY_REQUESTS
+    return Outcome("unknown", "Throttled" if throttled else "ServerError", error.message)
+
+
+def is_over_quota(message: str) -> bool:
+    """The status is a plain 403, so only the words tell."""
+    return "exceeded quota" in message

@@ -1,18 +1,21 @@
-"""KEDA's own ScaledJobs: reading them, and writing the little that their status can hold."""
+"""KEDA's own ScaledJobs and their Jobs: reading them, and writing the little that a status can hold."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 import orjson
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.decode import owner_by_name
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome
 from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, TAKEOVER_ANNOTATION, Object
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.commands import WriteStatus
+from jobtide.pipeline.events import Emit, Event
+from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, ScaledJobChanged, ScaledJobDeleted
 from jobtide.pipeline.records.scaled_job import KedaRole, ScaledJobRecord
+from jobtide.pipeline.records.workload import JobRecord
 from jobtide.pipeline.specs.reading import KEDA_PAUSE_ANNOTATION, Blueprint, pauses
 
 # KEDA's CRD drops status fields that it doesn't know, but keeps conditions of any type.
@@ -82,3 +85,64 @@ async def write_keda_status(client: KubernetesClient, command: WriteStatus) -> O
         if error.status != HTTPStatus.NOT_FOUND:
             raise
     return DONE
+
+
+@dataclass(slots=True)
+class _Job:
+    seen: JobRecord
+    scaled_job: str = ""  # a UID; until it has one, the Job is held back
+    template: str = ""
+
+    @property
+    def record(self) -> JobRecord:
+        return replace(self.seen, scaled_job=self.scaled_job, template=self.template)
+
+
+class KedaJobs:
+    """Stands between the watches and the engine, and passes KEDA's Jobs on as if jobtide had made them.
+
+    They don't say which template they are from. So each is put down to the one that its ScaledJob has when
+    jobtide first sees the Job, or takes the ScaledJob over: only a later edit can roll it out.
+    """
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        # Both by what a Job calls its owner: a UID, or `owner_by_name`.
+        self._owners: dict[str, ScaledJobRecord] = {}
+        self._jobs: dict[str, dict[str, _Job]] = {}  # and then by UID
+
+    def emit(self, event: Event) -> None:
+        match event:
+            case JobChanged() | JobDeleted():
+                self._pass_on(event)
+                return
+            case ScaledJobChanged():
+                self._adopt_jobs(event)
+            case ScaledJobDeleted():
+                owner = self._owners.pop(event.uid)
+                self._owners.pop(owner_by_name(owner.namespace, owner.name), None)
+        self._emit(event)
+
+    def _pass_on(self, event: JobChanged | JobDeleted) -> None:
+        seen = event.record
+        jobs = self._jobs.setdefault(seen.scaled_job, {})
+        job = jobs.setdefault(seen.uid, _Job(seen))
+        job.seen = seen
+        if isinstance(event, JobDeleted):
+            del jobs[seen.uid]
+            if not jobs:
+                del self._jobs[seen.scaled_job]
+        elif not job.scaled_job and (owner := self._owners.get(seen.scaled_job)):
+            job.scaled_job, job.template = owner.uid, owner.rules.template
+        if job.scaled_job:
+            self._emit(type(event)(event.time, job.record))
+
+    def _adopt_jobs(self, event: ScaledJobChanged) -> None:
+        owner = event.record
+        anew = owner.uid not in self._owners
+        for key in (owner.uid, owner_by_name(owner.namespace, owner.name)):
+            self._owners[key] = owner
+            for job in self._jobs.get(key, {}).values():
+                if job.scaled_job in ("", owner.uid) and (anew or not job.template):
+                    job.scaled_job, job.template = owner.uid, owner.rules.template
+                    self._emit(JobChanged(event.time, job.record))

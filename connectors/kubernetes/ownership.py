@@ -5,7 +5,8 @@ label or a fail-over, brings them along, and one that is another's is never take
 """
 
 import asyncio
-from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from jobtide.connectors.kubernetes.resources import Object
@@ -40,7 +41,8 @@ class Ownership:
 
     def filtering(self, observer: Observer) -> Observer:
         """For a watch on ScaledJobs."""
-        return _Filter(self, observer)
+        changed, deleted = partial(self.changed, observer), partial(self.deleted, observer)
+        return SimpleNamespace(changed=changed, deleted=deleted, listed=observer.listed)
 
     async def lead(self) -> None:
         """Passes on all that a standby has held back, as first lists would."""
@@ -131,18 +133,3 @@ def _discard(groups: dict[str, dict[str, Any]], group: str, uid: str) -> bool:
     members = groups.get(group, {})
     members.pop(uid, None)
     return not members and groups.pop(group, None) is not None
-
-
-@dataclass(frozen=True, slots=True)
-class _Filter:
-    ownership: Ownership
-    observer: Observer
-
-    def changed(self, manifest: Object) -> None:
-        self.ownership.changed(self.observer, manifest)
-
-    def deleted(self, uid: str, last: Object | None) -> None:
-        self.ownership.deleted(self.observer, uid, last)
-
-    def listed(self) -> None:
-        self.observer.listed()

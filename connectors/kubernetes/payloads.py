@@ -16,7 +16,6 @@ from itertools import count
 import orjson
 from pydantic import TypeAdapter
 
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.decode import decode_job, read_mark
 from jobtide.connectors.kubernetes.dispatched import (
@@ -28,9 +27,8 @@ from jobtide.connectors.kubernetes.dispatched import (
     payload_secret,
     stored_in,
 )
-from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.manifests import label_value
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome
+from jobtide.connectors.kubernetes.manifests import Catalog, label_value
 from jobtide.connectors.kubernetes.resources import (
     JOBS,
     MESSAGE_ANNOTATION,

@@ -9,12 +9,11 @@ from functools import partial
 from http import HTTPStatus
 from typing import Generic, TypeVar, get_args
 
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.decode import decode_job, decode_keda_job, decode_pod
 from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.keda import read_kedas
-from jobtide.connectors.kubernetes.keda_jobs import KedaJobs
+from jobtide.connectors.kubernetes.keda import KedaJobs, read_kedas
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.ownership import Ownership
 from jobtide.connectors.kubernetes.resources import (
     JOBS,

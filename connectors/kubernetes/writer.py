@@ -5,11 +5,10 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.errors import ApiError, Outcome, outcome_of
 from jobtide.connectors.kubernetes.keda import write_keda_status
-from jobtide.connectors.kubernetes.outcomes import Outcome, outcome_of
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.writes import (
     JobCreator,
     delete_job,

@@ -7,12 +7,11 @@ from http import HTTPStatus
 
 import orjson
 
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.decode import decode_job
 from jobtide.connectors.kubernetes.dispatched import dispatched_job
-from jobtide.connectors.kubernetes.errors import ApiError, shorten
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, is_over_quota, outcome_of
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome, is_over_quota, outcome_of, shorten
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
     EVENTS,

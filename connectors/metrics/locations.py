@@ -27,19 +27,16 @@ def find(body: bytes, location: str, format: Format) -> object:
     """Raises `ValueError` if the body isn't of that format."""
     if format == "prometheus":
         return _sample(body.decode(), location)
-    value = {"json": orjson.loads, "yaml": _load_yaml, "xml": _load_xml}[format](
-        body.removeprefix(b"\xef\xbb\xbf")
-    )
+    load = {"json": orjson.loads, "yaml": _load_yaml, "xml": _load_xml}[format]
+    value = load(body.removeprefix(b"\xef\xbb\xbf"))
     for step in re.finditer(_STEP, location):
         value = _follow(value, step)
     if isinstance(value, str) and (quantity := _QUANTITY.fullmatch(value)):
         number, unit = float(quantity[1]), quantity[2]
-        return number / 1000 if unit == "m" else number * (1024 if "i" in unit else 1000) ** _power(unit)
+        if unit == "m":
+            return number / 1000
+        return number * (1024 if "i" in unit else 1000) ** ("KMGTPE".index(unit[0].upper()) + 1)
     return value
-
-
-def _power(unit: str) -> int:
-    return "KMGTPE".index(unit[0].upper()) + 1
 
 
 def _follow(value: Any, step: re.Match[str]) -> Any:

@@ -1,19 +1,20 @@
-"""An account's consumers, from `/jsz`. One reply has them all, so all their triggers share each request."""
+"""Consumers' counts, from `/jsz`. One reply has all of an account's, so their triggers share each request."""
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import orjson
 
-from jobtide.connectors.hosts import Address, AllowedHosts
+from jobtide.connectors.hosts import Address, AllowedHosts, understood
 from jobtide.connectors.http import HttpError, Sessions, fetch
 from jobtide.connectors.keys import Tls
 from jobtide.connectors.pool import Kept
+from jobtide.connectors.queues import Cause, Measurement, Queue
 from jobtide.pipeline.records.problem import ProblemError
 
 TIMEOUT_S = 3.0
@@ -44,7 +45,6 @@ class Monitoring:
 
     async def consumer(self, name: Name, last_at: Address | None) -> tuple[Any, str, Address]:
         """Its state, the server's time, and the server. Only the consumer's leader knows what is pending."""
-        failures: list[ProblemError] = []
         is_known, began_at = False, time.monotonic()
 
         async def look_at(address: Address) -> tuple[Any, str, Address] | None:
@@ -63,27 +63,18 @@ class Monitoring:
             return found
         if (await self._report(self._address, began_at)).is_clustered:
             peers = (await self._peers.get())[1]
-            for result in await asyncio.gather(*map(look_at, peers), return_exceptions=True):
-                if isinstance(result, ProblemError):
-                    failures.append(result)
-                elif isinstance(result, BaseException):
-                    raise result
-                elif result:
-                    return result
-        if failures:
-            raise failures[0]
+            results = await asyncio.gather(*map(look_at, peers), return_exceptions=True)
+            if found := next((each for each in results if isinstance(each, tuple)), None):
+                return found
+            if failure := next((each for each in results if isinstance(each, BaseException)), None):
+                raise failure
         consumer = f"consumer {name[1]} of stream {name[0]}"
         if is_known:
             raise ProblemError("QueueUnavailable", f"NATS at {self._address}: no server leads {consumer}")
         raise ProblemError("QueueNotFound", f"NATS at {self._address} has no {consumer} in that account")
 
-    @contextmanager
-    def understood(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
-            message = f"NATS at {self._address}: what answers isn't its monitoring endpoint"
-            raise ProblemError("BrokerUnreachable", message) from None
+    def understood(self) -> AbstractContextManager[None]:
+        return understood(f"NATS at {self._address}: what answers isn't its monitoring endpoint")
 
     async def aclose(self) -> None:
         await self._peers.aclose()
@@ -153,3 +144,43 @@ def _leads(state: Any) -> bool:
     cluster = state.get("cluster") or {}
     replicas = [each["name"] for each in cluster.get("replicas") or ()]
     return not replicas or bool(cluster.get("leader") and cluster["leader"] not in replicas)
+
+
+class ConsumerQueue(Queue):
+    """The server counts a message as unacked until it is delivered again, however long ago its worker died.
+
+    Once the consumer has been silent for its ack wait, all such messages are due, so they count as waiting.
+    """
+
+    timeout_s = 20.0
+
+    def __init__(self, monitoring: Monitoring, stream: str, consumer: str) -> None:
+        self._monitoring, self._name = monitoring, (stream, consumer)
+        self._leader: Address | None = None
+        self._first_seen = ""  # stands for the last delivery, which a server forgets when it restarts
+        self._last: tuple[int, int] | None = None  # deliveries, and messages that waited
+        self._due = self._arrivals = 0
+
+    async def read(self, cause: Cause) -> Measurement:
+        state, now, self._leader = await self._monitoring.consumer(self._name, self._leader)
+        with self._monitoring.understood():
+            counts = state["num_pending"], state["num_ack_pending"], state["delivered"]["consumer_seq"]
+            if not all(isinstance(each, int) and each >= 0 for each in counts):
+                raise ValueError
+            pending, unacked, deliveries = counts
+            is_silent = self._is_silent(state, now)
+        deliveries_before, ready_before = self._last or (deliveries, 0)
+        takes = max(deliveries - deliveries_before, 0)
+        self._due = unacked if is_silent else min(max(self._due - takes, 0), unacked)  # They go out first.
+        ready = pending + self._due
+        # Not the stream's own total, which has the subjects that this consumer leaves out.
+        self._arrivals += max(takes + ready - ready_before, 0)
+        self._last = deliveries, ready
+        return Measurement(ready, unacked=unacked - self._due, arrivals=self._arrivals)
+
+    def _is_silent(self, state: Any, now: str) -> bool:
+        """A worker's word that it is still in progress counts as a delivery here."""
+        self._first_seen = self._first_seen or now
+        config, since = state["config"], state["delivered"].get("last_active") or self._first_seen
+        wait_ns: int = max([config.get("ack_wait", 0), *(config.get("backoff") or ())])
+        return (datetime.fromisoformat(now) - datetime.fromisoformat(since)).total_seconds() * 1e9 > wait_ns

@@ -6,15 +6,15 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from jobtide.connectors.hosts import Address
-from jobtide.connectors.keys import Tls, invalid, trimmed
+from jobtide.connectors.keys import Tls, or_invalid, trimmed
 from jobtide.connectors.numbers import Target
-from jobtide.connectors.queues import Context, Queue, TriggerType
+from jobtide.connectors.queues import Context, Queue, ServerType, from_field
 from jobtide.pipeline.specs.trigger import Evidence, Source
 
 _ENDPOINT = "natsServerMonitoringEndpoint"
 
 
-class JetStreamSettings(TriggerType):
+class JetStreamSettings(ServerType):
     """What a JetStream consumer has yet to deliver."""
 
     EVIDENCE = Evidence.ARRIVALS | Evidence.IN_FLIGHT
@@ -31,41 +31,30 @@ class JetStreamSettings(TriggerType):
     lag_strategy: Literal["all", "pending"] = "all"
     use_https: bool = False
 
+    target: ClassVar = from_field("lag_threshold", float)
+    activation: ClassVar = from_field("activation_lag_threshold", float)
+
     @property
     def queue(self) -> str:
         return f"{self.stream}/{self.consumer}"
 
     @property
-    def target(self) -> float:
-        return self.lag_threshold
-
-    @property
-    def activation(self) -> float:
-        return self.activation_lag_threshold
-
-    @property
     def counts_unacked(self) -> bool:
         return self.lag_strategy == "all"
 
-    def check(self, parameters: Mapping[str, str]) -> None:
-        self._address(parameters)
-
     def open(self, context: Context) -> Queue:
-        from jobtide.connectors.nats.consumer import ConsumerQueue
-        from jobtide.connectors.nats.monitoring import Monitoring
+        from jobtide.connectors.nats.monitoring import ConsumerQueue, Monitoring
 
-        given, address = trimmed(context.parameters), self._address(context.parameters)
+        given, address = trimmed(context.parameters), self.locate(context.parameters)
         context.allowed.check(*address)
         tls = Tls.from_parameters(given, verify=True) if self.use_https else None
         account = given.get("accountID") or given.get("account", "$G")
         monitoring = context.share(Monitoring, address, tls, account, context.allowed)
         return ConsumerQueue(monitoring, self.stream, self.consumer)
 
-    def _address(self, parameters: Mapping[str, str]) -> Address:
-        try:
+    def locate(self, parameters: Mapping[str, str]) -> Address:
+        with or_invalid(f"{_ENDPOINT} must be HOST:PORT, such as nats.nats.svc:8222"):
             return Address.parse(parameters.get(_ENDPOINT, "").strip(), 443 if self.use_https else 80)
-        except ValueError:
-            raise invalid(f"{_ENDPOINT} must be HOST:PORT, such as nats.nats.svc:8222") from None
 
 
 TYPES = {"nats-jetstream": JetStreamSettings}

@@ -1,26 +1,25 @@
 """One database: a few connections for all the queries on it, and one for all who listen."""
 
 import asyncio
+import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import asyncpg
 
 from jobtide.connectors.hosts import network_failure
 from jobtide.connectors.pool import Kept
-from jobtide.connectors.postgresql.endpoint import Endpoint
-from jobtide.connectors.postgresql.sockets import MeteredLoop
+from jobtide.connectors.postgresql.settings import Endpoint, PostgresqlSettings
 from jobtide.connectors.queues import Cause, Context, Measurement, Queue
 from jobtide.connectors.rates import Budget, Pace
 from jobtide.pipeline.records.problem import ProblemError
 
-if TYPE_CHECKING:
-    from jobtide.connectors.postgresql.settings import PostgresqlSettings
-
+REPLY_BYTES_MAX = 2**20
+_KEEPALIVE_S = 10  # a listener sends nothing, so it would never learn that its server has gone
 CONNECTIONS_MAX = 4
 CONNECT_TIMEOUT_S = 4.0
 _GRACE_S = 1.0  # for the server to say that a query has timed out
@@ -30,6 +29,64 @@ _REASONS = {  # by SQLSTATE, or its class
     **dict.fromkeys(("3D000", "42P01"), "QueueNotFound"),
     **dict.fromkeys(("08", "53", "57P01", "57P02", "57P03"), "BrokerUnreachable"),
 }
+
+
+class MeteredLoop:
+    """The running loop, with sockets that keep count, since asyncpg puts no bound on what a server sends.
+
+    It is for one connection. Call `reset` whenever a whole reply has come.
+    """
+
+    def __init__(self) -> None:
+        self._loop, self._bytes_left = asyncio.get_running_loop(), REPLY_BYTES_MAX
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loop, name)
+
+    @property
+    def has_overflowed(self) -> bool:
+        return self._bytes_left < 0
+
+    def reset(self) -> None:
+        self._bytes_left = REPLY_BYTES_MAX
+
+    def count(self, size_bytes: int) -> None:
+        self._bytes_left -= size_bytes
+        if self.has_overflowed:
+            raise ConnectionAbortedError
+
+    async def create_connection(self, protocol: Callable[[], asyncio.Protocol], host: str, port: int) -> Any:
+        failure = OSError()
+        for family, kind, _, _, address in await self._loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+            sock = _Socket(family, kind, socket.IPPROTO_TCP)
+            try:
+                sock.meter = self
+                sock.setblocking(False)
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+                for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):
+                    if option := getattr(socket, name, 0):
+                        sock.setsockopt(socket.IPPROTO_TCP, option, _KEEPALIVE_S)
+                await self._loop.sock_connect(sock, address)
+                return await self._loop.create_connection(protocol, sock=sock)
+            except BaseException as error:
+                sock.close()
+                if not isinstance(error, OSError):
+                    raise
+                failure = error
+        raise failure
+
+
+class _Socket(socket.socket):
+    meter: MeteredLoop
+
+    def recv(self, *arguments: Any) -> bytes:
+        data = super().recv(*arguments)
+        self.meter.count(len(data))
+        return data
+
+    def recv_into(self, *arguments: Any) -> int:
+        self.meter.count(size_bytes := super().recv_into(*arguments))
+        return size_bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +146,15 @@ class Database:
         for link in filter(None, (await self._listener.aclose(), *self._idle)):
             link.connection.terminate()
 
+    def _ring(self, *channels: str) -> None:
+        for channel in channels:
+            for bell in self._bells.get(channel, ()):
+                bell.set()
+
     async def _subscribe(self, link: _Link, channel: str) -> None:
         def ring(*_: object) -> None:
             link.meter.reset()
-            for bell in self._bells.get(channel, ()):
-                bell.set()
+            self._ring(channel)
 
         async with self._subscribing:
             if channel not in self._channels:
@@ -102,13 +163,8 @@ class Database:
                 self._channels.add(channel)
 
     async def _connect_listener(self) -> _Link:
-        def ring_all(_: object) -> None:
-            for bells in self._bells.values():
-                for bell in bells:
-                    bell.set()
-
         link, self._channels = await self._connect(), set()
-        link.connection.add_termination_listener(ring_all)
+        link.connection.add_termination_listener(lambda _: self._ring(*self._bells))
         return link
 
     @cached_property
@@ -131,8 +187,8 @@ class Database:
         connection = await asyncpg.connect(
             host=endpoint.address.host,
             port=endpoint.address.port,
-            user=endpoint.user,
-            password=endpoint.password,
+            user=endpoint.login.username,
+            password=endpoint.login.password,
             database=endpoint.database,
             ssl=tls,
             direct_tls=False,
@@ -164,15 +220,11 @@ class Database:
             cause = (
                 str(error).partition("\n")[0][:200] if is_harmless else f"{type(error).__name__} ({state})"
             )
-        elif failure := network_failure(error):
-            reason, cause = failure
         elif isinstance(error, asyncpg.InterfaceError) and "argument" in str(error):
             reason, cause = "QueryFailed", "the query can have no parameter such as $1"
         else:
-            reason, cause = (
-                "BrokerUnreachable",
-                "what answers isn't PostgreSQL, or lacks TLS that sslmode needs",
-            )
+            unknown = "what answers isn't PostgreSQL, or lacks TLS that sslmode needs"
+            reason, cause = network_failure(error) or ("BrokerUnreachable", unknown)
         return ProblemError(reason, f"{self.title}: {cause}")
 
 
@@ -196,7 +248,8 @@ class QueryQueue(Queue):
     pace = Pace(least_s=0.05)
     pace_with_bell = Pace(idle_s=5.0, idle_per_s=25, least_s=0.05)  # A busy table rings without end.
 
-    def __init__(self, settings: "PostgresqlSettings", endpoint: Endpoint, context: Context) -> None:
+    def __init__(self, settings: PostgresqlSettings, context: Context) -> None:
+        endpoint = settings.locate(context.parameters)
         context.allowed.check(*endpoint.address)
         self._settings, self._database = settings, context.share(Database, endpoint)
         self.budget = context.share(Budget, endpoint.address)

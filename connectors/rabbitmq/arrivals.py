@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from jobtide.connectors.rabbitmq import problems
 from jobtide.connectors.rabbitmq.broker import Link
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.settings import Endpoint
 from jobtide.connectors.rabbitmq.tap import Route, Tap
 from jobtide.connectors.rates import Bucket, doubling
 from jobtide.pipeline.records.problem import Problem

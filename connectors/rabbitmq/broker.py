@@ -11,7 +11,7 @@ import aiormq
 from aiormq.abc import AbstractChannel, AbstractConnection
 
 from jobtide.connectors.rabbitmq import connection, problems
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.settings import Endpoint
 from jobtide.connectors.rabbitmq.sweep import Sweep
 from jobtide.connectors.rabbitmq.wire import Counts, FrameFilter, count
 from jobtide.connectors.rates import RETRY_MAX_S, Budget, doubling

@@ -14,8 +14,8 @@ import aiormq
 from aiormq.abc import AbstractChannel, AbstractConnection
 from yarl import URL
 
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
 from jobtide.connectors.rabbitmq.problems import BlockedError
+from jobtide.connectors.rabbitmq.settings import Endpoint
 from jobtide.connectors.rabbitmq.wire import relax_pamqp
 
 HEARTBEAT_S = 10

@@ -24,7 +24,7 @@ from jobtide.connectors.mailbox import (
 from jobtide.connectors.queues import Context
 from jobtide.connectors.rabbitmq import problems
 from jobtide.connectors.rabbitmq.connection import Session, close_channel, until_answered
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.settings import Endpoint
 
 TIMEOUT_S = 10.0
 _ROUTING_KEY = "x-original-routing-key"  # a header, so that it outlasts the way to the dead letters and back

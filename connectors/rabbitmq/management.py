@@ -1,7 +1,7 @@
-"""The management API: what it says of a trigger's queues, and what each mode makes of that."""
+"""The management API: what it says of queues and their bindings, and what each mode makes of that."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Annotated, TypeVar
@@ -11,11 +11,11 @@ import aiohttp
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from yarl import URL
 
-from jobtide.connectors.http import HttpError, Tokens, basic, fetch
-from jobtide.connectors.queues import Cause, Context, Measurement, Queue
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.http import HttpError, basic, fetch, oauth_tokens
+from jobtide.connectors.queues import Cause, Context, Measurement, Queue, unexpected
 from jobtide.connectors.rabbitmq.problems import TAP_PREFIX
-from jobtide.connectors.rabbitmq.settings import AmqpName, RabbitSettings
+from jobtide.connectors.rabbitmq.settings import AmqpName, Endpoint, RabbitSettings
+from jobtide.connectors.rabbitmq.tap import Route
 from jobtide.connectors.rates import Budget, Pace
 from jobtide.pipeline.events.queues import Level, Partitions
 from jobtide.pipeline.records.problem import Problem, ProblemError
@@ -36,7 +36,7 @@ class ManagementApi:
         self._root = f"{'https' if endpoint.tls else 'http'}://{endpoint.address}{endpoint.api.base}/api"
         tls = endpoint.tls.context() if endpoint.tls else None
         oauth = endpoint.api.oauth
-        self._tokens = Tokens(oauth, tls, default_lifetime_s=_TOKEN_LIFETIME_S) if oauth else None
+        self._tokens = oauth_tokens(oauth, tls, _TOKEN_LIFETIME_S) if oauth else None
         # Waiting for a connection must not count towards a request's timeout.
         self._turns = asyncio.Semaphore(CONNECTIONS_MAX)
         self._session = aiohttp.ClientSession(
@@ -80,7 +80,7 @@ class ManagementApi:
 
     async def _credentials(self) -> dict[str, str]:
         if self._tokens:
-            return {"Authorization": await self._tokens.bearer()}
+            return {"Authorization": f"Bearer {await self._tokens.get()}"}
         login = self.endpoint.login
         return {"Authorization": basic(login.username, login.password)} if login else {}
 
@@ -247,3 +247,79 @@ class HttpQueue(Queue):
             return Measurement(level=level_of(totals, self._settings))
         seen = Measurement(totals.ready, unacked=totals.unacked, age_s=0.0 if totals.is_live else STALE_S)
         return with_single_consumer(seen, self._settings.queue_name) if totals.has_single_consumer else seen
+
+
+RECHECK_S = 4.0
+ROUTES_MAX = 32  # each is bound again every few seconds
+_COPYING_TYPES = ("direct", "topic", "fanout")
+
+
+class _Binding(BaseModel):
+    source: AmqpName
+    routing_key: AmqpName
+
+
+class _Exchange(BaseModel):
+    type: AmqpName
+
+
+_BINDINGS, _EXCHANGE = TypeAdapter(list[_Binding]), TypeAdapter(_Exchange)
+
+
+async def follow_bindings(
+    api: ManagementApi,
+    settings: RabbitSettings,
+    tell: Callable[[tuple[Route, ...], Problem | None, bool], None],
+) -> None:
+    """Where a queue's messages come from, if a tap can do no harm there.
+
+    `tell` also learns whether the queue has a single active consumer.
+    """
+    problem, is_single = None, None
+    while True:
+        routes: tuple[Route, ...] = ()
+        try:
+            routes, problem = await _find_routes(api, settings), None
+            if is_single is None:  # It can't change while the queue exists.
+                is_single = await has_single_consumer(api, settings)
+        except ProblemError as error:
+            problem, is_single = error.problem, None
+        except Exception as error:
+            problem = unexpected(error, problem, f"find the bindings of queue {settings.queue_name!r}")
+        warning = problem and Problem(problem.reason, f"{problem.message}; probing instead of listening")
+        tell(routes, warning, bool(is_single))
+        await asyncio.sleep(RECHECK_S)
+
+
+async def _find_routes(api: ManagementApi, settings: RabbitSettings) -> tuple[Route, ...]:
+    queue, named, key = settings.queue_name, settings.exchange, settings.routing_key
+    missing = {404: ("BindingNotFound", f"it doesn't know queue {queue!r}")}
+    await api.budget.spend(REQUEST_COST)
+    bindings = await api.get(
+        _BINDINGS, "queues", queue, "bindings", query={}, timeout_s=settings.timeout, refusals=missing
+    )
+    # Every queue is bound to the default exchange, which has no name and can't be tapped.
+    routes = sorted({Route(each.source, each.routing_key) for each in bindings if each.source})
+    routes = [route for route in routes if named in ("", route.exchange)]
+    exchanges = [named] if named else sorted({route.exchange for route in routes})
+    if len(routes) > ROUTES_MAX and key is None:
+        raise api.failure("TapFailed", f"queue {queue!r} has more than {ROUTES_MAX} bindings")
+    types = [await _checked_type(api, exchange, settings.timeout) for exchange in exchanges]
+    if key is not None:
+        routes = [route for route in routes if route.key == key or types == ["fanout"]][:1]
+    if named and not routes:
+        how = "" if key is None else f" with routingKey {key!r}"
+        raise api.failure("BindingNotFound", f"queue {queue!r} is not bound to exchange {named!r}{how}")
+    return tuple(routes)
+
+
+async def _checked_type(api: ManagementApi, name: str, timeout_s: float) -> str:
+    missing = {404: ("ExchangeNotFound", f"exchange {name!r} doesn't exist")}
+    await api.budget.spend(REQUEST_COST)
+    exchange = await api.get(
+        _EXCHANGE, "exchanges", name, query={"disable_stats": "true"}, timeout_s=timeout_s, refusals=missing
+    )
+    if exchange.type not in _COPYING_TYPES:
+        cause = f"exchange {name!r} is of type {exchange.type!r}, not direct, topic or fanout"
+        raise api.failure("ExchangeNotTappable", cause)
+    return exchange.type

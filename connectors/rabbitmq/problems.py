@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import aiormq
 
 from jobtide.connectors.hosts import causes, network_failure
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
+from jobtide.connectors.rabbitmq.settings import Endpoint
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
 TAP_PREFIX = "jobtide.tap."

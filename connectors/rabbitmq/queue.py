@@ -11,11 +11,9 @@ from dataclasses import replace
 
 from jobtide.connectors.queues import Cause, Context, Measurement, Queue
 from jobtide.connectors.rabbitmq.arrivals import Arrivals
-from jobtide.connectors.rabbitmq.bindings import follow_bindings
 from jobtide.connectors.rabbitmq.broker import Broker
-from jobtide.connectors.rabbitmq.endpoint import Endpoint
-from jobtide.connectors.rabbitmq.management import ManagementApi, with_single_consumer
-from jobtide.connectors.rabbitmq.settings import RabbitSettings
+from jobtide.connectors.rabbitmq.management import ManagementApi, follow_bindings, with_single_consumer
+from jobtide.connectors.rabbitmq.settings import Endpoint, RabbitSettings
 from jobtide.connectors.rabbitmq.sweep import SLOW_S, Probe, Sweep
 from jobtide.connectors.rabbitmq.tap import Route
 from jobtide.connectors.rabbitmq.wire import Counts

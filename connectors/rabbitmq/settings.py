@@ -1,14 +1,23 @@
-"""The `rabbitmq` trigger's declaration."""
+"""The `rabbitmq` trigger's declaration, and a broker's place and login from its parameters or from a URL.
 
+A tenant writes the parameters. Only the parts named here are kept: aio-pika would take file names
+from a URL's query. No error repeats a value, since any of them may be a misplaced password.
+"""
+
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from jobtide.connectors.keys import DEFAULT_TIMEOUT_S, Timeout, invalid
+from jobtide.connectors.hosts import HTTP_PORTS, Address
+from jobtide.connectors.keys import Grant, Login, Timeout, Tls, enables_tls, invalid, or_invalid, trimmed
 from jobtide.connectors.mailbox import Mailbox
-from jobtide.connectors.queues import Context, Queue, TriggerType
-from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint, parse_management
+from jobtide.connectors.queues import Context, Queue, ServerType, from_field
+from jobtide.connectors.topics import FILE_KEYS, TLS_KEYS, read_keys
+from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence, Source
@@ -25,6 +34,15 @@ Mode = Literal[
     "ExpectedQueueConsumptionTime",
 ]
 
+_DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671, **HTTP_PORTS}
+_SCHEMES = {"amqp": ("amqp", "amqps"), "http": ("http", "https"), "auto": tuple(_DEFAULT_PORTS)}
+_VHOST_BYTES_MAX = 255
+_GUEST = "guest"
+_MALFORMED = (
+    "host must be a URL such as amqp://USER:PASSWORD@HOST:5672/VHOST, "
+    "with any / ? # @ % in the user, password or vhost percent-escaped"
+)
+
 
 def _fits_amqp(name: str) -> str:
     if len(name.encode()) > 255:
@@ -35,7 +53,29 @@ def _fits_amqp(name: str) -> str:
 AmqpName = Annotated[str, AfterValidator(_fits_amqp)]
 
 
-class RabbitSettings(TriggerType):
+@dataclass(frozen=True, slots=True)
+class Api:
+    """What an endpoint of the management API has besides."""
+
+    base: str = ""  # the path before `/api`, escaped
+    oauth: Grant | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Triggers with equal endpoints can share a connection."""
+
+    address: Address
+    vhost: str
+    login: Login | None  # None: by the client certificate, or by OAuth
+    tls: Tls | None
+    api: Api | None = None  # None: AMQP
+
+    def __str__(self) -> str:
+        return f"{self.address}, vhost {self.vhost!r}"
+
+
+class RabbitSettings(ServerType):
     """A RabbitMQ queue, over AMQP or the management API."""
 
     EVIDENCE = Evidence.ARRIVALS | Evidence.IN_FLIGHT | Evidence.STALE | Evidence.LEVEL | Evidence.PARTITIONS
@@ -69,7 +109,10 @@ class RabbitSettings(TriggerType):
     use_regex: bool = False
     operation: Literal["sum", "max", "avg"] = "sum"
     page_size: int = Field(100, ge=1, le=INT32_MAX)
-    timeout: Timeout = DEFAULT_TIMEOUT_S
+    timeout: Timeout
+
+    queue: ClassVar = from_field("queue_name")
+    activation: ClassVar = from_field("activation_value", float)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -101,16 +144,8 @@ class RabbitSettings(TriggerType):
         return not self.exclude_unacknowledged
 
     @property
-    def queue(self) -> str:
-        return self.queue_name
-
-    @property
     def target(self) -> float:
         return self.value or self.queue_length or _DEFAULT_TARGET
-
-    @property
-    def activation(self) -> float:
-        return self.activation_value
 
     @property
     def binding_key(self) -> str:
@@ -120,15 +155,13 @@ class RabbitSettings(TriggerType):
         from jobtide.connectors.rabbitmq.management import HttpQueue
         from jobtide.connectors.rabbitmq.queue import AmqpQueue
 
-        endpoint, management = self._endpoints(context.parameters)
+        endpoint, management = self.locate(context.parameters)
         for place in (endpoint, management, endpoint.api.oauth if endpoint.api else None):
             if place:
                 context.allowed.check(*place.address)
-        return (
-            HttpQueue(self, context, endpoint)
-            if endpoint.api
-            else AmqpQueue(self, context, endpoint, management)
-        )
+        if endpoint.api:
+            return HttpQueue(self, context, endpoint)
+        return AmqpQueue(self, context, endpoint, management)
 
     def mailbox(self, context: Context) -> Mailbox:
         from jobtide.connectors.rabbitmq.mailbox import RabbitMailbox
@@ -139,12 +172,9 @@ class RabbitSettings(TriggerType):
         context.allowed.check(*endpoint.address)
         return RabbitMailbox(self.queue_name, context, endpoint)
 
-    def check(self, parameters: Mapping[str, str]) -> None:
-        self._endpoints(parameters)
-
     def evidence(self, parameters: Mapping[str, str]) -> Evidence:
         """The kind of queue may add to it: see management.py."""
-        endpoint, management = self._endpoints(parameters)
+        endpoint, management = self.locate(parameters)
         if endpoint.api:
             return Evidence.LEVEL if self.gives_level else Evidence.IN_FLIGHT
         return Evidence.ARRIVALS if self.exchange or management else Evidence.DEPTH
@@ -165,7 +195,7 @@ class RabbitSettings(TriggerType):
         if self.use_regex:
             yield Fault(("useRegex",), "every page of matching queues counts; KEDA fails past the first")
 
-    def _endpoints(self, parameters: Mapping[str, str]) -> tuple[Endpoint, Endpoint | None]:
+    def locate(self, parameters: Mapping[str, str]) -> tuple[Endpoint, Endpoint | None]:
         """Where the queue is read, and the `managementHost` if there is one."""
         endpoint = parse_endpoint(parameters, unsafe_ssl=self.unsafe_ssl)
         management = parameters.get("managementHost", "").strip()
@@ -175,6 +205,123 @@ class RabbitSettings(TriggerType):
         if self.needs_http and not endpoint.api:
             raise invalid(f"{self.needs_http} needs the management API: give its http(s):// URL as host")
         return endpoint, parse_management(management, endpoint, self.unsafe_ssl) if management else None
+
+
+def parse_endpoint(parameters: Mapping[str, str], *, unsafe_ssl: bool = False) -> Endpoint:
+    given = trimmed(parameters)
+    with or_invalid(_MALFORMED):
+        url = _split(given.get("host", ""))
+        _check_protocol(given.get("protocol", "auto"), url.scheme)
+        tls = _tls(given, url.scheme, unsafe_ssl)
+        if "workloadIdentityResource" in given:
+            raise ProblemError(
+                "ProviderNotSupported",
+                "workloadIdentityResource (Azure) is not supported: give a password, or oauthTokenURI",
+            )
+        if url.scheme in _SCHEMES["http"]:
+            # The last segment is the vhost, and `//` is the default one.
+            base, _, vhost = url.path.rpartition("/")
+            api = Api(_base(base), _oauth(given))
+            login = None if api.oauth else _login(given, url, has_certificate=False)
+            return Endpoint(_address(url), _vhost(given, vhost), login, tls, api)
+        if "oauthTokenURI" in given:
+            raise invalid("oauthTokenURI needs the management API: give its http(s):// URL as host")
+        login = _login(given, url, has_certificate=bool(tls and tls.cert))
+        return Endpoint(_address(url), _vhost(given, url.path[1:]), login, tls)
+
+
+def parse_management(text: str, broker: Endpoint, unsafe_ssl: bool) -> Endpoint:
+    """The vhost is the broker's, and so are the login and certificates unless the URL has a login."""
+    with or_invalid("managementHost must be a URL such as http://HOST:15672"):
+        url = _split(text)
+        if url.scheme not in _SCHEMES["http"]:
+            raise ValueError
+        login = _login({}, url, has_certificate=False) if url.username else broker.login
+        tls = (broker.tls or Tls(verify=not unsafe_ssl)) if url.scheme == "https" else None
+        return Endpoint(_address(url), broker.vhost, login, tls, Api(_base(url.path)))
+
+
+def _oauth(given: Mapping[str, str]) -> Grant | None:
+    if "oauthTokenURI" not in given:
+        return None
+    if "username" in given or "password" in given:
+        raise invalid("oauthTokenURI and username or password exclude each other: give one way to log in")
+    if "clientID" not in given:
+        raise invalid("oauthTokenURI needs clientID")
+    return Grant.of(given, _split)
+
+
+def _base(path: str) -> str:
+    return quote(path.rstrip("/"), safe="/%")
+
+
+def _split(text: str) -> SplitResult:
+    url = urlsplit(text)
+    # After an unescaped / ? or # in a password, its two halves would pass for a port and a vhost.
+    if "@" in url.path + url.query + url.fragment:
+        raise ValueError
+    return url
+
+
+def _check_protocol(protocol: str, scheme: str) -> None:
+    if protocol not in _SCHEMES:
+        raise invalid("protocol must be auto, amqp or http")
+    if scheme not in _SCHEMES[protocol]:
+        starts = " or ".join(f"{each}://" for each in _SCHEMES[protocol])
+        under = "" if protocol == "auto" else f" under protocol {protocol}"
+        raise invalid(f"host must start with {starts}{under}")
+
+
+def _address(url: SplitResult) -> Address:
+    return Address.parse(url.netloc.rpartition("@")[2], _DEFAULT_PORTS[url.scheme])
+
+
+def _vhost(given: Mapping[str, str], escaped: str) -> str:
+    vhost = given.get("vhostName") or unquote(escaped, errors="strict") or "/"
+    if len(vhost.encode()) > _VHOST_BYTES_MAX:
+        raise invalid(f"the vhost must be at most {_VHOST_BYTES_MAX} bytes")
+    return vhost
+
+
+def _login(given: Mapping[str, str], url: SplitResult, *, has_certificate: bool) -> Login | None:
+    if ("username" in given) != ("password" in given):
+        raise invalid("username and password go together: give both or neither")
+    if "username" in given:
+        return Login(given["username"], given["password"])
+    if has_certificate and not url.password:
+        return None
+    return Login(
+        unquote(url.username or _GUEST, errors="strict"), unquote(url.password or _GUEST, errors="strict")
+    )
+
+
+def _tls(given: Mapping[str, str], scheme: str, unsafe_ssl: bool) -> Tls | None:
+    is_secure = scheme in ("amqps", "https")
+    if not enables_tls(given):
+        return Tls(verify=not unsafe_ssl) if is_secure else None
+    if not is_secure:
+        raise invalid(f"tls is enable, so host must start with {scheme}s://")
+    return Tls.from_parameters(given, verify=not unsafe_ssl)
+
+
+_URL = re.compile(r"(?P<scheme>amqps?)://(?:(?P<login>[^/?#]*)@)?(?P<place>[^?#@]+)(?:\?(?P<query>[^#]*))?")
+_KEYS = ("username", "password", *TLS_KEYS, *FILE_KEYS)
+
+
+def parse_url(url: str, own_keys: tuple[str, ...]) -> dict[str, str]:
+    """Its query keys, and the rest as a trigger's parameters. A `ValueError` repeats no value."""
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        raise ValueError(
+            "must be amqp[s]://[USER:PASSWORD@]HOST[:PORT]/VHOST?KEY=VALUE, "
+            "with any / ? # % in the user or password percent-escaped"
+        )
+    given = read_keys(parts["login"] or "", parts["query"] or "", (*own_keys, *_KEYS))
+    if parts["scheme"] == "amqps":
+        given["tls"] = "enable"
+    elif unused := [key for key in TLS_KEYS if key in given]:
+        raise ValueError(f"{unused[0]} has no effect without amqps://")
+    return given | {"host": f"{parts['scheme']}://{parts['place']}"}
 
 
 TYPES = {"rabbitmq": RabbitSettings}

@@ -13,7 +13,7 @@ from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from jobtide.connectors.rabbitmq import problems
 from jobtide.connectors.rabbitmq.connection import connect, raise_if_blocked, until_answered
-from jobtide.connectors.rabbitmq.endpoint import Endpoint, parse_endpoint, parse_url
+from jobtide.connectors.rabbitmq.settings import Endpoint, parse_endpoint, parse_url
 from jobtide.connectors.topics import Letter, LettersRefusedError
 from jobtide.pipeline.records.problem import ProblemError
 
@@ -27,6 +27,8 @@ class RabbitTopic:
     """Has connections of its own: in a memory alarm the broker stops reading from those that publish."""
 
     def __init__(self, endpoint: Endpoint, exchange: str) -> None:
+        vhost = "" if endpoint.vhost == "/" else endpoint.vhost
+        self.name = f"{'amqps' if endpoint.tls else 'amqp'}://{endpoint.address}/{vhost}?exchange={exchange}"
         self._endpoint, self._exchange = endpoint, exchange
         self._tls = endpoint.tls.context() if endpoint.tls else None
         self._publishing = AsyncExitStack()
@@ -43,12 +45,6 @@ class RabbitTopic:
             return cls(parse_endpoint(given, unsafe_ssl=given.get("unsafeSsl") == "true"), given["exchange"])
         except ProblemError as error:
             raise ValueError(str(error)) from None
-
-    @property
-    def name(self) -> str:
-        endpoint = self._endpoint
-        vhost = "" if endpoint.vhost == "/" else endpoint.vhost
-        return f"{'amqps' if endpoint.tls else 'amqp'}://{endpoint.address}/{vhost}?exchange={self._exchange}"
 
     async def publish(self, letters: Sequence[Letter]) -> None:
         try:
@@ -141,18 +137,15 @@ async def _stay_bound(queue: AbstractQueue, exchange: AbstractExchange) -> None:
 
 
 async def _send(exchange: AbstractExchange, letter: Letter) -> Exception | None:
-    try:
-        # A decision may have no subscriber, so none is mandatory.
-        await exchange.publish(_message(letter), letter.routing_key, mandatory=False)
-    except Exception as error:
-        return error
-    return None
-
-
-def _message(letter: Letter) -> aio_pika.Message:
-    return aio_pika.Message(
+    message = aio_pika.Message(
         letter.body,
         message_id=letter.id,
         content_type="application/cloudevents+json",
         delivery_mode=aio_pika.DeliveryMode.PERSISTENT,
     )
+    try:
+        # A decision may have no subscriber, so none is mandatory.
+        await exchange.publish(message, letter.routing_key, mandatory=False)
+    except Exception as error:
+        return error
+    return None

@@ -16,7 +16,7 @@ from typing import Any
 from jobtide.connectors.hosts import Address, AllowedHosts
 from jobtide.connectors.pool import Kept
 from jobtide.connectors.redis.connection import Connection, RefusedError, Word, count_of, understood
-from jobtide.connectors.redis.endpoint import Endpoint
+from jobtide.connectors.redis.settings import Endpoint
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
 SLOTS = 16384
@@ -171,7 +171,8 @@ class Client:
 
     async def _open(self, address: Address) -> Connection:
         endpoint, bytes_max = self._endpoint, _TAKING_BYTES_MAX if self._takes else _READING_BYTES_MAX
-        connection = await Connection.open(address, self._tls, bytes_max, self._ring)
+        connection = Connection(address, bytes_max, self._ring)
+        await connection.open(self._tls)
         try:
             if endpoint.form == "sentinel" and address in endpoint.seeds:
                 await connection.log_in(endpoint.sentinel_login, 0)

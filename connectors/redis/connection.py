@@ -9,11 +9,12 @@ import re
 import ssl
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from jobtide.connectors import hosts
 from jobtide.connectors.hosts import Address, network_failure
-from jobtide.connectors.redis.endpoint import Login
+from jobtide.connectors.keys import Login
 from jobtide.pipeline.records.problem import ProblemError
 
 TIMEOUT_S = 4.0
@@ -32,6 +33,7 @@ _REASONS = {
 }
 
 Word = bytes | str | int
+OnChange = Callable[[Sequence[bytes] | None], None]  # told of tracked keys that change; None stands for any
 
 
 class Push(list[Any]):
@@ -52,12 +54,17 @@ class RefusedError(ProblemError):
 
 
 @contextmanager
-def understood(server: object) -> Iterator[None]:
-    """Around the picking apart of a reply, which may have any shape."""
+def tolerating(code: str) -> Iterator[None]:
+    """Like `suppress`, for the error replies with one code."""
     try:
         yield
-    except (TypeError, ValueError, LookupError, AttributeError):
-        raise ProblemError("BrokerUnreachable", f"Redis at {server}: {_NOT_REDIS}") from None
+    except RefusedError as error:
+        if error.code != code:
+            raise
+
+
+def understood(server: object) -> AbstractContextManager[None]:
+    return hosts.understood(f"Redis at {server}: {_NOT_REDIS}")
 
 
 def count_of(value: object) -> int:
@@ -67,37 +74,22 @@ def count_of(value: object) -> int:
 
 
 class Connection:
-    def __init__(
-        self,
-        address: Address,
-        streams: tuple[asyncio.StreamReader, asyncio.StreamWriter],
-        reply_bytes_max: int,
-        on_change: Callable[[Sequence[bytes] | None], None],
-    ) -> None:
-        """`on_change` is told of tracked keys that have changed; None stands for any."""
-        self.address, (self._reader, self._writer) = address, streams
+    def __init__(self, address: Address, reply_bytes_max: int, on_change: OnChange) -> None:
+        self.address = address
         self._reply_bytes_max, self._on_change = reply_bytes_max, on_change
         self._bytes_left = reply_bytes_max
         self._waiting: deque[tuple[Word, asyncio.Future[Any]]] = deque()
         self._failure: tuple[str, str] | None = None
         self._is_tracking = False
-        self._receiving = asyncio.create_task(self._receive())
 
-    @classmethod
-    async def open(
-        cls,
-        address: Address,
-        tls: ssl.SSLContext | None,
-        reply_bytes_max: int,
-        on_change: Callable[[Sequence[bytes] | None], None],
-    ) -> "Connection":
+    async def open(self, tls: ssl.SSLContext | None) -> None:
         try:
             async with asyncio.timeout(TIMEOUT_S):
-                streams = await asyncio.open_connection(*address, ssl=tls)
+                self._reader, self._writer = await asyncio.open_connection(*self.address, ssl=tls)
         except OSError as error:
-            reason, cause = _explain(error)
-            raise ProblemError(reason, f"Redis at {address}: {cause}") from None
-        return cls(address, streams, reply_bytes_max, on_change)
+            self._failure = _explain(error)
+            raise self._problem() from None
+        self._receiving = asyncio.create_task(self._receive())
 
     @property
     def is_open(self) -> bool:

@@ -23,7 +23,7 @@ from jobtide.connectors.mailbox import (
     message_key,
 )
 from jobtide.connectors.redis.client import Client
-from jobtide.connectors.redis.connection import RefusedError, Word, count_of, understood
+from jobtide.connectors.redis.connection import Word, count_of, tolerating, understood
 from jobtide.connectors.redis.queues import CONSUMER
 
 _ORIGINAL_ID = b"x-original-id"  # a field, since a dead letter is a new entry
@@ -61,15 +61,12 @@ class StreamMailbox(Mailbox):
 
     async def _pending(self, count: int) -> list[bytes]:
         in_hand = set(self._in_hand)  # as of now, since an ack may end meanwhile
-        try:
+        with tolerating("NOGROUP"):
             pending = await self._call("XPENDING", self._group, "-", "+", len(in_hand) + count, CONSUMER)
-        except RefusedError as error:
-            if error.code != "NOGROUP":
-                raise
-            if await self._call("EXISTS"):
-                await self._client.call(self._stream, "XGROUP", "CREATE", self._stream, self._group, 0)
-            return []
-        return [entry_id for entry_id, *_ in pending if entry_id not in in_hand]
+            return [entry_id for entry_id, *_ in pending if entry_id not in in_hand]
+        if await self._call("EXISTS"):
+            await self._client.call(self._stream, "XGROUP", "CREATE", self._stream, self._group, 0)
+        return []
 
     async def _fetch(self, entry_id: bytes) -> Any:
         if not (entries := await self._call("XRANGE", entry_id, entry_id)):  # its owner has deleted it
@@ -79,13 +76,10 @@ class StreamMailbox(Mailbox):
     async def _read_new(self) -> Any:
         """One at a time, since nothing says how large they are."""
         words = ("GROUP", self._group, CONSUMER, "COUNT", 1, "STREAMS", self._stream, ">")
-        try:
-            streams = await self._client.call(self._stream, "XREADGROUP", *words)
-        except RefusedError as error:
-            if error.code != "NOGROUP":
-                raise
-            return []
-        return streams[0][1] if streams else []
+        with tolerating("NOGROUP"):
+            if streams := await self._client.call(self._stream, "XREADGROUP", *words):
+                return streams[0][1]
+        return []
 
     def _delivery(self, entry_id: bytes, fields: Fields, again: bool) -> Delivery:
         async def settle(*, ack: bool) -> None:

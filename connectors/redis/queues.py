@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from jobtide.connectors.queues import Cause, Context, Measurement, Queue
 from jobtide.connectors.rates import Budget
 from jobtide.connectors.redis.client import Client
-from jobtide.connectors.redis.connection import RefusedError, count_of, understood
-from jobtide.connectors.redis.endpoint import Endpoint
+from jobtide.connectors.redis.connection import count_of, tolerating, understood
+from jobtide.connectors.redis.settings import ListSettings, StreamSettings
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
 CONSUMER = "jobtide"  # its name in the group, under dispatch
@@ -55,8 +55,8 @@ return {waiting + again, group.pending - again, added}
 
 
 class _Key(Queue):
-    def __init__(self, key: str, endpoint: Endpoint, context: Context) -> None:
-        self._name, self._key = key, key.encode()
+    def __init__(self, settings: ListSettings | StreamSettings, context: Context) -> None:
+        self._name, self._key, endpoint = settings.queue, settings.queue.encode(), settings.endpoint(context)
         self._client = context.share(Client, endpoint, context.allowed, False)
         self.budget = context.share(Budget, endpoint.seeds)
 
@@ -71,11 +71,8 @@ class ListQueue(_Key):
 
     async def read(self, cause: Cause) -> Measurement:
         with understood(self._client):
-            try:
+            with tolerating("WRONGTYPE"):
                 return await self._count()
-            except RefusedError as error:
-                if error.code != "WRONGTYPE":
-                    raise
             self._counter = _COUNTERS.get(await self._client.call(self._key, "TYPE", self._key), "LLEN")
             return await self._count()
 
@@ -84,13 +81,11 @@ class ListQueue(_Key):
 
 
 class StreamQueue(_Key):
-    def __init__(
-        self, stream: str, group: str, reclaim_after_s: float | None, endpoint: Endpoint, context: Context
-    ) -> None:
-        super().__init__(stream, endpoint, context)
-        self._group, self._is_dispatched = group, context.dispatched
-        idle_ms = "" if reclaim_after_s is None else round(reclaim_after_s * 1000)
-        self._arguments = (self._key, group, CONSUMER if context.dispatched else "", idle_ms)
+    def __init__(self, settings: StreamSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._group, self._is_dispatched = settings.consumer_group, context.dispatched
+        idle_ms = "" if settings.reclaim_after is None else round(settings.reclaim_after * 1000)
+        self._arguments = (self._key, self._group, CONSUMER if context.dispatched else "", idle_ms)
         self._added = self._forgotten = 0
 
     async def read(self, cause: Cause) -> Measurement:

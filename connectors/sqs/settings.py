@@ -8,10 +8,10 @@ from typing import ClassVar
 from pydantic import Field
 
 from jobtide.connectors.aws import keys as aws
-from jobtide.connectors.hosts import Address
-from jobtide.connectors.keys import invalid, parse_base_url
+from jobtide.connectors.hosts import Address, parse_base_url
+from jobtide.connectors.keys import invalid, or_invalid
 from jobtide.connectors.mailbox import Mailbox
-from jobtide.connectors.queues import Context, Queue, TriggerType
+from jobtide.connectors.queues import Context, Queue, ServerType, from_field
 from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.notation import INT32_MAX
 from jobtide.pipeline.specs.trigger import Evidence, PodIdentity, Source
@@ -35,7 +35,7 @@ def name_of(queue_url: str) -> str:
     return parts["name"] if (parts := _QUEUE_URL.fullmatch(queue_url.strip())) else ""
 
 
-class SqsSettings(TriggerType):
+class SqsSettings(ServerType):
     """The messages of an Amazon SQS queue."""
 
     EVIDENCE = Evidence.IN_FLIGHT | Evidence.STALE
@@ -59,21 +59,13 @@ class SqsSettings(TriggerType):
     scale_on_in_flight: bool = True
     scale_on_delayed: bool = False
 
+    target: ClassVar = from_field("queue_length", float)
+    activation: ClassVar = from_field("activation_queue_length", float)
+    counts_unacked: ClassVar = from_field("scale_on_in_flight", bool)
+
     @property
     def queue(self) -> str:
         return name_of(self.queue_url) or f"${self.queue_url_from_env or 'queueURL'}"
-
-    @property
-    def target(self) -> float:
-        return float(self.queue_length)
-
-    @property
-    def activation(self) -> float:
-        return float(self.activation_queue_length)
-
-    @property
-    def counts_unacked(self) -> bool:
-        return self.scale_on_in_flight
 
     def queue_in(self, parameters: Mapping[str, str]) -> str:
         return name_of(parameters.get("queueURL", ""))
@@ -84,15 +76,23 @@ class SqsSettings(TriggerType):
     def open(self, context: Context) -> Queue:
         from jobtide.connectors.sqs.queue import SqsQueue
 
-        return SqsQueue(context, locate(context.parameters), counts_delayed=self.scale_on_delayed)
+        return SqsQueue(context, self.locate(context.parameters), counts_delayed=self.scale_on_delayed)
 
     def mailbox(self, context: Context) -> Mailbox:
-        from jobtide.connectors.sqs.mailbox import SqsMailbox
+        from jobtide.connectors.sqs.queue import SqsMailbox
 
-        return SqsMailbox(context, locate(context.parameters))
+        return SqsMailbox(context, self.locate(context.parameters))
 
-    def check(self, parameters: Mapping[str, str]) -> None:
-        locate(parameters)
+    def locate(self, parameters: Mapping[str, str]) -> Location:
+        queue = _QUEUE_URL.fullmatch(parameters.get("queueURL", "").strip())
+        if not queue:
+            raise invalid("queueURL must be https://sqs.REGION.amazonaws.com/ACCOUNT/NAME, or a queue's name")
+        in_url = re.match(rf"sqs\.({aws.REGION})\.", queue["host"] or "")
+        access = aws.parse_access(parameters, in_url[1] if in_url else "")
+        given = parameters.get("awsEndpoint", "").strip()
+        with or_invalid("awsEndpoint must be an http(s):// URL with no login or query in it"):
+            endpoint, address = parse_base_url(given or f"https://{access.host_of('sqs')}")
+        return Location(f"{endpoint}/", address, queue[0].rstrip("/"), access)
 
     def default_dead_letter(self, queue: str) -> str:
         stem = queue.removesuffix(FIFO)
@@ -111,20 +111,6 @@ class SqsSettings(TriggerType):
             yield Fault(
                 ("scaleOnDelayed",), "a delayed message gets a Job that can't take it until it is due"
             )
-
-
-def locate(parameters: Mapping[str, str]) -> Location:
-    queue = _QUEUE_URL.fullmatch(parameters.get("queueURL", "").strip())
-    if not queue:
-        raise invalid("queueURL must be https://sqs.REGION.amazonaws.com/ACCOUNT/NAME, or a queue's name")
-    in_url = re.match(rf"sqs\.({aws.REGION})\.", queue["host"] or "")
-    access = aws.parse_access(parameters, in_url[1] if in_url else "")
-    given = parameters.get("awsEndpoint", "").strip()
-    try:
-        endpoint, address = parse_base_url(given or f"https://{access.host_of('sqs')}")
-    except ValueError:
-        raise invalid("awsEndpoint must be an http(s):// URL with no login or query in it") from None
-    return Location(f"{endpoint}/", address, queue[0].rstrip("/"), access)
 
 
 TYPES = {"aws-sqs-queue": SqsSettings}

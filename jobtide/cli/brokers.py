@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 
 from jobtide.cli.values import Parsed, listed, parse_namespace
-from jobtide.connectors.topics import Topic
-from jobtide.connectors.urls import take_keys
-from jobtide.controller.options import EventSource
-from jobtide.controller.streams.topics import open_topic
+from jobtide.connectors.topics import Topic, take_keys
+from jobtide.controller.options import EventSource, open_topic
 
 
 def parse_event_source(url: str) -> EventSource:

@@ -27,8 +27,7 @@ from jobtide.cli.values import (
 from jobtide.connectors.hosts import HostPattern
 from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic
-from jobtide.controller.options import EventSource, RunOptions
-from jobtide.controller.streams.topics import open_topic
+from jobtide.controller.options import EventSource, RunOptions, open_topic
 from jobtide.pipeline.records.nodes.selectors import Selector, parse_selector
 from jobtide.pipeline.records.scaled_job import KedaRole
 

@@ -34,7 +34,7 @@ def cluster_secrets_option(function: Function) -> Function:
 
 
 def _parse_service_url(text: str) -> str:
-    from jobtide.connectors.keys import parse_base_url
+    from jobtide.connectors.hosts import parse_base_url
 
     try:
         return parse_base_url(text)[0]

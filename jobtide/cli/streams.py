@@ -21,11 +21,11 @@ from jobtide.connectors.topics import Topic
 from jobtide.controller.options import EventSource
 
 if TYPE_CHECKING:
-    from jobtide.controller.streams.queue_urls import RelayedQueue
+    from jobtide.controller.relay import RelayedQueue
 
 
 def _parse_queue(url: str) -> "RelayedQueue":
-    from jobtide.controller.streams.queue_urls import parse_queue_url
+    from jobtide.controller.relay import parse_queue_url
 
     queue = parse_queue_url(url)
     parse_namespace(queue.namespace)

@@ -14,9 +14,9 @@ from weakref import WeakValueDictionary
 import orjson
 
 from jobtide.connectors.hosts import AllowedHosts
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.dispatched import Stored
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, Outcome
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.payloads import GONE, Payloads
 from jobtide.connectors.mailbox import OUR_HEADERS, REASON_HEADER, Delivery, Details, Mailbox
 from jobtide.connectors.pool import Pool

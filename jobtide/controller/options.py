@@ -1,3 +1,5 @@
+"""What `jobtide run` is told, and topics from their URLs."""
+
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,3 +36,16 @@ class RunOptions:
     record: Path | Topic | None = None
     record_bytes: int = 0  # in each part
     record_parts: int = 0  # that are kept, besides the newest
+
+
+def open_topic(url: str) -> Topic:
+    """Connects to nothing yet, and imports one broker's library. A `ValueError` has no credential in it."""
+    if url.startswith("kafka://"):
+        from jobtide.connectors.kafka.topic import KafkaTopic
+
+        return KafkaTopic.from_url(url)
+    if url.startswith(("amqp://", "amqps://")):
+        from jobtide.connectors.rabbitmq.topic import RabbitTopic
+
+        return RabbitTopic.from_url(url)
+    raise ValueError("must be amqp[s]://HOST/VHOST?exchange=NAME or kafka://HOST:PORT/TOPIC")

@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, Outcome
 from jobtide.controller.driver import Driver
 from jobtide.pipeline.commands import (
     ClusterCommand,

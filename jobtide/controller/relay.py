@@ -5,38 +5,74 @@ import logging
 import secrets
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import count
+
+from pydantic import ValidationError
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.identity import IdentityRules
-from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kafka.settings import KafkaSettings, url_parameters
 from jobtide.connectors.kubernetes.client import KubernetesClient
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
 from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.connectors.poller import Monitor, Poller
-from jobtide.connectors.queues import Reporter
-from jobtide.connectors.topics import Letter, Topic
+from jobtide.connectors.queues import Reporter, TriggerType
+from jobtide.connectors.rabbitmq.settings import RabbitSettings, parse_url
+from jobtide.connectors.topics import Letter, Topic, take_keys
 from jobtide.controller.driver import SteadyClock
 from jobtide.controller.process import stop_on_signals
 from jobtide.controller.streams.outbox import Outbox
-from jobtide.controller.streams.queue_urls import RelayedQueue
 from jobtide.controller.triggers import Triggers
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.envelope import routing_key
 from jobtide.pipeline.codec.reports import encode_report, report_parts
-from jobtide.pipeline.events import Event
+from jobtide.pipeline.events import Clock, Event
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
 from jobtide.pipeline.events.queues import QueueFailed, QueueRead
 from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, Report
 from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.specs.faults import describe
 from jobtide.pipeline.specs.reading import Blueprint
 
+_KAFKA_KEYS = ("consumerGroup", "offsetResetPolicy", "isolationLevel", "partitionLimitation")
 REPEAT_S = 10.0  # a listener that has just started knows nothing until it is told again
 _FLUSH_S = 3.0
 
 log = logging.getLogger("jobtide")
+
+
+@dataclass(frozen=True, slots=True)
+class RelayedQueue:
+    namespace: str
+    name: str  # in its events
+    settings: TriggerType
+    parameters: dict[str, str] = field(repr=False)
+
+
+def parse_queue_url(url: str) -> RelayedQueue:
+    """A `ValueError` is one line with no credential in it."""
+    url, taken = take_keys(url, ("namespace", "queue", *(_KAFKA_KEYS if url.startswith("kafka:") else ())))
+    keys = {key: values[-1] for key, values in taken.items()}
+    if "namespace" not in keys:
+        raise ValueError("must say whose event triggers it is for, as in ?namespace=default")
+    model: type[TriggerType]
+    if url.startswith("kafka:"):
+        model, parameters = KafkaSettings, url_parameters(url) | keys
+        if "consumerGroup" not in keys:
+            raise ValueError("must name the workers' group, as in ?consumerGroup=NAME")
+    else:
+        given = parse_url(url, ("queueName", "exchange", "routingKey"))
+        model, parameters = RabbitSettings, {"queueName": keys.get("queue", "")} | given
+        if not parameters["queueName"]:
+            raise ValueError("must name the queue, as in ?queueName=NAME")
+    try:
+        settings = model.model_validate(parameters)
+    except ValidationError as error:
+        raise ValueError(describe(error, "query")) from None
+    return RelayedQueue(keys["namespace"], keys.get("queue") or settings.queue, settings, parameters)
 
 
 async def run_relay(
@@ -49,9 +85,9 @@ async def run_relay(
 ) -> None:
     stop = stop_on_signals()
     async with cluster_client() as client, AsyncExitStack() as cleanup:
-        await _Relay(client, topics, namespaces, allowed, cluster_secrets, identity_rules).run(
-            queues, stop, cleanup
-        )
+        clock = SteadyClock()
+        resolver = ParameterResolver(client, clock, cluster_secrets, identity_rules)
+        await _Relay(client, topics, namespaces, Poller(allowed), resolver, clock).run(queues, stop, cleanup)
     log.info("Stopped")
 
 
@@ -61,19 +97,14 @@ class _Relay:
         client: KubernetesClient,
         topics: Sequence[Topic],
         namespaces: Sequence[str],
-        allowed: AllowedHosts,
-        cluster_secrets: str,
-        identity_rules: IdentityRules,
+        poller: Poller,
+        resolver: ParameterResolver,
+        clock: Clock,
     ) -> None:
-        clock = self._clock = SteadyClock()
+        self._clock = clock
         self._outboxes = [Outbox(topic) for topic in topics]
         self._source_name, self._ids = f"/jobtide/relay/{secrets.token_hex(6)}", count(1)
-        self._triggers = Triggers(
-            Poller(allowed),
-            ParameterResolver(client, clock, cluster_secrets, identity_rules),
-            self._take,
-            clock,
-        )
+        self._triggers = Triggers(poller, resolver, self._take, clock)
         self._catalog = Catalog(self._follow)
         self._cluster = ClusterSource(client, namespaces, self._take, clock, self._catalog)
         self._queues: dict[str, dict[str, tuple[str, str]]] = {}  # namespace and name, by owner and key
@@ -184,10 +215,8 @@ class _Relay:
             self._publish(ClaimReported(now, now, pod.namespace, pod.job_uid))
         if pod.phase in ("Succeeded", "Failed"):
             # The listener decides nothing about that Job's work until it has a newer depth.
-            for each in (
-                owner,
-                *(key for key in self._monitors if self._queues[key][""][0] == pod.namespace),
-            ):
+            relayed = (key for key in self._monitors if self._queues[key][""][0] == pod.namespace)
+            for each in (owner, *relayed):
                 self._measure(each)
 
     def _publish(self, report: Report) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 import orjson
 
 from jobtide.connectors.identity import Parameters
-from jobtide.connectors.kubernetes.identities import service_account_of
-from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
+from jobtide.connectors.kubernetes.parameters import ParameterResolver, service_account_of
+from jobtide.connectors.kubernetes.references import ClusterUnavailableError
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import declaration
 from jobtide.connectors.trigger_types import read_scaled_job
@@ -52,7 +52,8 @@ class Routes:
         except (ProblemError, ClusterUnavailableError) as error:
             # A ScaledJob is often deleted together with its Secret, and its Jobs go after both.
             if key not in self._last_good:
-                raise ProblemError(*_explain(error)) from None
+                reason = error.problem.reason if isinstance(error, ProblemError) else "ClusterUnavailable"
+                raise ProblemError(reason, str(error)) from None
             parameters = self._last_good[key]
         # What an authenticationRef has lost is no error, only left out.
         if missing and not is_current and (last := self._last_good.get(key)) is not None:
@@ -82,10 +83,6 @@ class Routes:
                 "InvalidParameter", "the payload's Secret doesn't say where its dead letter goes"
             )
         return await self.of_blueprint(stored, is_current=False)
-
-
-def _explain(error: ProblemError | ClusterUnavailableError) -> tuple[str, str]:
-    return error.problem.reason if isinstance(error, ProblemError) else "ClusterUnavailable", str(error)
 
 
 def _pack(blueprint: Blueprint) -> bytes:

@@ -13,9 +13,9 @@ from prometheus_client.registry import Collector
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.lease import Lease, LeaseLostError
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.nodes.source import NodeSource
 from jobtide.connectors.kubernetes.nodes.writer import NodeWriter
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
@@ -26,10 +26,9 @@ from jobtide.connectors.kubernetes.writer import ClusterWriter
 from jobtide.connectors.poller import Poller
 from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.driver import Driver, SteadyClock, log_fault
-from jobtide.controller.heap import keep_heap_trimmed
 from jobtide.controller.options import RunOptions
 from jobtide.controller.pretend import DryRunNodes, DryRunWriter
-from jobtide.controller.process import stop_on_signals
+from jobtide.controller.process import keep_heap_trimmed, stop_on_signals
 from jobtide.controller.routes import Routes
 from jobtide.controller.streams.wiring import Streams
 from jobtide.controller.triggers import Triggers

@@ -6,7 +6,8 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
+from jobtide.connectors.kubernetes.parameters import ParameterResolver
+from jobtide.connectors.kubernetes.references import ClusterUnavailableError
 from jobtide.connectors.poller import Monitor, Poller
 from jobtide.connectors.queues import Reporter, declaration
 from jobtide.pipeline.events import Clock, Emit, Event

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from itertools import pairwise
 
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
@@ -51,11 +51,11 @@ async def check_trigger(
     _require(bool(settings.queue) and settings.target > 0, "it needs a queue name, and a target above 0")
     _require(settings.gives_level == (Evidence.LEVEL in evidence), "gives_level must agree with its evidence")
     tasks = asyncio.all_tasks()
-    async with _watching(settings, parameters, within_s) as watch:
+    async with _watching(settings, parameters, within_s, AllowedHosts()) as watch:
         await watch.until("an empty queue must read 0", lambda it: it.ready == 0 and _carried(it) == evidence)
         if not settings.gives_level:
-            _require(publish is not None and take is not None, "give publish and take")
-            assert publish and take
+            if publish is None or take is None:
+                raise AssertionError("give publish and take")
             await _check_counts(watch, evidence, publish, take, _BODIES if binary else _TEXTS)
         await watch.measured()
         totals = [each.arrivals for each in watch.readings if each.arrivals is not None]
@@ -133,12 +133,10 @@ async def check_mailbox(
 
     @asynccontextmanager
     async def opened() -> AsyncIterator[Mailbox]:
-        async with AsyncExitStack() as closing:
-            pool = Pool()
-            closing.push_async_callback(pool.aclose)
-            mailbox = settings.mailbox(Context(parameters, AllowedHosts(), pool, dispatched=True))
-            closing.push_async_callback(mailbox.aclose)
-            yield mailbox
+        async with aclosing(Pool()) as pool:
+            context = Context(parameters, AllowedHosts(), pool, dispatched=True)
+            async with aclosing(settings.mailbox(context)) as mailbox:
+                yield mailbox
 
     async def take(mailbox: Mailbox, count: int, rule: str) -> list[Delivery]:
         taken: list[Delivery] = []
@@ -181,15 +179,13 @@ async def check_mailbox(
         await again.ack()
         _require(await is_empty(mailbox), "an acked message must not come again")
         letters, count = await mailbox.open_dead_letters(dead_letter)
-        try:
+        async with aclosing(letters):
             _require(count == 1, f"one dead letter waits, not {count}")
             [letter] = await take(letters, 1, "a dead letter can be taken")
             said = letters.describe(letter.message).headers
             _require(_WHY.items() <= said.items(), f"a dead letter must say why it is one, not {said}")
             await mailbox.send_back(letter.message)
             await letter.ack()
-        finally:
-            await letters.aclose()
         [again] = await take(mailbox, 1, "a letter that is sent back must come again")
         _require(again.message.body == requeued.message.body, "it must come back unchanged")
         _require(REASON_HEADER not in mailbox.describe(again.message).headers, "and without our headers")
@@ -227,13 +223,10 @@ class _Watch:
 
 @asynccontextmanager
 async def _watching(
-    settings: TriggerType, parameters: Mapping[str, str], within_s: float, allowed: AllowedHosts | None = None
+    settings: TriggerType, parameters: Mapping[str, str], within_s: float, allowed: AllowedHosts
 ) -> AsyncIterator[_Watch]:
-    poller = Poller(allowed or AllowedHosts())
-    try:
+    async with aclosing(Poller(allowed)) as poller:
         yield _Watch(poller, settings, parameters, within_s)
-    finally:
-        await poller.aclose()
 
 
 def _split(declared: type[TriggerType], keys: Mapping[str, str]) -> tuple[TriggerType, dict[str, str]]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import orjson
 
 from jobtide.connectors.topics import Topic
-from jobtide.controller.streams.outage import Outage
+from jobtide.controller.streams.outbox import Outage
 from jobtide.errors import RunError
 from jobtide.pipeline.codec.envelope import decode_decision, run_of
 from jobtide.pipeline.decisions import Decision

@@ -4,8 +4,9 @@ import asyncpg
 import pytest
 
 from jobtide import Level, ProblemError
+from jobtide.connectors.keys import Login
 from jobtide.connectors.postgresql.database import CONNECTIONS_MAX, QueryQueue
-from jobtide.connectors.postgresql.endpoint import parse_endpoint
+from jobtide.connectors.postgresql.settings import PostgresqlSettings
 from tests.connectors.watch import repace, watching
 from tests.feeds.postgresql import KINDS
 from tests.servers.liars import liar
@@ -91,6 +92,10 @@ async def test_a_server_that_lies_gives_a_reason():
     )
 
 
+def locate(parameters):
+    return PostgresqlSettings.model_validate({"query": "SELECT 1", "targetQueryValue": 1}).locate(parameters)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -99,8 +104,8 @@ async def test_a_server_that_lies_gives_a_reason():
     ],
 )
 def test_both_forms_of_connection_string(text):
-    it = parse_endpoint({"connection": text})
-    assert (it.address, it.user, it.password, it.database) == (("db.svc", 6432), "me", "it's me", "work")
+    it = locate({"connection": text})
+    assert (it.address, it.login, it.database) == (("db.svc", 6432), Login("me", "it's me"), "work")
     assert it.sslmode == "require"
 
 
@@ -109,4 +114,4 @@ def test_both_forms_of_connection_string(text):
 )
 def test_what_would_reach_the_controllers_own_is_refused(text):
     with pytest.raises(ProblemError, match=r"^connection must"):
-        parse_endpoint({"connection": text})
+        locate({"connection": text})

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from jobtide.cli.brokers import parse_event_source
 from jobtide.connectors.hosts import is_plain_host
-from jobtide.connectors.kafka.endpoint import parse_url as parse_kafka_url
-from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
-from jobtide.connectors.rabbitmq.endpoint import parse_url as parse_amqp_url
-from jobtide.controller.streams.queue_urls import parse_queue_url
-from jobtide.controller.streams.topics import open_topic
+from jobtide.connectors.kafka.settings import parse_endpoint as parse_kafka_endpoint
+from jobtide.connectors.kafka.settings import url_parameters
+from jobtide.connectors.rabbitmq.settings import parse_endpoint
+from jobtide.connectors.rabbitmq.settings import parse_url as parse_amqp_url
+from jobtide.controller.options import open_topic
+from jobtide.controller.relay import parse_queue_url
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.tools.replay.sources import log_name
 from tests.fuzz.tools import attempt, damaged, fuzz, scraps
@@ -72,7 +73,8 @@ def test_an_escaped_amqp_url_gives_back_its_parts(user, password, vhost, exchang
 @given(words, words, st.integers(1, 65535))
 def test_an_escaped_kafka_url_gives_back_its_parts(user, password, port):
     login = f"{quote(user, safe='')}:{quote(password, safe='')}"
-    endpoint, topic = parse_kafka_url(f"kafka://{login}@one.invalid:{port}/topic?sasl=plaintext")
+    given = url_parameters(f"kafka://{login}@one.invalid:{port}/topic?sasl=plaintext")
+    endpoint, topic = parse_kafka_endpoint(given), given["topic"]
     assert (endpoint.login.username, endpoint.login.password) == (user, password)
     assert (str(endpoint), topic) == (f"one.invalid:{port}", "topic")
 

@@ -7,8 +7,7 @@ import orjson
 import pytest
 
 from jobtide.controller.driver import SteadyClock
-from jobtide.controller.streams.inbox import REMEMBERED_MAX, Inbox
-from jobtide.controller.streams.throttle import EVENTS_PER_S_MAX, WAITING_MAX, Throttle
+from jobtide.controller.streams.inbox import EVENTS_PER_S_MAX, REMEMBERED_MAX, WAITING_MAX, Inbox, Throttle
 from jobtide.pipeline.codec.reports import EVENT_BYTES_MAX, NESTING_MAX
 from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported
 from tests.servers.waiting import eventually

@@ -126,7 +126,7 @@ async def test_a_large_snapshot_is_encoded_between_events_and_shows_its_own_mome
     writing = asyncio.create_task(recording.run())
     await recording.flush()
     writing.cancel()
-    await sink.aclose()
+    sink.close()
 
     snapshot_lines, segment = next(read_log((tmp_path / "log").read_bytes().splitlines(), "0"))
     assert segment.store == at_the_start != store
@@ -160,7 +160,7 @@ async def test_the_next_process_appends_after_a_line_that_was_cut_short(tmp_path
         await recording.write()
         with pytest.raises(ProblemError, match="another process is recording"):
             Recording(log)
-        await recording.recorder.sink.aclose()
+        recording.recorder.sink.close()
         log.write_bytes(log.read_bytes()[:-20])
 
     result = replay(log, stages=[])

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from jobtide.connectors.kubernetes.outcomes import Outcome
+from jobtide.connectors.kubernetes.errors import Outcome
 from jobtide.pipeline.events.cluster import PodWatchChanged
 from jobtide.pipeline.events.nodes import SightChanged
 from jobtide.pipeline.events.process import Stopping

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome
 from jobtide.connectors.kubernetes.nodes.decode.facts import (
     DELETE_FIRST,
     LOWERED_FOR,
@@ -21,7 +21,6 @@ from jobtide.connectors.kubernetes.nodes.decode.facts import (
 )
 from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
 from jobtide.connectors.kubernetes.nodes.decode.values import key_of
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
 from jobtide.connectors.kubernetes.resources import NODES, Object
 from jobtide.connectors.kubernetes.watch import served
 from jobtide.pipeline.events.process import Result

@@ -10,8 +10,7 @@ from yarl import URL
 from jobtide.connectors.hosts import AllowedHosts, is_plain_host
 from jobtide.connectors.http import REPLY_BYTES_MAX, HttpError, fetch
 from jobtide.connectors.kubernetes.client import KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome
 from jobtide.connectors.kubernetes.resources import POLICIES, SECRETS
 from jobtide.pipeline.codec.envelope import encode
 from jobtide.pipeline.events import Clock

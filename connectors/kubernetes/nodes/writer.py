@@ -7,12 +7,11 @@ from typing import assert_never
 
 from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome, outcome_of
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.machines import Machines
 from jobtide.connectors.kubernetes.nodes.marks import marking_patch
 from jobtide.connectors.kubernetes.nodes.webhook import Webhooks
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome, outcome_of
 from jobtide.connectors.kubernetes.resources import NODES, PODS, POLICIES
 from jobtide.pipeline.events import Clock, Emit
 from jobtide.pipeline.events.nodes import NodeCommandEnded

@@ -5,20 +5,25 @@ import hashlib
 import logging
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from jobtide.connectors.topics import Topic
-from jobtide.controller.streams.outage import Outage
-from jobtide.controller.streams.throttle import EVENTS_PER_S_MAX, Throttle
+from jobtide.controller.streams.outbox import Outage
 from jobtide.pipeline.codec.reports import JunkError, decode_report
 from jobtide.pipeline.events import Clock, Emit
-from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported
+from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, Report
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
 REMEMBERED_MAX = 20_000  # events, to know their repeats by
 _WARNING_INTERVAL_S = 60.0
 _SLICE_S = 0.002  # how long a flood may hold the event loop
 _RELEASE_INTERVAL_S = 0.01
+EVENTS_PER_S_MAX = 5000  # and as many at once, after a quiet second
+WAITING_MAX = 10_000  # subjects
+
+Fate = Literal["taken", "superseded", "refused"]
 
 log = logging.getLogger("jobtide")
 
@@ -99,14 +104,70 @@ class Inbox:
                 limit = f"over {EVENTS_PER_S_MAX} of one type a second"
                 self._warn(fate, now, f"Refusing events from {self.topic.name}: {limit}")
             elif digest:
-                self._remember(digest)
-
-    def _remember(self, digest: bytes) -> None:
-        self._seen[digest] = None
-        if len(self._seen) > REMEMBERED_MAX:
-            self._seen.popitem(last=False)
+                self._seen[digest] = None
+                if len(self._seen) > REMEMBERED_MAX:
+                    self._seen.popitem(last=False)
 
     def _warn(self, reason: str, now: float, message: str) -> None:
         if now > self._warned_at.get(reason, 0.0) + _WARNING_INTERVAL_S:
             self._warned_at[reason] = now
             log.warning("%s", message)
+
+
+class Throttle:
+    """Holds one type of report to a rate. What must wait keeps only the newest word on each subject."""
+
+    def __init__(self, emit: Callable[[Report], None]) -> None:
+        self._emit = emit
+        self._waiting: OrderedDict[Hashable, Report] = OrderedDict()
+        self._allowance, self._counted_at = float(EVENTS_PER_S_MAX), 0.0
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def offer(self, report: Report) -> Fate:
+        """`superseded` is said of the older of two reports on a subject, which may be this one."""
+        waiting = self._waiting
+        if not waiting and self._spend(report.time):
+            self._emit(report)
+            return "taken"
+        subject = _subject(report)
+        if before := waiting.get(subject):
+            if report.as_of >= before.as_of:
+                waiting[subject] = report  # in its place, so that a busy queue gets its turn
+            return "superseded"
+        if len(waiting) >= WAITING_MAX:
+            if not isinstance(report, DepthReported):
+                return "refused"
+            self._release(report.time)  # ahead of the rate, since a lost depth would strand messages
+        waiting[subject] = report
+        return "taken"
+
+    def release_one(self, now: float) -> bool:
+        """False if none waits, or the rate allows none yet."""
+        if not self._waiting or not self._spend(now):
+            return False
+        self._release(now)
+        return True
+
+    def _release(self, now: float) -> None:
+        self._emit(replace(self._waiting.popitem(last=False)[1], time=now))
+
+    def _spend(self, now: float) -> bool:
+        earned = max(now - self._counted_at, 0.0) * EVENTS_PER_S_MAX
+        self._allowance, self._counted_at = min(self._allowance + earned, EVENTS_PER_S_MAX), now
+        if self._allowance < 1:
+            return False
+        self._allowance -= 1
+        return True
+
+
+def _subject(report: Report) -> Hashable:
+    match report:
+        case DepthReported():
+            return report.namespace, report.queue
+        case ClaimReported():
+            return report.namespace, report.job_uid
+        case PodReported():
+            # The store orders the steps of a pod's life by more than their times, so each is a subject.
+            return report.namespace, report.uid, report.phase, report.restarts, report.deleted

@@ -1,4 +1,4 @@
-"""Publishing that never holds anything up."""
+"""Publishing that never holds anything up, and tries again after a failure."""
 
 import asyncio
 import logging
@@ -7,13 +7,14 @@ import time
 from collections import OrderedDict
 from itertools import islice
 
+from jobtide.connectors.rates import doubling
 from jobtide.connectors.topics import Letter, LettersRefusedError, Topic
-from jobtide.controller.streams.outage import Outage
 from jobtide.errors import RunError
 from jobtide.pipeline.codec.envelope import encode_decision, routing_key
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.records.problem import Problem, ProblemError
 
+_LONGEST_PAUSE_S = 2.0
 LETTERS_MAX = 10_000
 BYTES_MAX = 16 * 2**20
 BATCH_MAX = 200
@@ -21,6 +22,26 @@ _DELAY_S = 0.005  # lets the creates that a decision tells of leave first
 _REFUSAL_LOG_INTERVAL_S = 60.0
 
 log = logging.getLogger("jobtide")
+
+
+class Outage:
+    """Pauses between attempts, and logs each outage once."""
+
+    def __init__(self, activity: str) -> None:
+        self.problem: Problem | None = None
+        self._activity = activity
+        self._pauses_s = doubling(max_s=_LONGEST_PAUSE_S)
+
+    async def pause(self, problem: Problem) -> None:
+        if self.problem is None or problem.reason != self.problem.reason:
+            log.warning("%s fails, and is tried again: %s", self._activity, problem.message)
+        self.problem = problem
+        await asyncio.sleep(next(self._pauses_s))
+
+    def end(self) -> None:
+        if self.problem:
+            log.info("%s works again", self._activity)
+            self.problem, self._pauses_s = None, doubling(max_s=_LONGEST_PAUSE_S)
 
 
 def decision_letter(decision: Decision) -> Letter:

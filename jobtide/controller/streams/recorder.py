@@ -1,16 +1,20 @@
-"""Recording a run without ever holding it up."""
+"""Recording a run, to a file or a Kafka topic, without ever holding it up."""
 
 import asyncio
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Protocol
 
-from jobtide.connectors.logfile import LOG_GONE
-from jobtide.controller.streams.outage import Outage
-from jobtide.pipeline.codec.log import LogEncoder
+import orjson
+
+from jobtide.connectors.logfile import LOG_GONE, LogFile
+from jobtide.connectors.topics import Letter, Topic
+from jobtide.controller.streams.outbox import Outage
+from jobtide.pipeline.codec.envelope import TYPE_PREFIX
+from jobtide.pipeline.codec.log import START, LogEncoder
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.stage import Output
@@ -20,14 +24,7 @@ _CHUNK_BYTES = 256 * 2**10
 _DELAY_S = 0.1
 _BREATH_S = 0.002  # between two lines of a large snapshot, for all else that is due
 _LINES_AT_ONCE = 3  # of a segment's start; the rest of a large snapshot is encoded between events
-
-
-class LogSink(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    async def write(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
-        """Raises `ProblemError`, and is then given the same lines again."""
+_KAFKA_BATCH_MAX = 500
 
 
 @dataclass(slots=True)
@@ -42,7 +39,9 @@ class _Chunk:
 class Recorder:
     """When its buffer is full it skips events, and starts anew once the sink has caught up."""
 
-    def __init__(self, sink: LogSink, encoder: LogEncoder, segment_bytes: int, now: float) -> None:
+    def __init__(
+        self, sink: "LogFile | KafkaLog", encoder: LogEncoder, segment_bytes: int, now: float
+    ) -> None:
         self.sink = sink
         self.outage = Outage(f"Recording to {sink.name}")
         self.dropped = 0  # events
@@ -129,9 +128,36 @@ class Recorder:
         except ProblemError as error:
             if error.problem.reason != LOG_GONE:
                 await self.outage.pause(error.problem)
-                return
+                return  # and the same lines are given again
             self._in_gap = True  # these lines mean nothing without the snapshot before them
         self._buffered -= self._chunks.popleft().size
 
     async def flush(self) -> None:
         await self._emptied.wait()
+
+
+class KafkaLog:
+    """A line a record, keyed by its process so that each run stays in order."""
+
+    def __init__(self, topic: Topic, run: str) -> None:
+        self.name = topic.name
+        self._topic, self._run = topic, run
+
+    async def write(self, lines: Sequence[bytes], *, starts_segment: bool) -> None:
+        letters = [Letter(line, "", self._run, "") for line in lines]
+        for offset in range(0, len(letters), _KAFKA_BATCH_MAX):
+            await self._topic.publish(letters[offset : offset + _KAFKA_BATCH_MAX])
+
+
+async def read_kafka_log(url: str) -> list[bytes]:
+    """Each run from its oldest snapshot that retention has left, the oldest run first."""
+    from jobtide.connectors.kafka.topic import KafkaTopic
+
+    runs: dict[bytes | None, dict[bytes, None]] = {}
+    async with aclosing(KafkaTopic.from_url(url)) as topic:
+        async for key, line in topic.read_all():
+            if key in runs or f'"type":"{TYPE_PREFIX}{START}"'.encode() in line[:200]:
+                # No two lines of a run are alike, so an equal one is a batch that was sent again.
+                runs.setdefault(key, {})[line] = None
+    ordered = sorted(runs.values(), key=lambda lines: orjson.loads(next(iter(lines)))["time"])
+    return [line for lines in ordered for line in lines]

@@ -14,9 +14,8 @@ from jobtide.connectors.logfile import LogFile
 from jobtide.controller.driver import Driver
 from jobtide.controller.options import RunOptions
 from jobtide.controller.streams.inbox import Inbox
-from jobtide.controller.streams.kafka_log import KafkaLog
 from jobtide.controller.streams.outbox import Outbox, decision_letter
-from jobtide.controller.streams.recorder import LogSink, Recorder
+from jobtide.controller.streams.recorder import KafkaLog, Recorder
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.events import Clock, Event
@@ -81,7 +80,7 @@ class Streams(Collector):
         # Left to the loop's own shutdown, a connection that is half closed never finishes closing.
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._recorder and isinstance(self._recorder.sink, LogFile):
-            await self._recorder.sink.aclose()
+            self._recorder.sink.close()
 
     def _report_sources(self) -> None:
         problem: Problem | None = Problem("NoEventSource", "an event trigger needs jobtide run --events URL")
@@ -92,37 +91,29 @@ class Streams(Collector):
             self._driver.emit(ReportsChanged(self._clock(), problem))
 
     def collect(self) -> Iterator[Metric]:
-        up = GaugeMetricFamily("jobtide_stream_up", "0 while a stream fails.", labels=["stream", "topic"])
-        inbound = CounterMetricFamily(
-            "jobtide_inbound_events", "Events from brokers.", labels=["topic", "result"]
-        )
-        published = CounterMetricFamily(
-            "jobtide_decisions_published", "Decisions confirmed.", labels=["topic"]
-        )
-        dropped = CounterMetricFamily("jobtide_decisions_dropped", "Decisions given up on.", labels=["topic"])
-        buffered = GaugeMetricFamily(
-            "jobtide_decisions_buffered", "Decisions not yet sent.", labels=["topic"]
-        )
-        unrecorded = CounterMetricFamily("jobtide_record_dropped", "Events missing from the log.")
+        gauge, counter = GaugeMetricFamily, CounterMetricFamily
+        up = gauge("jobtide_stream_up", "0 while a stream fails.", labels=["stream", "topic"])
+        inbound = counter("jobtide_inbound_events", "Events from brokers.", labels=["topic", "result"])
+        published = counter("jobtide_decisions_published", "Decisions confirmed.", labels=["topic"])
+        dropped = counter("jobtide_decisions_dropped", "Decisions given up on.", labels=["topic"])
+        buffered = gauge("jobtide_decisions_buffered", "Decisions not yet sent.", labels=["topic"])
+        unrecorded = counter("jobtide_record_dropped", "Events missing from the log.")
         for inbox in self._inboxes:
             up.add_metric(["events", inbox.topic.name], inbox.problem is None)
             for result, count in inbox.counts.items():
                 inbound.add_metric([inbox.topic.name, result], count)
         for outbox in self._outboxes:
             up.add_metric(["decisions", outbox.topic.name], outbox.outage.problem is None)
-            for family, count in (
-                (published, outbox.published),
-                (dropped, outbox.dropped),
-                (buffered, len(outbox)),
-            ):
-                family.add_metric([outbox.topic.name], count)
+            published.add_metric([outbox.topic.name], outbox.published)
+            dropped.add_metric([outbox.topic.name], outbox.dropped)
+            buffered.add_metric([outbox.topic.name], len(outbox))
         if self._recorder:
             up.add_metric(["record", self._recorder.sink.name], self._recorder.outage.problem is None)
             unrecorded.add_metric([], self._recorder.dropped)
         yield from (up, inbound, published, dropped, buffered, unrecorded)
 
 
-def _open_sink(options: RunOptions, run: str) -> LogSink | None:
+def _open_sink(options: RunOptions, run: str) -> LogFile | KafkaLog | None:
     if not isinstance(options.record, Path):
         return KafkaLog(options.record, run) if options.record else None
     try:

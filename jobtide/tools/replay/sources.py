@@ -49,7 +49,7 @@ def _file_lines(path: str) -> Iterator[bytes]:
 
 
 def _kafka_lines(url: str) -> list[bytes]:
-    from jobtide.controller.streams.kafka_log import read_kafka_log
+    from jobtide.controller.streams.recorder import read_kafka_log
 
     try:
         return asyncio.run(read_kafka_log(url))

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from jobtide.connectors.kubernetes.decode import decode_pod
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, Outcome
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.controller.pretend import PretendJobs

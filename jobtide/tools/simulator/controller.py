@@ -6,8 +6,8 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
+from jobtide.connectors.kubernetes.errors import Outcome
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
-from jobtide.connectors.kubernetes.outcomes import Outcome
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.queues import Reporter
 from jobtide.controller.driver import Driver

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count, takewhile
 
-from jobtide.connectors.kubernetes.outcomes import DONE, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, Outcome
 from jobtide.pipeline.commands import (
     CheckPayload,
     DispatchCommand,

@@ -8,8 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from jobtide.connectors.identity import Identity, IdentityRules, Parameters
-from jobtide.connectors.kubernetes.identities import CONVENTIONS
-from jobtide.connectors.kubernetes.parameters import ParameterResolver
+from jobtide.connectors.kubernetes.parameters import CONVENTIONS, ParameterResolver
 from jobtide.connectors.queues import TriggerType, declaration
 from jobtide.connectors.trigger_types import TRIGGER_TYPES
 from jobtide.pipeline.records.problem import Problem, ProblemError

@@ -8,10 +8,8 @@ import pytest
 
 from jobtide import ProblemError
 from jobtide.connectors import hiding
-from jobtide.connectors.azure_queue import client as azure_client
-from jobtide.connectors.azure_queue import mailbox as azure_mailbox
-from jobtide.connectors.sqs import client as sqs_client
-from jobtide.connectors.sqs import mailbox as sqs_mailbox
+from jobtide.connectors.azure_queue import queue as azure_queue
+from jobtide.connectors.sqs import queue as sqs_queue
 from tests.servers.clouds import Azurite
 from tests.servers.liars import liar
 from tests.servers.ports import LOOPBACK, reserved_port
@@ -24,7 +22,7 @@ async def test_a_held_message_stays_hidden_and_can_still_be_acked(
     sqs, new_azure_feed, open_mailbox, monkeypatch
 ):
     monkeypatch.setattr(hiding, "RENEW_S", 0.2)
-    for module in (hiding, sqs_mailbox, azure_mailbox):
+    for module in (hiding, sqs_queue, azure_queue):
         monkeypatch.setattr(module, "HIDE_S", 2)
 
     async def check(feed):
@@ -42,7 +40,7 @@ async def test_a_held_message_stays_hidden_and_can_still_be_acked(
 
 
 async def test_a_bad_server_gives_a_reason(servers, sqs, new_azure_feed, watch, open_mailbox, monkeypatch):
-    for module in (sqs_client, azure_client):
+    for module in (sqs_queue, azure_queue):
         monkeypatch.setattr(module, "TIMEOUT_S", 2)
     feeds = await sqs.new_feed(), await new_azure_feed()
 

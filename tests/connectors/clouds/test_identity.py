@@ -179,7 +179,7 @@ async def test_an_azure_queue_is_read_with_a_token(tenant, servers, monkeypatch,
 async def test_msk_gets_a_signed_url(tenant, kafka):
     keys = MSK | {"bootstrapServers": kafka.sasl_tls_address, "awsRegion": "eu-west-1", "unsafeSsl": "true"}
     settings, parameters = await tenant.resolve("kafka", keys, AWS)
-    token = await Signer(settings.locate(parameters)[0].login.aws).msk_token()
+    token = await Signer(settings.locate(parameters)[0].login.msk).msk_token()
     url = urlsplit(base64.urlsafe_b64decode(f"{token}==").decode())
     query = dict(parse_qsl(url.query))
     given, _ = query.pop("X-Amz-Signature"), query.pop("User-Agent")

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from jobtide import ProblemError, check_mailbox
-from jobtide.connectors.sqs.settings import SqsSettings, locate
+from jobtide.connectors.sqs.settings import SqsSettings
 from tests.feeds.clouds import AWS_KEYS, sqs_proxy
 from tests.servers.token_service import signer_of
 from tests.servers.waiting import eventually
@@ -108,7 +108,7 @@ async def test_a_letter_keeps_its_group_and_ten_attributes(sqs, open_mailbox, le
     ],
 )
 def test_requests_go_to_the_endpoint_whatever_the_url_says(keys, endpoint):
-    assert locate(keys | AWS_KEYS).endpoint == endpoint
+    assert SqsSettings().locate(keys | AWS_KEYS).endpoint == endpoint
 
 
 @pytest.mark.parametrize(
@@ -125,5 +125,5 @@ def test_requests_go_to_the_endpoint_whatever_the_url_says(keys, endpoint):
 def test_wrong_keys_are_named(change, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "the-controllers")
     with pytest.raises(ProblemError, match=f"^{next(iter(change))} ") as raised:
-        locate({"queueURL": "a", "awsRegion": "us-east-1"} | AWS_KEYS | change)
+        SqsSettings().locate({"queueURL": "a", "awsRegion": "us-east-1"} | AWS_KEYS | change)
     assert "hidden" not in str(raised.value)

@@ -10,10 +10,9 @@ from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema
 
 from jobtide.connectors.hosts import AllowedHosts
-from jobtide.connectors.kafka import batches, connection, fetching
+from jobtide.connectors.kafka import connection, fetching
 from jobtide.connectors.kafka.client import Client
-from jobtide.connectors.kafka.endpoint import parse_endpoint
-from jobtide.connectors.kafka.settings import KafkaSettings
+from jobtide.connectors.kafka.settings import KafkaSettings, parse_endpoint
 from jobtide.connectors.mailbox import Message
 from jobtide.pipeline.events.queues import Partitions
 from jobtide.pipeline.records.problem import ProblemError
@@ -153,7 +152,7 @@ async def test_a_refused_dead_letter_topic_is_not_made_by_publishing(topics, mai
 
 
 async def test_a_batch_is_unpacked_only_within_the_limit(kafka, topics, mailbox_of, monkeypatch):
-    monkeypatch.setattr(batches, "UNPACKED_BYTES_MAX", 2**20)
+    monkeypatch.setattr(fetching, "UNPACKED_BYTES_MAX", 2**20)
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         topic = await topics.create()
         options = {"bootstrap_servers": kafka.address, "compression_type": codec, "max_request_size": 2**22}

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 from jobtide.connectors.kafka import fetching
 from tests.servers.ports import LOOPBACK, reserved_port
@@ -98,10 +99,10 @@ async def test_one_live_bootstrap_server_is_enough(kafka, topics, watch):
 async def test_the_bell_outlives_its_fetch_session(topics, watch, monkeypatch):
     send, sessions = fetching.Fetcher.send, []
 
-    async def lose_a_session(self, offsets, wait_s, session=(0, -1), dropped=()):
-        sessions.append(session)
+    async def lose_a_session(self, request):
+        sessions.append(session := request.session)
         is_lost = session[1] > 0 and sum(epoch > 0 for _, epoch in sessions) == 1
-        return await send(self, offsets, wait_s, (session[0] ^ is_lost, session[1]), dropped)
+        return await send(self, replace(request, session=(session[0] ^ is_lost, session[1])))
 
     monkeypatch.setattr(fetching.Fetcher, "send", lose_a_session)
     topic = await topics.create()

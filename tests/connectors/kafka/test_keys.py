@@ -1,8 +1,7 @@
 import pytest
 
 from jobtide.connectors.hosts import Address, AllowedHosts
-from jobtide.connectors.kafka.endpoint import parse_endpoint
-from jobtide.connectors.kafka.settings import KafkaSettings
+from jobtide.connectors.kafka.settings import KafkaSettings, parse_endpoint
 from jobtide.connectors.poller import Poller
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.problem import ProblemError

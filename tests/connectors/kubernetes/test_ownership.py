@@ -30,6 +30,9 @@ class Heard(list):
     def deleted(self, uid, last):
         self.append(f"deleted {uid}")
 
+    def listed(self):
+        self.append("listed")
+
 
 def owner(team, **more):
     return {"metadata": {"uid": "owner", "labels": {"team": team}}, **more}

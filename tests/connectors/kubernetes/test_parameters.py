@@ -4,7 +4,8 @@ import base64
 import pytest
 
 from jobtide.connectors.kubernetes import references
-from jobtide.connectors.kubernetes.parameters import ClusterUnavailableError, ParameterResolver
+from jobtide.connectors.kubernetes.parameters import ParameterResolver
+from jobtide.connectors.kubernetes.references import ClusterUnavailableError
 from jobtide.connectors.kubernetes.resources import CONFIG_MAPS, SECRETS
 from jobtide.pipeline.records.problem import ProblemError
 from tests.connectors.kubernetes.samples import HOST, blueprint_of, job_spec, scaled_job, trigger

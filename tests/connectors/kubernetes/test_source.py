@@ -5,7 +5,7 @@ import time
 import pytest
 
 from jobtide.connectors.kubernetes import source as source_module
-from jobtide.connectors.kubernetes.catalog import Catalog
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.resources import JOBS, PODS, SCALED_JOB_LABEL, SCALED_JOBS
 from jobtide.connectors.kubernetes.source import ClusterSource
 from jobtide.pipeline.events.cluster import (

@@ -6,9 +6,9 @@ from contextlib import suppress
 import pytest
 
 from jobtide.connectors.kubernetes import limits
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.decode import decode_job
 from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.resources import JOBS, PODS, SCALED_JOBS
 from jobtide.connectors.kubernetes.writer import ClusterWriter
 from jobtide.pipeline.commands import CreateJob, DeleteJob, ExplainJob, Guard, WriteStatus

@@ -6,8 +6,7 @@ import pytest
 
 from jobtide.connectors.hosts import Address, AllowedHosts, HostPattern
 from jobtide.connectors.poller import Poller
-from jobtide.connectors.rabbitmq.endpoint import Endpoint, Login, parse_endpoint
-from jobtide.connectors.rabbitmq.settings import RabbitSettings
+from jobtide.connectors.rabbitmq.settings import Endpoint, Login, RabbitSettings, parse_endpoint
 from jobtide.pipeline.records.problem import ProblemError
 from tests.connectors.watch import REPORTER
 

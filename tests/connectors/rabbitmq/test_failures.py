@@ -7,7 +7,7 @@ import pytest
 from yarl import URL
 
 from jobtide.connectors.rabbitmq import broker, connection, problems
-from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
+from jobtide.connectors.rabbitmq.settings import parse_endpoint
 from tests.connectors.watch import connections_count
 from tests.servers.waiting import eventually
 

@@ -12,10 +12,9 @@ from aiohttp import web
 
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
 from jobtide.connectors.poller import Poller
-from jobtide.connectors.rabbitmq import bindings
-from jobtide.connectors.rabbitmq.endpoint import parse_endpoint
+from jobtide.connectors.rabbitmq import management
 from jobtide.connectors.rabbitmq.management import Totals, level_of
-from jobtide.connectors.rabbitmq.settings import RabbitSettings
+from jobtide.connectors.rabbitmq.settings import RabbitSettings, parse_endpoint
 from jobtide.connectors.rabbitmq.tap import Route
 from jobtide.pipeline.events.queues import Level
 from jobtide.pipeline.records.problem import ProblemError
@@ -159,7 +158,7 @@ async def test_oauth_over_tls(connector):
 async def test_management_host_finds_and_follows_the_bindings(
     watch, queues, rabbitmq, put, taps, channel, monkeypatch
 ):
-    monkeypatch.setattr(bindings, "RECHECK_S", 0.1)
+    monkeypatch.setattr(management, "RECHECK_S", 0.1)
     queue = await queues.declare(exchange=True)
     watched = watch(queue.name, managementHost=rabbitmq.management_url)
     await watched.reads(arrivals=0)
@@ -190,11 +189,11 @@ async def test_the_search_for_bindings_outlasts_an_unexpected_error_and_logs_it_
             raise error
         return found
 
-    monkeypatch.setattr(bindings, "_find", find)
-    monkeypatch.setattr(bindings, "has_single_consumer", lambda *_: asyncio.sleep(0, False))
-    monkeypatch.setattr(bindings, "RECHECK_S", 0)
+    monkeypatch.setattr(management, "_find_routes", find)
+    monkeypatch.setattr(management, "has_single_consumer", lambda *_: asyncio.sleep(0, False))
+    monkeypatch.setattr(management, "RECHECK_S", 0)
     following = asyncio.create_task(
-        bindings.follow_bindings(None, settings(), lambda *news: told.append(news))
+        management.follow_bindings(None, settings(), lambda *news: told.append(news))
     )
     await eventually(lambda: len(told) > 2)
     following.cancel()

@@ -16,10 +16,10 @@ from operator import getitem
 
 import orjson
 
-from jobtide.connectors.kubernetes.catalog import Catalog
 from jobtide.connectors.kubernetes.client import JSON_PATCH, Reply
 from jobtide.connectors.kubernetes.decode import decode_job, decode_pod
 from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.payloads import Payloads
 from jobtide.connectors.kubernetes.writer import ClusterWriter
 from jobtide.connectors.mailbox import Delivery, Details, Mailbox, Message
