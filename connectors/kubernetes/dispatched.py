@@ -20,10 +20,10 @@ from jobtide.connectors.kubernetes.resources import (
 )
 from jobtide.connectors.mailbox import Message
 from jobtide.pipeline.events.queues import ParkedMessage
+from jobtide.pipeline.records.nodes.selectors import LABEL_VALUE
 from jobtide.pipeline.records.workload import Assignment
 from jobtide.pipeline.specs.dispatch import (
     DETAILS_PATH,
-    LABEL_VALUE,
     PAYLOAD_BYTES_MAX,
     PAYLOAD_PATH,
     Dispatch,

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from jobtide.pipeline.specs.crd import Schema
@@ -52,14 +53,10 @@ def _schema(type: str, *, is_quantity: bool) -> Schema:
     return {"type": _SCALARS[type]} if type in _SCALARS else {"$ref": type.removeprefix("V1")}
 
 
-class _Validating:
-    client_side_validation = True
-
-
 def _is_required(model: Any, attribute: str) -> bool:
     """Only a model's setter knows."""
     blank = model.__new__(model)
-    blank.local_vars_configuration = _Validating
+    blank.local_vars_configuration = SimpleNamespace(client_side_validation=True)
     try:
         setattr(blank, attribute, None)
     except ValueError:

@@ -60,14 +60,8 @@ def main() -> NoReturn:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
-    except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
-    except RunError as error:
-        _fail(str(error), error.exit_code)
+    except (click.ClickException, RunError) as error:
+        note(str(error) if isinstance(error, RunError) else error.format_message())
+        sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)
-
-
-def _fail(message: str, exit_code: int) -> NoReturn:
-    note(message)
-    sys.exit(exit_code)

@@ -26,7 +26,7 @@ _namespace_option = click.option(
 @uncollected()
 def status(namespace: str | None, everywhere: bool, output: str) -> None:
     """Show what each ScaledJob and ScaleDownPolicy is doing, and why."""
-    from jobtide.tools.inspection.queries import read_status
+    from jobtide.tools.inspection.answers import read_status
     from jobtide.views.terminal.inspection import status_text
 
     _print(asyncio.run(read_status("" if everywhere else namespace or "")), output, status_text)
@@ -42,8 +42,8 @@ def explain(name: tuple[str, str], namespace: str | None, output: str) -> None:
 
     NAME is a ScaledJob in any namespace or a node; or NAMESPACE/NAME, or node/NAME.
     """
+    from jobtide.tools.inspection.answers import read_explanation
     from jobtide.tools.inspection.finding import Target
-    from jobtide.tools.inspection.queries import read_explanation
     from jobtide.views.terminal.inspection import explanation_text
 
     prefix, bare = name

@@ -16,17 +16,20 @@ _files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=
 
 @click.command()
 @_files_argument
+@uncollected()
 def validate(files: tuple[str, ...]) -> int:
     """Check jobtide's manifests and KEDA's, offline. - is standard input.
 
     Other kinds are skipped. Warnings leave the exit status 0; it is 1 after an error, and 2 if a file
     can't be read.
     """
+    from jobtide.tools.validation.kinds import KINDS
+
     subjects, exit_code = _judge(files)
     exit_code = max(exit_code, _tell(subjects))
     kinds: dict[str, Counter[str]] = {}
     for subject in subjects:
-        kinds.setdefault(subject.document.file, Counter())[subject.kind if subject.is_judged else ""] += 1
+        kinds.setdefault(subject.document.file, Counter())[subject.kind if subject.kind in KINDS else ""] += 1
     wrong = {subject.document.file for subject in subjects if subject.wrong}
     for file, counts in kinds.items():
         if file not in wrong:
@@ -38,6 +41,7 @@ def validate(files: tuple[str, ...]) -> int:
 
 @click.command()
 @_files_argument
+@uncollected()
 def migrate(files: tuple[str, ...]) -> int:
     """Print KEDA's ScaledJobs as jobtide's, with the files' other objects. - is standard input.
 
@@ -65,7 +69,6 @@ def migrate(files: tuple[str, ...]) -> int:
     return exit_code
 
 
-@uncollected()
 def _judge(files: tuple[str, ...]) -> tuple[list["Subject"], int]:
     """A file that can't be read doesn't keep the others from being judged."""
     import asyncio

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtide.cli.brokers import TOPIC, distinct
+from jobtide.cli.serving import TOPIC, distinct
 from jobtide.cli.values import note, output_option
 from jobtide.connectors.topics import Topic
 from jobtide.errors import RunError

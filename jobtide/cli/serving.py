@@ -1,10 +1,10 @@
-"""What the commands that run until they are stopped share."""
+"""What the commands share that reach brokers, or run until they are stopped."""
 
 import asyncio
 import gc
 import logging
 import os
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from functools import wraps
 from itertools import chain
 from typing import Any, cast
@@ -14,6 +14,22 @@ import click
 from jobtide.cli.values import Function, Parsed, listed, parse_namespace, setting
 from jobtide.connectors.hosts import HostPattern
 from jobtide.connectors.identity import IdentityRules
+from jobtide.connectors.topics import Topic, take_keys
+from jobtide.controller.options import EventSource, open_topic
+
+
+def parse_event_source(url: str) -> EventSource:
+    url, taken = take_keys(url, ["namespace"])
+    namespaces = [name for text in taken.get("namespace", ()) for name in listed(parse_namespace)(text)]
+    return EventSource(open_topic(url), tuple(namespaces))
+
+
+def distinct(topics: Iterable[Topic]) -> tuple[Topic, ...]:
+    return tuple({topic.name: topic for topic in topics}.values())
+
+
+TOPIC = Parsed("url", open_topic)
+EVENT_SOURCE = Parsed("url", parse_event_source)
 
 
 def namespace_option(function: Function) -> Function:

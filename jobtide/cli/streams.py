@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtide.cli.brokers import EVENT_SOURCE, TOPIC, distinct
 from jobtide.cli.serving import (
+    EVENT_SOURCE,
+    TOPIC,
     allow_host_option,
     cluster_secrets_option,
+    distinct,
     identity_options,
     log_options,
     namespace_option,

@@ -3,7 +3,7 @@
 import gc
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import click
@@ -46,12 +46,10 @@ def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 def parse_address(text: str) -> tuple[str, int]:
     from jobtide.connectors.hosts import split_address
 
-    try:
+    with suppress(ValueError):
         host, port = split_address(text)
         if port:
             return host, port
-    except ValueError:
-        pass
     raise ValueError(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080 or :8080")
 
 

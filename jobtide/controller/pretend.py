@@ -180,13 +180,11 @@ class DryRunNodes:
 
     def _show(self, name: str) -> None:
         node = self._nodes[name]
-        if name in self._marks:
-            pretended = self._marks[name]
-            if pretended is None:
-                if name in self._state.cluster.nodes:
-                    self._driver.emit(NodeDeleted(self._clock(), name))
-                return
+        if pretended := self._marks.get(name):
             marks, command = pretended
             cordoned = marks.holds_cordon or (node.unschedulable and not node.marks.holds_cordon)
             node = replace(node, version=f"{node.version}+{command}", marks=marks, unschedulable=cordoned)
-        self._driver.emit(NodeChanged(self._clock(), node))
+        if pretended or name not in self._marks:
+            self._driver.emit(NodeChanged(self._clock(), node))
+        elif name in self._state.cluster.nodes:
+            self._driver.emit(NodeDeleted(self._clock(), name))

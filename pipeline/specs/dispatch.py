@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from jobtide.pipeline.records.nodes.selectors import LABEL_KEY
 from jobtide.pipeline.specs.base import Duration, Spec
 from jobtide.pipeline.specs.faults import Fault
 from jobtide.pipeline.specs.groups import GROUP
@@ -15,8 +16,6 @@ PAYLOAD_PATH = "/jobtide/payload"
 DETAILS_PATH = "/jobtide/message.json"
 PAYLOAD_BYTES_MAX = 1_000_000  # a Secret holds 1 MiB, and the headers need some of that
 ORDER_NEEDED = "must be key on a FIFO queue, or the Jobs of one group would run side by side"
-LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_VALUE}"
 # Controllers act on these, so a message would steer them.
 _RESERVED_LABELS = rf"job-name|controller-uid|(.*\.)?({re.escape(GROUP)}|kubernetes\.io|k8s\.io|keda\.sh)/.*"
 _TRIGGER = ("spec", "triggers", 0)
@@ -44,7 +43,7 @@ class HeaderCopy(Spec):
     @field_validator("label")
     @classmethod
     def _check_label(cls, key: str) -> str:
-        if key and not re.fullmatch(_LABEL_KEY, key):
+        if key and not re.fullmatch(LABEL_KEY, key):
             raise ValueError("must be a label's key, such as customer or example.com/customer")
         if re.fullmatch(_RESERVED_LABELS, key):
             raise ValueError("belongs to Kubernetes, KEDA or jobtide; choose a label of your own")

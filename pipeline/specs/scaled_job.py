@@ -44,7 +44,8 @@ class ScalingStrategy(Spec):
         "", description="For custom: the fraction of unfinished Jobs to take off the demand."
     )
     pending_pod_conditions: list[str] = Field(
-        [], description="For accurate and eager: a Job is pending until a pod has all these conditions."
+        default_factory=list,
+        description="For accurate and eager: a Job is pending until a pod has all these conditions.",
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from enum import Flag, auto
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema
@@ -91,8 +91,12 @@ class Trigger(Spec):
     type: str = Field(min_length=1, description="The kind of queue.")
     name: str = Field("", description="A name for the trigger, unique in the ScaledJob.")
     metadata: dict[str, Text] = Field(description="The keys of this trigger type.")
-    secret_target_ref: list[TargetRef] = Field([], description="Parameters read from Secrets.")
-    config_map_target_ref: list[TargetRef] = Field([], description="Parameters read from ConfigMaps.")
+    secret_target_ref: list[TargetRef] = Field(
+        default_factory=list, description="Parameters read from Secrets."
+    )
+    config_map_target_ref: list[TargetRef] = Field(
+        default_factory=list, description="Parameters read from ConfigMaps."
+    )
     authentication_ref: AuthenticationRef | None = Field(
         None, description="One of KEDA's authentication objects, for parameters that aren't given inline."
     )
@@ -104,7 +108,7 @@ class Trigger(Spec):
     def references(self) -> dict[str, list[TargetRef]]:
         return {"secretTargetRef": self.secret_target_ref, "configMapTargetRef": self.config_map_target_ref}
 
-    @property
+    @cached_property
     def keys(self) -> dict[str, str]:
         """The metadata as KEDA reads it: trimmed, and an empty value is none."""
         return {key: value.strip() for key, value in self.metadata.items() if value.strip()}
@@ -186,9 +190,9 @@ class AuthenticationSpec(Spec):
     For one parameter, the last field that has it wins, and in a field the last entry.
     """
 
-    env: list[EnvRef] = Field([])
-    config_map_target_ref: list[TargetRef] = Field([])
-    secret_target_ref: list[TargetRef] = Field([])
+    env: list[EnvRef] = Field(default_factory=list)
+    config_map_target_ref: list[TargetRef] = Field(default_factory=list)
+    secret_target_ref: list[TargetRef] = Field(default_factory=list)
     pod_identity: PodIdentity | None = None
 
 

@@ -170,12 +170,9 @@ class Blockers:
             controller = f"a {pod.owner_kind} as its" if pod.owner_kind else "no"
             return Problem("NotReplicated", f'has {controller} controller, and no {_PERMIT}: "true"')
         if pod.namespace == "kube-system" and not has_budget:
-            young = before(pod.created_at + _SYSTEM_POD_S)
-            return (
-                Problem("SystemPod", "is under an hour old and has no PodDisruptionBudget") if young else None
-            )
-        if protection.local_volume:
-            volume = protection.local_volume
+            if before(pod.created_at + _SYSTEM_POD_S):
+                return Problem("SystemPod", "is under an hour old and has no PodDisruptionBudget")
+        elif volume := protection.local_volume:
             return Problem(
                 "LocalStorage", f"has the local volume {volume}, which {_PERMIT}-local-volumes doesn't list"
             )

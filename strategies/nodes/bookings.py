@@ -120,11 +120,9 @@ def _gather(situation: Situation, model: Model, held: Held) -> Work[list[_Series
                 consumers[pod.booking].append(pod)
         yield 1 + len(pods) // 4
     series: list[_Series] = []
+    templates = cluster.facts.pod_templates
     for key, booking in bookings.items():
-        missing = [
-            each.template for each in booking.pod_sets if each.template not in cluster.facts.pod_templates
-        ]
-        if missing:
+        if missing := [each.template for each in booking.pod_sets if each.template not in templates]:
             message = f"booking {key} is of unknown size, since its PodTemplate {missing[0]} is missing"
             held.unreadable = Problem("BookingUnreadable", message)
         else:

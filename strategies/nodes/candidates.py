@@ -118,11 +118,8 @@ class Removals:
         }
 
     def objection(self, candidate: Candidate) -> Problem | None:
-        fleet, policy, has_begun = (
-            self._fleet,
-            candidate.policy,
-            candidate.host.name in self._situation.evicting,
-        )
+        fleet, policy = self._fleet, candidate.policy
+        has_begun = candidate.host.name in self._situation.evicting
         if candidate.occupants.to_evict and not has_begun and (other := self._unconfirmed.get(policy.name)):
             return Problem("Unconfirmed", f"no pod is evicted until the webhook confirms node {other}")
         # By the last phase the pool may have been lowered for this very node, so the removal itself judges.

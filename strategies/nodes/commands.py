@@ -20,14 +20,8 @@ _REST_S = 300.0
 _CALL_PAUSE_MAX_S = 60.0
 
 
-def send(
-    turn: NodeTurn,
-    node: Node,
-    kind: CommandKind,
-    command: NodeCommand,
-    decision: str = "",
-    marks: Marks | None = None,
-) -> None:
+def send(turn: NodeTurn, node: Node, kind: CommandKind, command: NodeCommand, decision: str = "") -> None:
+    marks = command.after if isinstance(command, MarkNode) else None
     tending = turn.state.tending.setdefault(node.name, Tending())
     tending.sent = SentCommand(kind, command.id, node.version, decision, marks)
     turn.send(command)
@@ -35,12 +29,7 @@ def send(
 
 def mark(turn: NodeTurn, node: Node, marks: Marks, decision: str = "") -> None:
     send(
-        turn,
-        node,
-        "mark",
-        MarkNode(turn.command_id(), node.name, node.version, node.marks, marks),
-        decision,
-        marks,
+        turn, node, "mark", MarkNode(turn.command_id(), node.name, node.version, node.marks, marks), decision
     )
 
 

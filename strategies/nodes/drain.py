@@ -29,8 +29,7 @@ from jobtide.pipeline.stage import NodeTurn
 from jobtide.pipeline.store.scale_down import Progress, Tending
 from jobtide.strategies.nodes.candidates import LOADS
 from jobtide.strategies.nodes.commands import abandon, is_free, mark, send, settle
-from jobtide.strategies.nodes.cordons import Slots
-from jobtide.strategies.nodes.recheck import holds, room_is_as_planned
+from jobtide.strategies.nodes.cordons import Slots, holds, room_is_as_planned
 
 STALL_S = 120.0  # with no pod being evicted or ending, or no sight of the cluster
 _STARTING_S = 900.0  # the same, while a replacement is on a node and not yet ready

@@ -116,10 +116,3 @@ def _no_fixed_from(checks: list[tuple[Check, Predicate]], failed: Predicate) -> 
         if predicate.fixed or predicate is failed:
             return not predicate.fixed
     return False
-
-
-def explain_misfit(pod: Pod, objections: list[Predicate]) -> str:
-    if not objections:
-        return "no other node is open"
-    advice = "".join(f"; {text}" for each in objections if (text := each.advise(pod)))
-    return f"the other nodes fail {', '.join(sorted(each.name for each in objections))}{advice}"

@@ -63,11 +63,8 @@ def _node_ports(model: Model, pod: Pod) -> Check | None:
     def check(host: Host) -> bool:
         for used in host.ports:
             for port in wanted:
-                if (
-                    port.number == used.number
-                    and port.protocol == used.protocol
-                    and (port.address == used.address or _ANY_ADDRESS in (port.address, used.address))
-                ):
+                is_same = port.number == used.number and port.protocol == used.protocol
+                if is_same and (port.address == used.address or _ANY_ADDRESS in (port.address, used.address)):
                     return False
         return True
 
@@ -93,11 +90,7 @@ def _node_affinity(model: Model, pod: Pod) -> Check | None:
 
 def _node_unschedulable(model: Model, pod: Pod) -> Check | None:
     """A cordoned node takes only pods that tolerate the cordon."""
-    return None if tolerates(pod.needs.tolerations, CORDON) else _is_schedulable
-
-
-def _is_schedulable(host: Host) -> bool:
-    return not host.cordoned
+    return None if tolerates(pod.needs.tolerations, CORDON) else lambda host: not host.cordoned
 
 
 def _inter_pod_affinity(model: Model, pod: Pod) -> Check | None:

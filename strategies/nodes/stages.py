@@ -7,11 +7,10 @@ from collections import Counter
 
 from jobtide.pipeline.records.nodes.policy import Findings, Policy
 from jobtide.pipeline.stage import NodeStage, NodeTurn
-from jobtide.strategies.nodes.cordons import mark_bookings, name_awaited_jobs, start_drains
+from jobtide.strategies.nodes.cordons import mark_bookings, name_awaited_jobs, podless_jobs, start_drains
 from jobtide.strategies.nodes.drain import advance_drains
 from jobtide.strategies.nodes.model import Situation, Work
 from jobtide.strategies.nodes.planner import Planner
-from jobtide.strategies.nodes.recheck import podless_jobs
 from jobtide.strategies.nodes.status import report_policies
 
 ROUND_INTERVAL_S = 1.0
@@ -38,7 +37,7 @@ class Rounds:
                 return
             state.rounds += 1
             state.planning, state.round_wanted, state.round_started_at = True, False, turn.now
-            self._work = _plan(_freeze(turn))
+            self._work = Planner(_freeze(turn)).run()
         try:
             done = 0
             while done < SLICE_WORK:
@@ -58,12 +57,6 @@ def follow_podless_jobs(turn: NodeTurn) -> None:
             turn.reached(turn.now + _PODLESS_LOOK_S)
         else:
             state.want_round(turn.now)
-
-
-def _plan(situation: Situation) -> Work[Findings]:
-    planner = Planner(situation)
-    yield from planner.run()
-    return planner.findings
 
 
 def _freeze(turn: NodeTurn) -> Situation:

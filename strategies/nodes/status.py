@@ -30,11 +30,8 @@ def report_policies(turn: NodeTurn) -> None:
             continue
         status = _status(turn, policy, report.written)
         if status != report.written:
-            report.writing, report.command, report.earliest = (
-                status,
-                turn.command_id(),
-                turn.now + _INTERVAL_S,
-            )
+            report.writing, report.command = status, turn.command_id()
+            report.earliest = turn.now + _INTERVAL_S
             turn.send(WritePolicyStatus(report.command, name, status))
 
 
@@ -155,3 +152,9 @@ def _progress(state: ScaleDown, name: str, drain: Drain, tending: Tending, polic
     left = verdict.evictions if verdict else []
     rest = f"{len(left)} to go, the first {left[0]}" if left else "the last are ending"
     return Problem("Evicting", f"{progress.evicted if progress else 0} of its pods evicted; {rest}")
+
+
+def policy_statuses(state: ScaleDown) -> list[tuple[str, dict[str, Any]]]:
+    """The latest of each policy that has one."""
+    reports = ((name, state.reports[name]) for name in state.cluster.policies if name in state.reports)
+    return [(name, status) for name, report in reports if (status := report.writing or report.written)]

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from jobtide.cli.brokers import parse_event_source
+from jobtide.cli.serving import parse_event_source
 from jobtide.connectors.hosts import is_plain_host
 from jobtide.connectors.kafka.settings import parse_endpoint as parse_kafka_endpoint
 from jobtide.connectors.kafka.settings import url_parameters

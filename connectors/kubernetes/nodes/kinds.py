@@ -15,12 +15,14 @@ from jobtide.pipeline.records.nodes.node import NODE_POOL_LABEL, Node
 from jobtide.pipeline.records.nodes.policy import Policy
 from jobtide.pipeline.specs.scale_down_policy import read_policy
 
+_Decode = Callable[[Object], Any]  # None for an object that doesn't matter
+
 
 @dataclass(frozen=True, slots=True)
 class Kind:
     resource: Resource
     table: str  # a field of `Facts`, or one of policies, nodes and pods
-    decode: Callable[[Object], Any]  # None for an object that doesn't matter
+    decode: _Decode
     namespaced: bool = True
     custom: bool = False  # its CRD may be absent
     # Whether to read it at all, so that a cluster without it needs no rights and gets no requests.
@@ -33,22 +35,25 @@ class Kind:
         return f"{self.resource.kind}/{key_of(manifest)}" if is_shared else key_of(manifest)
 
 
-def _resource(group: str, kind: str, plural: str = "") -> Resource:
-    return Resource(group, "v1", kind, plural or f"{kind.lower()}s")
+def _kind(group: str, name: str, table: str, decode: _Decode, plural: str = "", **options: Any) -> Kind:
+    return Kind(Resource(group, "v1", name, plural or f"{name.lower()}s"), table, decode, **options)
 
 
-def _cluster_api(kind: str, table: str, decode: Callable[[Object], Any]) -> Kind:
+def _cluster_api(name: str, table: str, decode: _Decode) -> Kind:
     def matters(policies: Iterable[Policy], nodes: Iterable[Node]) -> bool:
         return any(policy.removal == "ClusterAPI" for policy in policies)
 
-    return Kind(facts.RESOURCES[kind], table, decode, custom=True, matters=matters)
+    return Kind(facts.RESOURCES[name], table, decode, custom=True, matters=matters)
 
 
+def _has_pools(policies: Iterable[Policy], nodes: Iterable[Node]) -> bool:
+    return any(NODE_POOL_LABEL in node.labels for node in nodes)
+
+
+_global = partial(_kind, namespaced=False)
 _STORAGE = "storage.k8s.io"
-_OWNERS = (
-    *(_resource("apps", kind) for kind in ("ReplicaSet", "StatefulSet", "DaemonSet")),
-    _resource("", "ReplicationController"),
-    JOBS,
+_BOOKINGS = Resource(
+    "autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", ("v1beta1",)
 )
 
 POLICY_KIND = Kind(POLICIES, "policies", read_policy, namespaced=False, custom=True)
@@ -56,38 +61,28 @@ NODE_KIND = Kind(NODES, "nodes", decode_node, namespaced=False)
 CLUSTER_KINDS = (
     NODE_KIND,
     Kind(PODS, "pods", decode_cluster_pod),
-    *(Kind(resource, "owners", facts.decode_owner) for resource in _OWNERS),
-    Kind(_resource("policy", "PodDisruptionBudget"), "budgets", facts.decode_budget),
-    Kind(_resource("", "Namespace"), "namespaces", facts.decode_namespace, namespaced=False),
-    Kind(_resource("", "PersistentVolumeClaim"), "claims", storage.decode_claim),
-    Kind(_resource("", "PersistentVolume"), "volumes", storage.decode_volume, namespaced=False),
-    Kind(
-        _resource(_STORAGE, "StorageClass", "storageclasses"),
-        "storage_classes",
-        storage.decode_storage_class,
-        namespaced=False,
+    *(
+        _kind("apps", name, "owners", facts.decode_owner)
+        for name in ("ReplicaSet", "StatefulSet", "DaemonSet")
     ),
-    Kind(_resource(_STORAGE, "CSINode"), "volume_limits", storage.decode_volume_limits, namespaced=False),
-    Kind(_resource(_STORAGE, "VolumeAttachment"), "attachments", storage.decode_attachment, namespaced=False),
-    Kind(_resource("", "PodTemplate"), "pod_templates", facts.decode_pod_template),
-    Kind(
-        Resource("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", ("v1beta1",)),
-        "bookings",
-        facts.decode_booking,
-        custom=True,
-    ),
+    _kind("", "ReplicationController", "owners", facts.decode_owner),
+    Kind(JOBS, "owners", facts.decode_owner),
+    _kind("policy", "PodDisruptionBudget", "budgets", facts.decode_budget),
+    _global("", "Namespace", "namespaces", facts.decode_namespace),
+    _kind("", "PersistentVolumeClaim", "claims", storage.decode_claim),
+    _global("", "PersistentVolume", "volumes", storage.decode_volume),
+    _global(_STORAGE, "StorageClass", "storage_classes", storage.decode_storage_class, "storageclasses"),
+    _global(_STORAGE, "CSINode", "volume_limits", storage.decode_volume_limits),
+    _global(_STORAGE, "VolumeAttachment", "attachments", storage.decode_attachment),
+    _kind("", "PodTemplate", "pod_templates", facts.decode_pod_template),
+    Kind(_BOOKINGS, "bookings", facts.decode_booking, custom=True),
     Kind(SCALED_JOBS, "job_templates", facts.decode_job_template, custom=True),
     _cluster_api("Machine", "machines", facts.decode_machine),
     *(
-        _cluster_api(kind, "machine_groups", partial(facts.decode_machine_group, kind))
-        for kind in GROUP_KINDS
+        _cluster_api(name, "machine_groups", partial(facts.decode_machine_group, name))
+        for name in GROUP_KINDS
     ),
-    Kind(
-        _resource("karpenter.sh", "NodePool"),
-        "static_pools",
-        facts.decode_static_pool,
-        namespaced=False,
-        custom=True,
-        matters=lambda policies, nodes: any(NODE_POOL_LABEL in node.labels for node in nodes),
+    _global(
+        "karpenter.sh", "NodePool", "static_pools", facts.decode_static_pool, custom=True, matters=_has_pools
     ),
 )

@@ -10,6 +10,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from jobtide.connectors.kubernetes.nodes.decode.pods import REQUIRED
 from jobtide.connectors.kubernetes.nodes.decode.values import QUANTITY
+from jobtide.pipeline.specs.faults import Fault
 
 _TEXT = core_schema.str_schema(strict=True)
 _COUNT = core_schema.int_schema(strict=True, ge=-(2**31), le=2**53)
@@ -137,8 +138,7 @@ def check(kind: str, manifest: object) -> None:
         _validator(kind).validate_python(manifest)
     except ValidationError as error:
         first = error.errors()[0]
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        raise ShapeError(f"{path[1:]}: {_FIXES.get(first['type'], first['msg'])}") from None
+        raise ShapeError(Fault(first["loc"], _FIXES.get(first["type"], first["msg"]))) from None
 
 
 @cache

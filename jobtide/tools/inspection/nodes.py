@@ -10,8 +10,8 @@ from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.specs.scale_down_policy import TIMETABLE_MAX, read_policy
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
+from jobtide.tools.inspection.answers import summarize_policy
 from jobtide.tools.inspection.finding import list_if_allowed
-from jobtide.tools.inspection.summaries import summarize_policy
 from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.plan.live import read_cluster
 from jobtide.views.terminal.plan import verdict_fields

@@ -15,6 +15,7 @@ from jobtide.pipeline.specs.faults import Path
 from jobtide.tools.manifests.dialect import LimitError, Reader, Written
 
 FILE_BYTES_MAX = 16 * 2**20
+NO_MANIFEST = "not a manifest, which has apiVersion and kind"
 _ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _FIXES = {
     "found character that cannot start any token": "; indent with spaces, and quote a leading @, % or `",
@@ -66,20 +67,15 @@ def load_documents(path: str) -> list[Document]:
     reader, documents = Reader(_join_surrogates(data)), []
     with _in_one_line(name, "YAML"):
         for root, line, written in reader.documents():
+            found = [(root, (line, written))]
             match root, written:
-                case {"kind": str(kind), "items": list(items)}, {"items": (_, dict(places))} if kind.endswith(
-                    "List"
-                ):
-                    found = list(zip(items, places.values(), strict=True))
-                case _:
-                    found = [(root, (line, written))]
+                case {"kind": str(kind), "items": list(items)}, {"items": (_, dict(places))}:
+                    found = list(zip(items, places.values(), strict=True)) if kind.endswith("List") else found
             for value, place in found:
                 if isinstance(value, dict):
                     documents.append(Document(name, value, reader.repeated_keys, place))
                 elif value is not None:
-                    raise InputError(
-                        f"{name}: line {place[0] + 1}: not a manifest, which has apiVersion and kind"
-                    )
+                    raise InputError(f"{name}: line {place[0] + 1}: {NO_MANIFEST}")
     return documents
 
 

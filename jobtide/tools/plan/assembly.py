@@ -1,7 +1,14 @@
 """Putting the cluster to plan on together, from dumps or from the API server."""
 
-from collections.abc import Iterable, Sequence
+import json
+import mmap
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
 
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND, Kind
 from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
@@ -10,13 +17,15 @@ from jobtide.errors import InputError
 from jobtide.pipeline.records.nodes.facts import Machine, Owner
 from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.strategies.conditions import timestamp
-from jobtide.tools.plan.documents import read_objects
 
 # No Job is decided on here, so ScaledJobs don't matter.
 KINDS = {kind.resource.kind: kind for kind in (POLICY_KIND, *CLUSTER_KINDS) if kind.table != "job_templates"}
 _KUBELET_PODS_MAX = 110
 _ANY_OWNER = Owner("")
 _WRONG_TYPE = "a field has the wrong type; compare it with kubectl's output"
+_FIX = "save it with kubectl get -o json or -o yaml"
+# What parsing takes: orjson's buffer and the texts, then Python's objects.
+_BYTES_PER_BYTE, _BYTES_PER_CONTAINER, _BYTES_PER_ITEM, _BYTES_SPARE = 14, 256, 128, 2**22
 
 
 class Assembly:
@@ -89,12 +98,12 @@ def load_cluster(dumps: Sequence[str], policy_file: str | None, now: float) -> t
     """With its warnings."""
     assembly, trial = Assembly(now), Assembly(now)
     if policy_file:
-        trial.add_written(policy_file, read_objects(policy_file))
+        trial.add_written(policy_file, _read_objects(policy_file))
         if not trial.cluster.policies:
             raise InputError(f"{policy_file}: has no ScaleDownPolicy; add one")
     if dumps:
         for path in dumps:
-            assembly.add_written(path, read_objects(path))
+            assembly.add_written(path, _read_objects(path))
         if not assembly.cluster.nodes:
             raise InputError(
                 f"{', '.join(dumps)}: no Node; dump the nodes too, or use --policy on the live cluster"
@@ -112,3 +121,63 @@ def load_cluster(dumps: Sequence[str], policy_file: str | None, now: float) -> t
         raise InputError(f"{', '.join(dumps) or 'the cluster'}: no ScaleDownPolicy; {fix}")
     warnings = [f"{name}: {each.warning.message}" for name, each in cluster.policies.items() if each.warning]
     return cluster, assembly.warnings + warnings
+
+
+def _read_objects(path: str) -> list[tuple[str, Object]]:
+    """Of a JSON or YAML file, each with its kind. Lists are opened, and empty documents passed over."""
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        text = data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"{path}: can't be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: isn't UTF-8 or UTF-16 text; {_FIX}") from None
+    try:
+        _check_memory(data)
+        documents = _json_documents(text)
+    except orjson.JSONDecodeError:
+        from jobtide.tools.manifests.documents import load_dump
+
+        documents = load_dump(path, text.encode())
+    try:
+        return list(_flatten(path, documents, ""))
+    except RecursionError:
+        raise InputError(f"{path}: its lists are nested without end; {_FIX}") from None
+
+
+def _check_memory(data: bytes) -> None:
+    """orjson crashes when memory runs out, so ask for as much as it may need, and give that back unused."""
+    containers = data.count(b"{") + data.count(b"[")
+    need = (
+        _BYTES_PER_BYTE * len(data) + _BYTES_PER_CONTAINER * containers + _BYTES_PER_ITEM * data.count(b",")
+    )
+    try:
+        mmap.mmap(-1, need + _BYTES_SPARE, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        raise MemoryError from None
+
+
+def _json_documents(text: str) -> list[Any]:
+    """One, or several in a row, as `>>` leaves them."""
+    documents: list[Any] = []
+    while True:
+        try:
+            return [*documents, orjson.loads(text)]
+        except orjson.JSONDecodeError as error:
+            documents.append(orjson.loads(text[: error.pos]))
+            text = text[error.pos :]
+
+
+def _flatten(path: str, items: list[Any], default_kind: str) -> Iterator[tuple[str, Object]]:
+    for number, item in enumerate(items, 1):
+        if isinstance(item, list):
+            yield from _flatten(path, item, default_kind)
+        elif item is not None:
+            kind = (item.get("kind") or default_kind) if isinstance(item, dict) else None
+            if isinstance(item, dict) and "items" in item and isinstance(item["items"], list | None):
+                # The items of a PodList that came straight from the API server have no kind.
+                yield from _flatten(path, item["items"] or [], str(kind or "").removesuffix("List"))
+            elif kind and isinstance(kind, str):
+                yield kind, item
+            else:
+                raise InputError(f"{path}: item {number} is not a Kubernetes object with a kind; {_FIX}")

@@ -14,12 +14,13 @@ from jobtide.pipeline.specs.faults import faults_of
 from jobtide.pipeline.specs.groups import GROUP, KEDA_GROUP, VERSION
 from jobtide.pipeline.specs.scale_down_policy import PLUGINS_BY_NAME, POLICY_SPEC, read_policy_spec
 from jobtide.pipeline.specs.trigger import UNSERVED_PROVIDERS, AuthenticationSpec, unserved_providers
-from jobtide.tools.manifests.documents import Document, load_documents
+from jobtide.tools.manifests.documents import NO_MANIFEST, Document, load_documents
 from jobtide.tools.validation import scaled_job
 from jobtide.tools.validation.shape import Shape
 from jobtide.tools.validation.subject import Index, Subject, respelling, sources_of
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_NAMES = (("name", rf"{_LABEL}(\.{_LABEL})*", 253), ("namespace", f"({_LABEL})?", 63))
 
 
 @cache
@@ -74,7 +75,7 @@ KINDS = {
 def read_file(path: str) -> list[Document]:
     documents = load_documents(path)
     if documents and not any(each.value.keys() & {"apiVersion", "kind"} for each in documents):
-        raise InputError(f"{documents[0].file}: not a manifest, which has apiVersion and kind")
+        raise InputError(f"{documents[0].file}: {NO_MANIFEST}")
     return documents
 
 
@@ -87,20 +88,16 @@ async def judge(documents: list[Document]) -> list[Subject]:
             if subject.kind == name:
                 await _judge(subject, kind)
     for subject in subjects:
-        if not subject.is_judged:
+        if subject.kind not in KINDS:
             _check_skipped(subject)
     return subjects
 
 
 async def _judge(subject: Subject, kind: _Kind) -> None:
-    subject.is_judged = True
     versions = [f"{group}/{VERSION}" for group in kind.groups]
     if subject.value.get("apiVersion") not in versions:
         subject.error(("apiVersion",), f"must be {' or '.join(versions)}")
-    for key, pattern, length_max in (
-        ("name", rf"{_LABEL}(\.{_LABEL})*", 253),
-        ("namespace", f"({_LABEL})?", 63),
-    ):
+    for key, pattern, length_max in _NAMES:
         text = getattr(subject, key)
         if len(text) > length_max or not re.fullmatch(pattern, text):
             rule = f"must be up to {length_max} lower-case letters, digits and hyphens"

@@ -27,7 +27,6 @@ class Subject:
         self.kind = str(self.value.get("kind") or "")
         self.name = self._text("name")
         self.namespace = self._text("namespace")  # empty where kubectl is left to choose
-        self.is_judged = False
         self.examined: Examined | None = None  # of a ScaledJob
         self.wrong: set[Path] = set()
         self._found: dict[tuple[str, Fault], None] = {}  # each with its severity

@@ -16,6 +16,7 @@ from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs.report.activity import activity_of
 from jobtide.strategies.jobs.report.health import verdict_of, warning_of
 from jobtide.strategies.jobs.warm.pool import Pool
+from jobtide.strategies.nodes.status import policy_statuses
 
 PIECE_SIZE = 50  # ScaledJobs; see `registry.Exposition`
 _BOUNDS = (*map(str, BUCKETS_S), "+Inf")
@@ -193,9 +194,8 @@ def scale_down_metrics(state: ScaleDown) -> Iterator[Metric]:
     for labels, count in _count_nodes(state).items():
         nodes.add_metric(labels, count)
     ready = GaugeMetricFamily("jobtide_policy_ready", "1 while Ready is true.", labels=["policy"])
-    for name in state.cluster.policies:
-        if status := state.reports[name].writing or state.reports[name].written:
-            ready.add_metric([name], status["conditions"][0]["status"] == "True")
+    for name, status in policy_statuses(state):
+        ready.add_metric([name], status["conditions"][0]["status"] == "True")
     yield from (nodes, ready)
     yield CounterMetricFamily("jobtide_rounds", "Rounds of scale-down started.", value=state.rounds)
     yield GaugeMetricFamily("jobtide_round_running", "1 during a round.", value=state.planning)

@@ -61,12 +61,9 @@ def _table(rows: list[Answer], keys: tuple[str, ...], kind: str) -> list[str]:
 
 
 def _controller_lines(leases: list[Answer] | None, now: float) -> list[str]:
-    if not leases:
-        cause = (
-            "you may not read its Lease" if leases is None else "there is no Lease, as without --leader-elect"
-        )
-        return [f"can't tell whether it is running: {cause}"]
-    return [_lease_line(each, _ago(each["renewedAt"], now)) for each in leases]
+    cause = "you may not read its Lease" if leases is None else "there is no Lease, as without --leader-elect"
+    lines = [_lease_line(each, _ago(each["renewedAt"], now)) for each in leases or ()]
+    return lines or [f"can't tell whether it is running: {cause}"]
 
 
 def _lease_line(lease: Answer, renewed: str) -> str:

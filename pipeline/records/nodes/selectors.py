@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
-_NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
-_KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
-_TERM = re.compile(
-    rf"!\s*+(?P<absent>{_KEY})|(?P<key>{_KEY})"
-    rf"(?:\s*+(?P<sign>==?|!=)\s*+(?P<value>(?:{_NAME})?)|\s++(?P<word>in|notin)\s*+\((?P<values>[^()]*)\))?",
-    re.ASCII,
+LABEL_VALUE = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_VALUE}"
+_VALUE = f"(?:{LABEL_VALUE})?"
+_TERM = (
+    rf"(?a)!\s*+(?P<absent>{LABEL_KEY})|(?P<key>{LABEL_KEY})"
+    rf"(?:\s*+(?P<sign>==?|!=)\s*+(?P<value>{_VALUE})|\s++(?P<word>in|notin)\s*+\((?P<values>[^()]*)\))?"
 )
-_TERMS = re.compile(r",((?:[^,(]|\([^()]*+\)?)*+)")  # a comma between brackets ends no term
-_VALUE = re.compile(f"(?:{_NAME})?", re.ASCII)
+_TERMS = r",((?:[^,(]|\([^()]*+\)?)*+)"  # a comma between brackets ends no term
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,16 +65,15 @@ def _is_int64(text: str) -> bool:
 
 def parse_selector(text: str) -> Selector:
     """As kubectl takes it: `team=video,tier!=batch,zone in (a,b),gpu,!spot`."""
-    terms = _TERMS.findall(f",{text}") if text.strip() else []
+    terms = re.findall(_TERMS, f",{text}") if text.strip() else []
     return tuple(_requirement(term.strip()) for term in terms)
 
 
 def _requirement(term: str) -> Requirement:
-    match = _TERM.fullmatch(term)
-    values = (
-        tuple(each.strip() for each in (match["value"] or match["values"] or "").split(",")) if match else ()
-    )
-    if not match or not all(map(_VALUE.fullmatch, values)):
+    match = re.fullmatch(_TERM, term)
+    listed = (match and (match["value"] or match["values"])) or ""
+    values = tuple(each.strip() for each in listed.split(","))
+    if not match or not all(re.fullmatch(_VALUE, each) for each in values):
         raise ValueError(
             f"{term[:80]!r} must be KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY notin (A,B), KEY or !KEY"
         )

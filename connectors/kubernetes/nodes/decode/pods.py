@@ -78,10 +78,8 @@ def decode_cluster_pod(manifest: Object) -> Pod | None:
             pod.owner_name, pod.owner_uid = owner.get("name") or "", owner.get("uid") or ""
             pod.resident = kind == "DaemonSet"
     if (volumes := spec.get("volumes") or []) or annotations:
-        pod.storage, pod.protection = (
-            decode_storage(namespace, volumes),
-            _protection(annotations, volumes, status),
-        )
+        pod.storage = decode_storage(namespace, volumes)
+        pod.protection = _protection(annotations, volumes, status)
         pod.resident |= _MIRROR in annotations or annotations.get(_DAEMON) == "true"
         pod.booking = f"{namespace}/{booking}" if booking else ""
     if namespace == "kube-system":
@@ -199,8 +197,7 @@ def _node_terms(spec: Object, affinity: Object) -> tuple[Selector, ...] | None:
 
 
 def _ports(spec: Object) -> Iterator[Port]:
-    sidecars = [each for each in spec.get("initContainers") or () if _is_sidecar(each)]
-    for container in (*spec.get("containers", ()), *sidecars):
+    for container in (*spec["containers"], *filter(_is_sidecar, spec["initContainers"])):
         for port in container.get("ports") or ():
             if number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")):
                 yield Port(number, port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0")

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from jobtide.pipeline.decisions import Decision, Mode
-from jobtide.views.arithmetic import arithmetic
 from jobtide.views.web.dashboard.listing import DecisionKind, Query, clipped, page_of, words_of
 from jobtide.views.web.dashboard.scaled_jobs import key_of
-from jobtide.views.words import CUSTOM, DECISIONS
+from jobtide.views.words import CUSTOM, DECISIONS, arithmetic
 
 DECISIONS_MAX = 5000
 _NAMES_MAX = 2

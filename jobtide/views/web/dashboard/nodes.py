@@ -11,7 +11,7 @@ from jobtide.pipeline.store.scale_down import ScaleDown
 from jobtide.pipeline.store.store import Store
 from jobtide.strategies.nodes.blockers import utilization
 from jobtide.strategies.nodes.bookings import BOOKED, BOOKING_S
-from jobtide.strategies.nodes.status import timetable
+from jobtide.strategies.nodes.status import policy_statuses, timetable
 from jobtide.strategies.nodes.topology import Host
 from jobtide.views.web.dashboard.listing import Query, Row, Rows, Tone, clipped, in_slices
 from jobtide.views.words import totals_text
@@ -66,7 +66,7 @@ class NodeList:
         self._totals = {
             "policies": len(state.cluster.policies),
             "problems": [clipped(each) for each in _problems(state)[:_REMARKS_MAX]],
-            "totals": [[name, totals_text(status)] for name, status in _statuses(state)[:_REMARKS_MAX]],
+            "totals": [[name, totals_text(status)] for name, status in policy_statuses(state)[:_REMARKS_MAX]],
             "bookings": bookings[:_REMARKS_MAX],
             "bookingsTotal": len(bookings),
         }
@@ -93,20 +93,13 @@ class NodeList:
         }
 
 
-def _statuses(state: ScaleDown) -> list[tuple[str, dict[str, Any]]]:
-    reports = ((name, state.reports.get(name)) for name in state.cluster.policies)
-    return [
-        (name, status) for name, report in reports if report and (status := report.writing or report.written)
-    ]
-
-
 def _problems(state: ScaleDown) -> list[str]:
     policies = state.cluster.policies
     problems = [f"Scale-down is waiting: {state.blind}"] if state.blind and policies else []
     problems += [f"Policy {name}: {each.problem.message}" for name, each in policies.items() if each.problem]
     problems += [
         f"Policy {name}: {each['message']}"
-        for name, status in _statuses(state)
+        for name, status in policy_statuses(state)
         for each in status["conditions"]
         if (each["type"], each["status"]) == ("Uncollected", "True")
     ]

@@ -1,24 +1,56 @@
-"""What a status says, as the JSON that `-o json` prints, and whether it can be believed.
+"""What statuses say, and whether they can be believed. Each answer is the JSON that `-o json` prints.
 
 A status is written only when it changes, so its age alone says nothing.
 """
 
+import time
 from datetime import datetime
 
+from jobtide.cluster import cluster_client
 from jobtide.connectors.kubernetes.client import KubernetesClient
-from jobtide.connectors.kubernetes.resources import LEASES, Object
+from jobtide.connectors.kubernetes.resources import LEASES, POLICIES, Object
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.specs.groups import KEDA_GROUP, is_kedas
 from jobtide.pipeline.specs.reading import PAUSE_ANNOTATIONS, pauses
 from jobtide.pipeline.specs.scaled_job import ScaledJobSpec
 from jobtide.pipeline.store.job import Phase
-from jobtide.tools.inspection.finding import list_if_allowed
-from jobtide.views.arithmetic import arithmetic
+from jobtide.tools.inspection.finding import Target, find, list_if_allowed, list_scaled_jobs
+from jobtide.views.words import arithmetic
 
 _COUNTS = ("nodes", "unneeded", "waiting", "draining", "released", "toGiveBack", "givenBack")
 _OURS = {"labelSelector": "app.kubernetes.io/name=jobtide"}
 _SKEW_S = 15.0  # allowed between the leader's clock and the user's
 _DEFAULT_MAX = ScaledJobSpec.model_fields["max_replica_count"].default
+
+
+async def read_status(namespace: str) -> Object:
+    """No namespace means all that the user may read."""
+    async with cluster_client() as client:
+        scaled_jobs, scope = await list_scaled_jobs(client, namespace)
+        policies = None if namespace else await list_if_allowed(client, POLICIES.path())
+        leases = await read_leases(client, scope, time.time())
+    narrowed = [f"you may not list ScaledJobs everywhere, so this is namespace {scope} alone"]
+    return {
+        "namespace": scope or None,
+        "scaledJobs": [summarize(each) for each in scaled_jobs],
+        "policies": [summarize_policy(each) for each in policies or ()],
+        "leases": leases,
+        "warnings": (narrowed if scope != namespace else []) + lease_warnings(leases),
+    }
+
+
+async def read_explanation(target: Target) -> Object:
+    async with cluster_client() as client:
+        manifest = await find(client, target)
+        namespace = manifest["metadata"].get("namespace", "")
+        leases = await read_leases(client, namespace, time.time())
+        if namespace:
+            answer = explain_scaled_job(manifest)
+        else:
+            from jobtide.tools.inspection.nodes import explain_node  # and with it the whole planner
+
+            answer = await explain_node(client, manifest, time.time())
+    return answer | {"leases": leases, "warnings": answer.get("warnings", []) + lease_warnings(leases)}
 
 
 async def read_leases(client: KubernetesClient, namespace: str, now: float) -> list[Object] | None:
