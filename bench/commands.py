@@ -5,7 +5,7 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from random import Random
@@ -13,7 +13,7 @@ from random import Random
 import orjson
 import yaml
 
-from bench.clusters import evenly_filled
+from bench.clusters import evenly_filled, mixed
 from bench.figures import Figure
 from bench.stand import Stand
 from jobtide.tools.simulator.world import scaled_job
@@ -48,26 +48,31 @@ def cpu_time(stand: Stand, *arguments: object) -> tuple[float, bytes]:
     return min(times_s), run.stdout
 
 
-def time_plan(stand: Stand, nodes: int, *, anti_affinity: bool = False) -> Figure:
+def time_plan(stand: Stand, name: str, items: Iterable[dict]) -> Figure:
     with tempfile.NamedTemporaryFile(suffix=".json") as dump:
-        items = evenly_filled(nodes, anti_affinity=anti_affinity, replicas=min(-(-nodes // 10), 100))
         Path(dump.name).write_bytes(orjson.dumps({"kind": "List", "items": list(items)}))
         floor_s = cpu_time(stand, "-c", _PARSE_JSON, dump.name)[0]
         spent_s, output = cpu_time(stand, *_JOBTIDE, "plan", "-f", dump.name, "-o", "json")
     freed = sum(each["removable"] for each in orjson.loads(output)["nodes"])
-    name = f"{nodes:,} nodes{', with anti-affinity' if anti_affinity else ''}"
     return Figure(name, spent_s, "s", floor_s, "parsing alone", note=f"{freed} freed")
+
+
+def time_even_plan(stand: Stand, nodes: int, *, anti_affinity: bool = False) -> Figure:
+    items = evenly_filled(nodes, anti_affinity=anti_affinity, replicas=min(-(-nodes // 10), 100))
+    return time_plan(stand, f"{nodes:,} nodes{', with anti-affinity' if anti_affinity else ''}", items)
 
 
 def measure_plan(stand: Stand) -> Iterator[Figure]:
     for nodes in stand.size((5, 400), quick=(10,)):
-        yield time_plan(stand, nodes)
+        yield time_even_plan(stand, nodes)
+    for nodes in stand.size((1000,), quick=()):
+        yield time_plan(stand, f"{nodes:,} mixed nodes", mixed(nodes))
 
 
 def measure_plan_growth(stand: Stand) -> Iterator[Figure]:
     for anti_affinity in (False, True):
         for nodes in stand.size((1000, 10_000), quick=(10,)):
-            yield time_plan(stand, nodes, anti_affinity=anti_affinity)
+            yield time_even_plan(stand, nodes, anti_affinity=anti_affinity)
 
 
 def measure_manifests(stand: Stand) -> Iterator[Figure]:

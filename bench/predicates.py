@@ -10,8 +10,8 @@ from random import Random
 from bench.clusters import mixed
 from bench.figures import Figure
 from bench.stand import Stand
+from jobtide.pipeline.records.nodes.facts import Cluster
 from jobtide.pipeline.records.nodes.pod import Pod
-from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.strategies.nodes.model import Model
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.strategies.nodes.predicates import STATIC_ORDER

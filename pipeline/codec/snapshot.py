@@ -19,11 +19,11 @@ from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.cluster import JobChanged, PodChanged, ScaledJobChanged
 from jobtide.pipeline.events.nodes import PolicyChanged, SightChanged
 from jobtide.pipeline.events.queues import QueueRead, Reading
+from jobtide.pipeline.records.nodes.facts import Cluster
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.store.parts import Parts
 from jobtide.pipeline.store.reduce import REDUCERS
-from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.pipeline.store.store import Store
 
 

@@ -17,10 +17,10 @@ from jobtide.pipeline.events.nodes import (
     PolicyDeleted,
     SightChanged,
 )
-from jobtide.pipeline.records.nodes.facts import Facts
+from jobtide.pipeline.records.nodes.facts import Cluster, Facts
 from jobtide.pipeline.records.nodes.node import Capacity, Marks, Node
 from jobtide.pipeline.records.nodes.policy import Findings
-from jobtide.pipeline.store.scale_down import NOT_WATCHING, Cluster, PolicyReport, ScaleDown, Tending
+from jobtide.pipeline.store.scale_down import NOT_WATCHING, PolicyReport, ScaleDown, Tending
 
 _STATUS_RETRY_S = 5.0
 _TABLES = tuple(table.name for table in fields(Facts))

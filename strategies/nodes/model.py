@@ -5,10 +5,9 @@ from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from jobtide.pipeline.records.nodes.facts import Facts, StorageClass, Volume
+from jobtide.pipeline.records.nodes.facts import Cluster, Facts, StorageClass, Volume
 from jobtide.pipeline.records.nodes.node import Drain
 from jobtide.pipeline.records.nodes.pod import Pod, Storage
-from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.strategies.nodes.topology import DomainCounts, Host, add_count
 
 Result = TypeVar("Result")

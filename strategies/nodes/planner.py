@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jobtide.pipeline.records.nodes.facts import Cluster
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.policy import Findings, Move, Policy, Pool, Verdict
 from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.records.problem import Problem
-from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.strategies.nodes.blockers import Blockers, Budgets, owner_of
 from jobtide.strategies.nodes.bookings import BOOKED, Held, hold_room
 from jobtide.strategies.nodes.candidates import (

@@ -137,6 +137,7 @@ def test_a_json_dump_is_planned_without_the_heavy_libraries():
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.decode().splitlines()}
     assert "orjson" in imported
     assert not imported & {"aiohttp", "kubernetes_asyncio", "aio_pika", "aiokafka", "rich", "yaml"}
+    assert not imported & {"asyncio", "pydantic", "jobtide.pipeline.events"}
 
 
 def test_it_adds_up_what_would_be_and_has_been_given_back(plan):

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NoReturn
 
 import yaml
@@ -96,7 +97,7 @@ class Reader:
             if event.implicit[0]:
                 if match := _NO_TEXT.fullmatch(text):
                     value = _SCALARS[str(match.lastgroup)](text)
-            elif tag:
+            elif tag and tag != "!":
                 value = (_SCALARS.get(tag.removeprefix(_TAG)) or _refuse(event, _QUOTE_TAG))(text)
             found: tuple[Any, Written] = value, text
         else:
@@ -130,7 +131,7 @@ class Reader:
             elif not isinstance(key := self._read(event, depth)[1], str):
                 _refuse(event, "a key must be text; if this is a template, render it first")
             value, inside = self._read(self._next(), depth)
-            if key == "<<" and not getattr(event, "style", ""):
+            if key == "<<" and type(event) is yaml.ScalarEvent and event.implicit[0]:
                 merged += _merged(event, value, inside)
                 continue
             if key in values:
@@ -162,8 +163,12 @@ class Reader:
             raise LimitError(f"its aliases stand for more than {ALIASED_MAX:,} values")
         if isinstance(value, dict | list):
             depth = _deeper(depth)
-            for each in (*value, *value.values()) if isinstance(value, dict) else value:
+            for each in _parts(value):
                 self._weigh(each, depth)
+
+
+def _parts(value: dict[str, Any] | list[Any]) -> Iterable[Any]:
+    return chain.from_iterable(value.items()) if isinstance(value, dict) else value
 
 
 def _deeper(depth: int) -> int:
@@ -187,15 +192,14 @@ def dump_objects(objects: Iterable[dict[str, Any]]) -> bytes:
     sequence = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
 
     def add(value: Any) -> None:
-        if not isinstance(value, dict | list):
-            return events.append(_scalar_event(value))
-        start, end = mapping if isinstance(value, dict) else sequence
-        events.append(start)
-        for each in value:
-            add(each)
-            if start is mapping[0]:
-                add(value[each])
-        return events.append(end)
+        if isinstance(value, dict | list):
+            start, end = mapping if isinstance(value, dict) else sequence
+            events.append(start)
+            for each in _parts(value):
+                add(each)
+            events.append(end)
+        else:
+            events.append(_scalar_event(value))
 
     for each in objects:
         events.append(yaml.DocumentStartEvent(explicit=True))

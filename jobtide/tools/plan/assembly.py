@@ -14,8 +14,7 @@ from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
 from jobtide.connectors.kubernetes.nodes.shapes import ShapeError, check
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.errors import InputError
-from jobtide.pipeline.records.nodes.facts import Machine, Owner
-from jobtide.pipeline.store.scale_down import Cluster
+from jobtide.pipeline.records.nodes.facts import Cluster, Machine, Owner
 from jobtide.strategies.conditions import timestamp
 
 # No Job is decided on here, so ScaledJobs don't matter.

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
+from jobtide.pipeline.records.nodes.facts import Cluster
 from jobtide.pipeline.records.nodes.node import Capacity
 from jobtide.pipeline.records.nodes.policy import Verdict
-from jobtide.pipeline.store.scale_down import Cluster
 from jobtide.views.terminal.text import as_json, columns
 from jobtide.views.words import totals_text
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 import yaml
 
+from jobtide.errors import InputError
 from jobtide.tools.manifests.documents import load_objects
 from tests.jobtide.manifests.samples import KEDA, edit
 
@@ -110,3 +111,26 @@ def test_json_may_escape_a_character_in_two_halves(tmp_path):
     value = {"grain": "\U0001f33e", "no-escape": r"\ud83c\udf3e"}
     (tmp_path / "file").write_text(json.dumps(value))
     assert load_objects(str(tmp_path / "file")) == [value]
+
+
+def test_anchors_merges_and_tags_are_read_as_kubectl_does(tmp_path):
+    text = "a: &a {x: 1, y: 1}\nb: &a {y: 2, z: 2}\nc: {x: 3, <<: [*a, {x: 4, y: 4, w: 4}], '<<': !!str 5}\n"
+    (tmp_path / "file").write_text(text)
+    assert load_objects(str(tmp_path / "file"))[0]["c"] == {"x": 3, "y": 2, "z": 2, "w": 4, "<<": "5"}
+
+
+@pytest.mark.parametrize(
+    ("make", "most", "words"),
+    [
+        (lambda n: f"a: [{'x,' * (n - 3)}]", 300_000, "more than 300,000 values"),
+        (lambda n: f"a: &a x\nb: [{'*a,' * n}]", 100_000, "stand for more than 100,000"),
+        (lambda n: f"a: {'[' * (n - 1)}{']' * (n - 1)}", 200, "more than 200 deep"),
+        (lambda n: f"a: &a [[x]]\nb: {'[' * (n - 3)}*a{']' * (n - 3)}", 200, "more than 200 deep"),
+    ],
+)
+def test_a_file_may_reach_each_limit_but_not_pass_it(tmp_path, make, most, words):
+    (file := tmp_path / "file").write_text(make(most))
+    assert load_objects(str(file))
+    file.write_text(make(most + 1))
+    with pytest.raises(InputError, match=words):
+        load_objects(str(file))
