@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any, get_args
 
-from pydantic_core import SchemaValidator, ValidationError
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError
 from pydantic_core.core_schema import dict_schema, float_schema, int_schema, list_schema, literal_schema
 
 from jobtide.pipeline.records.nodes.node import Capacity, Removal
 from jobtide.pipeline.records.nodes.policy import Policy, RunningJobs
-from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector, equalities
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.specs.faults import describe
 from jobtide.pipeline.specs.fields import (
@@ -78,13 +78,17 @@ def _requirement(given: dict[str, Any]) -> Requirement:
 
 
 def _selector(given: dict[str, Any]) -> Selector:
-    return (*(Requirement(key, "In", (value,)) for key, value in given["labels"].items()), *given["others"])
+    return (*equalities(given["labels"]), *given["others"])
 
 
 def _known_predicate(name: str) -> str:
     if name not in PLUGINS_BY_NAME:
         raise ValueError(f"{name!r} is unknown; use one of {', '.join(PLUGINS)}, or its former name")
     return name
+
+
+def _names(pattern: str | None = None) -> CoreSchema:
+    return then(tuple, list_schema(text(pattern=pattern), max_length=100))
 
 
 def _with_webhook(spec: dict[str, Any]) -> dict[str, Any]:
@@ -160,15 +164,10 @@ _SPEC = strict(
         -10,
         "Pods of a lower priority neither hold a node nor need a place.",
     ),
-    schedulers=field(
-        "schedulerNames",
-        then(tuple, list_schema(text(), max_length=100)),
-        [],
-        "Other schedulers that have the default one's filters.",
-    ),
+    schedulers=field("schedulerNames", _names(), [], "Other schedulers that have the default one's filters."),
     controllers=field(
         "replacingControllers",
-        then(tuple, list_schema(text(pattern=r"^[A-Z][A-Za-z0-9]*\.[a-z0-9.-]+$"), max_length=100)),
+        _names(r"^[A-Z][A-Za-z0-9]*\.[a-z0-9.-]+$"),
         [],
         "Custom controllers that replace an evicted pod, such as CloneSet.apps.kruise.io.",
     ),

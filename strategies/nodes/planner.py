@@ -7,7 +7,6 @@ from dataclasses import replace
 from jobtide.pipeline.records.nodes.facts import Cluster
 from jobtide.pipeline.records.nodes.pod import Pod
 from jobtide.pipeline.records.nodes.policy import Findings, Move, Policy, Pool, Verdict
-from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.nodes.blockers import Blockers, Budgets, owner_of
 from jobtide.strategies.nodes.bookings import BOOKED, Held, hold_room
@@ -95,11 +94,7 @@ class Planner:
         return sorted(candidates, key=lambda candidate: rank(self._situation, candidate))
 
     def _policy_of(self, host: Host) -> Policy | Problem:
-        policies = [
-            policy
-            for policy in self._situation.cluster.policies.values()
-            if policy.selector is not None and selects(policy.selector, host.labels)
-        ]
+        policies = [each for each in self._situation.cluster.policies.values() if each.selects(host.node)]
         names = " and ".join(sorted(policy.name for policy in policies))
         for policy in policies:
             pool = self.findings.pools[policy.name]

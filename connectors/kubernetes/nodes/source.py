@@ -8,8 +8,8 @@ from typing import Any
 
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.nodes.decode.nodes import NEEDS_TENDING
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, NODE_KIND, POLICY_KIND, Kind
-from jobtide.connectors.kubernetes.nodes.marks import NEEDS_TENDING
 from jobtide.connectors.kubernetes.resources import NODES, Object
 from jobtide.connectors.kubernetes.watch import BACKOFF_MAX_S, Watch
 from jobtide.pipeline.events import Clock, Emit, Event

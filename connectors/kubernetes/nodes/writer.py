@@ -14,9 +14,9 @@ from jobtide.connectors.hosts import AllowedHosts, is_plain_host
 from jobtide.connectors.http import REPLY_BYTES_MAX, HttpError, fetch
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome, outcome_of
+from jobtide.connectors.kubernetes.nodes.decode.nodes import marking_patch
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.machines import Machines
-from jobtide.connectors.kubernetes.nodes.marks import marking_patch
 from jobtide.connectors.kubernetes.resources import NODES, PODS, POLICIES, SECRETS
 from jobtide.pipeline.codec.envelope import encode
 from jobtide.pipeline.events import Clock, Emit

@@ -6,7 +6,6 @@ from jobtide.connectors.kubernetes.resources import POLICIES, Object
 from jobtide.errors import RunError
 from jobtide.pipeline.records.nodes.node import Drain
 from jobtide.pipeline.records.nodes.policy import Verdict
-from jobtide.pipeline.records.nodes.selectors import selects
 from jobtide.pipeline.specs.scale_down_policy import TIMETABLE_MAX, read_policy
 from jobtide.strategies.conditions import timestamp
 from jobtide.strategies.nodes.planner import plan_now
@@ -22,7 +21,7 @@ async def explain_node(client: KubernetesClient, manifest: Object, now: float) -
     policies = await list_if_allowed(client, POLICIES.path())
     if policies is None:
         raise RunError("to explain a node you need to list scaledownpolicies.jobtide.dev")
-    own = [each for each in policies if _selects(each, node.labels)]
+    own = [each for each in policies if read_policy(each).selects(node)]
     verdict: Verdict | None = Verdict("", "NoPolicy", "no ScaleDownPolicy selects it")
     if own or node.marks.drain:
         try:
@@ -50,11 +49,6 @@ async def explain_node(client: KubernetesClient, manifest: Object, now: float) -
         "simulation": verdict and verdict_fields(verdict) | {"jobs": verdict.jobs},
         "warnings": warnings,
     }
-
-
-def _selects(policy: Object, labels: dict[str, str]) -> bool:
-    selector = read_policy(policy).selector
-    return selector is not None and selects(selector, labels)
 
 
 async def _plan(client: KubernetesClient, name: str, now: float) -> Verdict:

@@ -5,6 +5,7 @@ import mmap
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -72,19 +73,17 @@ class Assembly:
     def complete_dump(self) -> None:
         """Assume what a dump leaves out, where leaving it out can't be meant."""
         cluster = self.cluster
-        assumed: dict[str, None] = {}
+        owners: dict[str, None] = {}  # the kinds that are assumed
         for name, node in cluster.nodes.items():
             cluster.nodes[name] = replace(node, allocatable={"pods": _KUBELET_PODS_MAX} | node.allocatable)
-        for pods in cluster.bound.values():
-            for pod in pods.values():
-                if pod.owner_kind not in self._kinds_seen and pod.owner_kind in KINDS:
-                    cluster.facts.owners[f"{pod.owner_kind}/{pod.namespace}/{pod.owner_name}"] = _ANY_OWNER
-                    assumed[pod.owner_kind] = None
-        owners = [kind for kind in assumed if KINDS[kind].table == "owners"]
+        unseen = {name for name, kind in KINDS.items() if kind.table == "owners"} - self._kinds_seen
+        for pod in chain.from_iterable(map(dict.values, cluster.bound.values())):
+            if pod.owner_kind in unseen:
+                cluster.facts.owners[f"{pod.owner_kind}/{pod.namespace}/{pod.owner_name}"] = _ANY_OWNER
+                owners[pod.owner_kind] = None
         if owners:
-            self.warnings.append(
-                f"the dump has no {' and no '.join(owners)}; assuming that those its pods name exist"
-            )
+            kinds = " and no ".join(owners)
+            self.warnings.append(f"the dump has no {kinds}; assuming that those its pods name exist")
         if "Machine" not in self._kinds_seen and KINDS["Machine"].matters(cluster.policies.values(), ()):
             self.warnings.append("the dump has no Machine; assuming that Cluster API can remove any node")
             for name, node in cluster.nodes.items():

@@ -7,9 +7,8 @@ from functools import partial
 from itertools import count
 
 from jobtide.connectors.kubernetes.nodes.decode.facts import LOWERED_FOR, decode_budget, decode_machine_group
-from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node
+from jobtide.connectors.kubernetes.nodes.decode.nodes import decode_node, marking_patch
 from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
-from jobtide.connectors.kubernetes.nodes.marks import marking_patch
 from jobtide.connectors.kubernetes.resources import Object
 from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.node_commands import (

@@ -40,16 +40,16 @@ class Shape:
             is_open |= schema.get(OPEN, False)
             schema = definition(schema["$ref"])
         wanted = schema.get("type")
-        if isinstance(value, int | float) and (wanted == "string" or (schema.get(OPEN) and not wanted)):
+        if wanted == "object" and type(value) is dict:
+            return self._entries(value, schema, path, is_open)
+        if type(value) in (int, float, bool) and (wanted == "string" or (schema.get(OPEN) and not wanted)):
             return self._as_text(value, path, may_be_unquoted=not wanted)
         if wanted and type(value) not in _TYPES[wanted][0]:
             self.faults.append(Fault(path, f"must be {_TYPES[wanted][1]}"))
         elif wanted == "array":
             items = schema["items"]
             return [self._conform(item, items, (*path, at), is_open) for at, item in enumerate(value)]
-        elif wanted == "object":
-            return self._entries(value, schema, path, is_open)
-        elif is_open and value and value not in schema.get("enum", [value]):
+        elif is_open and "enum" in schema and value and value not in schema["enum"]:
             self._check_choice(value, schema["enum"], path)
         return value
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from jobtide.pipeline.records.nodes.node import Capacity, Load, Removal
+from jobtide.pipeline.records.nodes.node import Capacity, Load, Node, Removal
 from jobtide.pipeline.records.nodes.pod import Pod
-from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.nodes.selectors import Selector, selects
 from jobtide.pipeline.records.problem import Condition, Problem
 
 RunningJobs = Literal["Wait", "Evict"]
@@ -45,6 +45,9 @@ class Policy:
     @property
     def without_status(self) -> "Policy":
         return replace(self, conditions=(), given_back=Capacity(), failures=())
+
+    def selects(self, node: Node) -> bool:
+        return self.selector is not None and selects(self.selector, node.labels)
 
     def is_expendable(self, pod: Pod) -> bool:
         return pod.priority < self.expendable_below

@@ -82,3 +82,7 @@ def _requirement(term: str) -> Requirement:
     if operator := match["sign"] or match["word"]:
         return Requirement(match["key"], "NotIn" if operator in ("!=", "notin") else "In", values)
     return Requirement(match["key"], "Exists")
+
+
+def equalities(labels: Mapping[str, str] | None) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in (labels or {}).items())

@@ -11,7 +11,6 @@ import orjson
 from jobtide.connectors.kubernetes.nodes.decode.storage import decode_storage
 from jobtide.connectors.kubernetes.nodes.decode.values import (
     NOTHING,
-    equalities,
     in_units,
     label_selector,
     node_selector,
@@ -26,7 +25,7 @@ from jobtide.connectors.kubernetes.resources import (
     Object,
 )
 from jobtide.pipeline.records.nodes.pod import Needs, Pod, PodTerm, Port, Protection, Spread, Toleration
-from jobtide.pipeline.records.nodes.selectors import Selector
+from jobtide.pipeline.records.nodes.selectors import Selector, equalities
 from jobtide.pipeline.specs.notation import parse_duration
 
 _CONSUMES = (

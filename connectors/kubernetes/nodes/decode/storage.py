@@ -45,9 +45,8 @@ def _disk(volume: Object) -> Disk | None:
     if source := volume.get("iscsi"):
         return Disk(f"iscsi/{source.get('iqn')}", "", bool(source.get("readOnly")))
     if source := volume.get("rbd"):
-        return Disk(
-            f"rbd/{source.get('pool') or 'rbd'}/{source.get('image')}", "", bool(source.get("readOnly"))
-        )
+        image = f"{source.get('pool') or 'rbd'}/{source.get('image')}"
+        return Disk(f"rbd/{image}", "", bool(source.get("readOnly")))
     return None
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import ceil
 
 from jobtide.connectors.kubernetes.resources import Object
-from jobtide.pipeline.records.nodes.selectors import Requirement, Selector
+from jobtide.pipeline.records.nodes.selectors import Requirement, Selector, equalities
 
 NOTHING: Object = {}
 _NUMBER = r"[0-9]{1,999}(?:\.[0-9]{0,999})?|\.[0-9]{1,999}"
@@ -49,10 +49,6 @@ def key_of(manifest: Object) -> str:
     metadata = manifest["metadata"]
     namespace = metadata.get("namespace")
     return f"{namespace}/{metadata['name']}" if namespace else str(metadata["name"])
-
-
-def equalities(labels: Object | None) -> Selector:
-    return tuple(Requirement(key, "In", (value,)) for key, value in (labels or NOTHING).items())
 
 
 def expressions(raw: list[Object] | None) -> Selector:
