@@ -11,7 +11,7 @@ from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.process import Tick
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.stage import NodeStage, NodeTurn, Output, Stage, StagePicker, Turn, by_cause
+from jobtide.pipeline.stage import NodeStage, NodeTurn, Output, Stage, StagePicker, Turn, short_turns
 from jobtide.pipeline.store.reduce import REDUCERS
 from jobtide.pipeline.store.scaled_job import TOUCHED, Cause, ScaledJobState, Touch
 from jobtide.pipeline.store.store import Store
@@ -35,7 +35,7 @@ class Engine:
         self._pick_stages = pick_stages
         self._node_stages = tuple(node_stages)
         self._mode: Mode = mode
-        self._picked: dict[str, dict[Cause, Sequence[Stage]]] = {}
+        self._picked: dict[str, tuple[Sequence[Stage], dict[Cause, Sequence[Stage]]]] = {}
 
     @property
     def next_wake(self) -> float | None:
@@ -74,11 +74,14 @@ class Engine:
                 return
         turn = Turn(store, state, record, touch, self._mode, output)
         try:
-            if state.edited or (stages := self._picked.get(uid)) is None:
-                stages = by_cause(self._pick_stages(state))
+            if state.edited or (picked := self._picked.get(uid)) is None:
+                picked = (stages := self._pick_stages(state)), short_turns(stages)
                 if state.record:
-                    self._picked[uid] = stages
-            for stage in stages[touch[0] if turn.is_short else "any"]:
+                    self._picked[uid] = picked
+            stages, by_cause = picked
+            if touch[0] in by_cause and not state.edited:
+                stages, turn.is_short = by_cause[touch[0]], True
+            for stage in stages:
                 stage(turn)
         except Exception as error:
             if self.on_fault is None or state.fault:

@@ -108,8 +108,8 @@ class Turn(_Turn):
         self.state = state
         self.record = record
         self.rules = record.rules
-        cause, self.changes, self.outcome = touch
-        self.is_short = cause != "any" and not state.edited
+        _, self.changes, self.outcome = touch
+        self.is_short = False
         self.results: list[Result] = []
         self.plan: Plan | None = None  # None while there is nothing new to decide on
         self.wake: float | None = None
@@ -218,16 +218,15 @@ def wakes_on(*causes: Cause) -> Callable[[Stage], Stage]:
     """The stage runs in short turns of these causes, and in whole ones."""
 
     def declare(stage: Stage) -> Stage:
-        vars(stage)["causes"] = (*causes, "any")
+        vars(stage)["causes"] = causes
         return stage
 
     return declare
 
 
-def by_cause(stages: Sequence[Stage]) -> dict[Cause, Sequence[Stage]]:
-    """A stage that doesn't say when it wakes may do anything at any time, so then all run in every turn."""
-    is_declared = all(hasattr(stage, "causes") for stage in stages)
-    return {
-        cause: tuple(stage for stage in stages if not is_declared or cause in vars(stage)["causes"])
-        for cause in get_args(Cause)
-    }
+def short_turns(stages: Sequence[Stage]) -> dict[Cause, Sequence[Stage]]:
+    """There are none beside a stage that doesn't say when it wakes, as that may do anything at any time."""
+    if not all(hasattr(stage, "causes") for stage in stages):
+        return {}
+    causes = (cause for cause in get_args(Cause) if cause != "any")
+    return {cause: [stage for stage in stages if cause in vars(stage)["causes"]] for cause in causes}

@@ -40,7 +40,8 @@ Outcome = tuple[Sent, CommandEnded]
 Cause = Literal[
     "reading",  # of a queue, or the failure of one
     "job",  # has changed
-    "pod",  # has changed, and its Job is as pending or as running as it was, with as much room
+    "node",  # has been found for a Job's pod
+    "pod",  # has changed in a way that no count depends on
     "outcome",  # of a status write, or of deleting a Job that no longer counts
     "any",  # for a whole turn: an edit, a timer, or another command's outcome
 ]

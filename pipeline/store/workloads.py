@@ -1,18 +1,19 @@
 """How word of Jobs and pods changes the store. It may come in any order."""
 
-from itertools import combinations_with_replacement
-
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
-from jobtide.pipeline.records.workload import PodRecord
+from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.store.dispatching import Dispatching
 from jobtide.pipeline.store.job import FINISHED, RUNNING, JobState, Life
-from jobtide.pipeline.store.scaled_job import Touched
+from jobtide.pipeline.store.scaled_job import Cause, Touched
 from jobtide.pipeline.store.store import Store
 
 _ENDED = ("Succeeded", "Failed")
-_ON_THE_WAY = (Life.PODLESS, Life.UNSCHEDULED, Life.STARTING)
-_PLAIN_STEPS = {*combinations_with_replacement(_ON_THE_WAY, 2), (Life.RUNNING, Life.RUNNING)}
+_PLAIN_STEPS: dict[tuple[Life, Life], Cause] = {
+    **{(life, life): "pod" for life in (Life.UNSCHEDULED, Life.STARTING, Life.RUNNING)},
+    (Life.PODLESS, Life.UNSCHEDULED): "pod",
+    (Life.UNSCHEDULED, Life.STARTING): "node",
+}
 
 
 def job_changed(store: Store, event: JobChanged) -> Touched:
@@ -38,10 +39,11 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
         dispatch = state.dispatch = state.dispatch or Dispatching()
         if dispatch.stand_in is None:
             dispatch.stand_in = ScaledJobRecord(record.namespace, record.dispatched_by, record.scaled_job)
-    job.record = record
+    known, job.record, state.stirred = job.record, record, True
+    if known and not matters and _is_plain(known) and _is_plain(record):
+        return {}  # only its counts of pods have changed, and its life goes by the pods themselves
     store.job_names[record.uid] = record.name
-    if job.name in state.creation.unsettled:
-        state.settle_create(job.name)
+    state.settle_create(job.name)
     state.creation.resend.pop(job.name, None)
     strays = store.strays.pop(f"{record.namespace}/{record.name}", None) if store.strays else None
     for pod in strays.values() if strays else ():
@@ -54,6 +56,10 @@ def job_changed(store: Store, event: JobChanged) -> Touched:
     if matters or change.claimed or job.life is not change.before or record.failure or strays:
         return {record.scaled_job: ("job", (change,), None)}
     return {}
+
+
+def _is_plain(job: JobRecord) -> bool:
+    return not (job.ended or job.failure or job.deleting or job.suspended or job.managed_elsewhere)
 
 
 def job_deleted(store: Store, event: JobDeleted) -> Touched:
@@ -126,9 +132,9 @@ def _pods_changed(store: Store, owner: str, job: JobState, restarted: bool) -> T
         return {}  # no stage looks at its pods any more
     state = store.scaled_jobs[owner]
     change = state.refresh_job(job, store.now, restarted)
-    is_plain = (change.before, job.life) in _PLAIN_STEPS and not (restarted or job.workers)
+    cause = _PLAIN_STEPS.get((change.before, job.life), "job")
     may_claim = job.phase is RUNNING and state.record and state.record.rules.claimed_when
-    return {owner: ("pod" if is_plain and not may_claim else "job", (change,), None)}
+    return {owner: ("job" if restarted or job.workers or may_claim else cause, (change,), None)}
 
 
 def pod_deleted(store: Store, event: PodDeleted) -> Touched:

@@ -75,7 +75,7 @@ def expire_reports(turn: Turn) -> None:
                 turn.state.sum_up_readings()
 
 
-@wakes_on("reading", "job", "pod")
+@wakes_on("reading", "job", "node")
 def ask_for_readings(turn: Turn) -> None:
     state = turn.state
     if not state.triggers or turn.store.stopping:

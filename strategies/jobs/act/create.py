@@ -90,8 +90,8 @@ def _account_for_jobs(state: ScaledJobState) -> str:
             f"{state.unfinished} unfinished, with {coming} pods on the way for them and {busy} busy{failing}"
         )
     ending = state.count(ENDING)
-    others = {"ending": ending, "stalled": state.unfinished - coming - busy - ending}
-    rest = "".join([f", {count} {word}" for word, count in others.items() if count])
+    stalled = state.unfinished - coming - busy - ending
+    rest = (f", {ending} ending" if ending else "") + (f", {stalled} stalled" if stalled else "")
     return f"{coming} on the way for them, {busy} busy{rest}{failing}"
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from jobtide.pipeline.commands import SetDeadline
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.specs.notation import INT32_MAX
-from jobtide.pipeline.stage import Turn, wakes_on
+from jobtide.pipeline.stage import Turn
 from jobtide.pipeline.store.job import JobChange, JobState
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import Sent
@@ -34,7 +34,6 @@ class Deadlines:
     retry_at: float | None = None
 
 
-@wakes_on("job", "pod")
 def set_deadlines(turn: Turn) -> None:
     deadlines = turn.state.parts[Deadlines]
     if turn.state.edited and deadlines.unset:  # an outcome may have come while the spec had no deadline

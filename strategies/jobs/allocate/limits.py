@@ -48,7 +48,6 @@ def level_of(turn: Turn) -> int:
     return combine(asked, rules.combination, rules.jobs_max).scale
 
 
-@wakes_on("reading", "job")
 def keep_level(turn: Turn) -> None:
     """For triggers that ask for a number of unfinished Jobs instead of counting messages: cron, and rates.
 
@@ -76,7 +75,6 @@ def _allowance(turn: Turn, level: int) -> int:
     return max(level - (created - period.created_before), 0)
 
 
-@wakes_on("reading", "job")
 def pack_pods(turn: Turn) -> None:
     """Under `parallelismMode: fit`, the stages before this one plan pods."""
     plan, most = turn.plan, turn.rules.fit_pods_max

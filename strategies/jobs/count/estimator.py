@@ -92,19 +92,24 @@ class Estimator:
         elif kind == "took":
             job = turn.state.job_of(result.job)
             self.takes_in_init = job is not None and job.phase is STARTING
-            may_be_late = self.overlapped and any(map(is_sampled, _unheard(turn)))
+            unheard = _unheard(turn)
+            may_be_late = self.overlapped and any(map(is_sampled, unheard))
             if may_be_late and self.boot_s is None:
                 self.still_gaps, self.guessed_at = 0, turn.now
             # A write-off waits for a reading from its own time, so the readings' age is no part of the boot.
             # Where messages show in flight, those tell of takes sooner than any write-off should.
-            old = (each for each in _unheard(turn) if each.stale and not each.unacked)
-            age_s = max((turn.now - each.asked_at for each in old), default=0.0)
+            old = (turn.now - each.asked_at for each in unheard if each.stale and not each.unacked)
+            age_s = max(old, default=0.0) if turn.state.stale else 0.0
             if stopwatch:
                 self._note_boot(max(turn.now - age_s - stopwatch[1], 0.0))
-            elif turn.now > self.took_at and self._is_overestimate(turn, result, result.seconds - age_s):
+            elif (
+                unheard
+                and turn.now > self.took_at
+                and self._is_overestimate(turn, result, result.seconds - age_s)
+            ):
                 self._note_boot(max(result.seconds - age_s, 0.0))
             self.took_at = turn.now
-            if self.doubt and not _unheard(turn):
+            if self.doubt and not unheard:
                 # A hidden take keeps a Job's room unused. While arrivals are heard, no more are being hidden.
                 takers = _count_takers(ledger)
                 self.doubt = min(self.doubt, takers + _HUNCH if takers else 0.0)

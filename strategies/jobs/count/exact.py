@@ -210,6 +210,10 @@ def propose_exact(turn: Turn) -> None:
     if warm - spare > count and warm and not _consumers_in_doubt(turn):
         count, reason = warm - spare, reason if needed else "TargetWait"
         below_minimum = max(below_minimum, count - needed)
+    last = state.creation
+    is_still_full = needed and last.held == "AtMaximum" and state.unfinished >= rules.jobs_max
+    if turn.is_short and (is_still_full or not (count or last.needed or last.limit or last.refusal)):
+        return  # nothing new to decide on
     inputs = {
         "ready": state.waiting,
         "capacity": rules.capacity,

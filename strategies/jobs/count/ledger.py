@@ -45,7 +45,7 @@ _STILL_S = 30.0
 _DOWN = (Life.BETWEEN_PODS, Life.RESTARTING, Life.FAILING, Life.CRASHED)
 
 
-@wakes_on("job", "pod")
+@wakes_on("job", "node")
 def follow_jobs(turn: Turn) -> None:
     state = turn.state
     ledger = state.ledger
@@ -218,11 +218,11 @@ def take(turn: Turn, amount: int) -> int:
                 entry.ended = ""
         amount -= _draw(ledger.owed, amount)
     rest = book(turn, amount)
-    if not rest:
-        return 0
-    held = max(min(rest, ledger.room_total - sum(entry.amount for entry in ledger.held)), 0)
-    if held:
-        ledger.held.append(Entry(held, turn.now + HOLD_S))
+    if not (rest and ledger.room_total):
+        return rest
+    if (held := min(rest, ledger.room_total - sum(entry.amount for entry in ledger.held))) <= 0:
+        return rest
+    ledger.held.append(Entry(held, turn.now + HOLD_S))
     return rest - held
 
 

@@ -121,6 +121,8 @@ def judge_health(turn: Turn) -> None:
         _blame_faulty(turn, health)
     elif health.failures or health.fault or Backoff in state.parts:
         _blame_failures(turn, health)
+    if turn.is_short:
+        return
     if not state.pending or turn.store.stopping:
         health.check_at = None
         return

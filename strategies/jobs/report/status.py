@@ -51,7 +51,7 @@ class Reporting:
     edges: list[int] = field(default_factory=list)  # of their numbers: each range's first, and its last + 1
 
 
-@wakes_on("reading", "job", "pod", "outcome")
+@wakes_on("reading", "job", "node", "outcome")
 def report_status(turn: Turn) -> None:
     reporting = turn.state.parts[Reporting]
     if turn.outcome and turn.outcome[0].kind == "status":
