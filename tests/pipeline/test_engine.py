@@ -19,7 +19,7 @@ from jobtide.pipeline.events.cluster import (
     ScaledJobDeleted,
 )
 from jobtide.pipeline.events.process import CommandEnded, Tick
-from jobtide.pipeline.events.queues import QueueRead, Reading
+from jobtide.pipeline.events.queues import Partitions, QueueRead, Reading
 from jobtide.pipeline.records.scaled_job import Rules, ScaledJobRecord, TriggerRecord
 from jobtide.pipeline.records.workload import JobRecord, PodRecord
 from jobtide.pipeline.store.job import Phase
@@ -222,3 +222,21 @@ def test_a_job_without_a_pod_is_asked_about_once_at_a_time(result):
     (first,) = asked(range(1, 29))
     engine.step(CommandEnded(29.0, "uid", first.id, result))
     assert len(asked(range(30, 60))) == 1
+
+
+def test_a_commit_after_claim_timeout_brings_no_job_for_a_partition_that_has_one():
+    engine = engine_after(*LISTED, ScaledJobChanged(0.0, SCALED_JOB))
+
+    def read(time, lag, arrivals):
+        reading = Reading(time, lag, arrivals=arrivals, gap_s=0.1, partitions=Partitions(lag, 4))
+        names = [each.name for each in creates(engine.step(QueueRead(time, "uid", "queue", reading)))]
+        for name in names:
+            engine.step(JobChanged(time, job(name)))
+            engine.step(PodChanged(time, pod("Running", name)))
+        return names
+
+    (first,) = read(1.0, 1, 1)
+    engine.step(Tick(350.0))
+    assert len(read(400.0, 2, 2)) == 1
+    engine.step(PodChanged(420.0, pod("Succeeded", first)))
+    assert read(420.1, 1, 2) == read(430.0, 1, 2) == []

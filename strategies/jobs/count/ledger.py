@@ -181,6 +181,9 @@ def _confirm(turn: Turn, job: JobState, *, ended: bool) -> bool:
     unbooked = job.name in ledger.room and job.name not in ledger.guessed
     if not unbooked:
         _hold_back(turn, job)
+        if ended and state.partitioned and not (job.name in ledger.guessed or job.claim_reported):
+            # It was written off during long work, and the commit that ends that is no other Job's take.
+            ledger.owed.append(Entry(ledger.capacity, turn.now + _OWED_S))
     ledger.forget(job.name)
     state.fresh_after = ledger.untouched_since = turn.now
     if not unbooked or _draw(ledger.held, ledger.capacity):
