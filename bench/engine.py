@@ -31,7 +31,7 @@ from jobtide.pipeline.store.store import Store
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.naming import name_prefix
 from jobtide.strategies.nodes.stages import node_stages
-from jobtide.tools.replay.replayer import replay
+from jobtide.tools.replay import replay
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.cluster import Job
 from jobtide.tools.simulator.workers import WorkerModel

@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from jobtide.pipeline.stage import Turn as Turn
     from jobtide.tools.conformance import check_mailbox as check_mailbox
     from jobtide.tools.conformance import check_trigger as check_trigger
-    from jobtide.tools.replay.replayer import Difference as Difference
-    from jobtide.tools.replay.replayer import Replay as Replay
-    from jobtide.tools.replay.replayer import replay as replay
+    from jobtide.tools.replay import Difference as Difference
+    from jobtide.tools.replay import Replay as Replay
+    from jobtide.tools.replay import replay as replay
     from jobtide.tools.simulator.scenario import Scenario as Scenario
     from jobtide.tools.simulator.workers import WorkerModel as WorkerModel
 
@@ -54,7 +54,7 @@ _EXPORTS = {
     "jobtide.pipeline.specs.trigger": "Evidence Source",
     "jobtide.pipeline.stage": "Plan Stage Turn",
     "jobtide.tools.conformance": "check_mailbox check_trigger",
-    "jobtide.tools.replay.replayer": "Difference Replay replay",
+    "jobtide.tools.replay": "Difference Replay replay",
     "jobtide.tools.simulator.scenario": "Scenario",
     "jobtide.tools.simulator.workers": "WorkerModel",
 }

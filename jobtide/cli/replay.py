@@ -8,7 +8,7 @@ from jobtide.connectors.topics import Topic
 from jobtide.errors import RunError
 
 if TYPE_CHECKING:
-    from jobtide.tools.replay.replayer import Difference
+    from jobtide.tools.replay import Difference
 
 _DIFFERENCES_SHOWN = 3
 
@@ -26,8 +26,7 @@ def replay(log: str, check: bool, decisions: tuple[Topic, ...], output: str) -> 
     import asyncio
 
     from jobtide.controller.streams.outbox import decision_letter, publish_all
-    from jobtide.tools.replay.replayer import Difference, replay_steps
-    from jobtide.tools.replay.sources import log_name
+    from jobtide.tools.replay import Difference, log_name, replay_steps
     from jobtide.views.terminal.decisions import decision_printer
 
     name, show = log_name(log), decision_printer(output)

@@ -156,7 +156,7 @@ def _set_up(given: SimpleNamespace) -> tuple[str, "Experiment"]:
     from jobtide.connectors.trigger_types import read_scaled_job
     from jobtide.plugins import installed_stages
     from jobtide.tools.manifests.scaled_jobs import load_scaled_job, offline
-    from jobtide.tools.replay.sources import log_name
+    from jobtide.tools.replay import log_name
     from jobtide.tools.simulator import world
     from jobtide.tools.simulator.compare import Experiment
     from jobtide.tools.simulator.from_log import read_recorded

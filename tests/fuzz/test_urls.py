@@ -14,7 +14,7 @@ from jobtide.connectors.rabbitmq.settings import parse_url as parse_amqp_url
 from jobtide.controller.options import open_topic
 from jobtide.controller.relay import parse_queue_url
 from jobtide.pipeline.records.problem import ProblemError
-from jobtide.tools.replay.sources import log_name
+from jobtide.tools.replay import log_name
 from tests.fuzz.tools import attempt, damaged, fuzz, scraps
 
 SECRET = "Zq7w"

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from jobtide.pipeline.codec.log import LogEncoder
-from jobtide.tools.replay.replayer import replay
+from jobtide.tools.replay import replay
 from tests.simulation.promises import expect
 
 

@@ -13,7 +13,7 @@ from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.trigger import Evidence
 from jobtide.pipeline.stage import Turn
 from jobtide.tools.manifests.scaled_jobs import choose
-from jobtide.tools.replay.sources import log_items, log_name
+from jobtide.tools.replay import log_items, log_name
 from jobtide.tools.simulator.run import ARRIVALS_MAX, SPAN_MAX_S, Arrival
 from jobtide.tools.simulator.world import scaled_job
 

@@ -10,7 +10,7 @@ from jobtide.controller.streams.recorder import Recorder
 from jobtide.pipeline.codec.envelope import routing_key
 from jobtide.pipeline.codec.log import LogEncoder
 from jobtide.pipeline.codec.schemas import DECISION_DATA
-from jobtide.tools.replay.replayer import replay
+from jobtide.tools.replay import replay
 from jobtide.tools.simulator.objects import node, pod
 from tests.strategies.nodes.rig import Rig, booking, budget
 

@@ -1,24 +1,28 @@
-"""Running a log through the engine, beside what the log says was decided."""
+"""Reading a log from a file, standard input or a Kafka topic, and running it through the engine again."""
 
+import asyncio
+import codecs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from itertools import zip_longest
 
+import click
 import orjson
 
 from jobtide.controller.driver import Driver
-from jobtide.errors import InputError
-from jobtide.pipeline.codec.log_reader import CutShort, Segment
+from jobtide.errors import InputError, RunError
+from jobtide.pipeline.codec.log_reader import CutShort, Item, LogError, Segment, read_log
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
+from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.stage import Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.nodes.stages import node_stages
-from jobtide.tools.replay.sources import log_items, log_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,3 +126,49 @@ def _caveats(line: int, segment: Segment, stages: tuple[str, ...] | None) -> Ite
         yield f"recorded by jobtide {segment.release}, which may have decided otherwise"
     if stages is not None and stages != segment.stages:
         yield f"recorded with the custom stages {list(segment.stages)}, and replayed with {list(stages)}"
+
+
+LINE_BYTES_MAX = 8 * 2**20
+
+
+def log_name(source: str) -> str:
+    """Without a URL's credentials."""
+    place = source.partition("?")[0].removeprefix("kafka://").rpartition("@")[2]
+    return f"kafka://{place}" if _is_url(source) else source
+
+
+def log_items(source: str | os.PathLike[str]) -> Iterator[tuple[int, Item]]:
+    """Each with the number of its line. Raises `InputError` for a log that can't be read."""
+    source = os.fspath(source)
+    if "://" in source and not _is_url(source):
+        raise InputError("a log is a file or a kafka:// URL")
+    try:
+        lines = _kafka_lines(source) if _is_url(source) else _file_lines(source)
+        yield from read_log(lines, version("jobtide"))
+    except LogError as error:
+        raise InputError(f"{log_name(source)}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}") from None
+
+
+def _is_url(source: str) -> bool:
+    return source.startswith("kafka://")
+
+
+def _file_lines(path: str) -> Iterator[bytes]:
+    with click.open_file(path, "rb") as file:
+        for number, line in enumerate(iter(partial(file.readline, LINE_BYTES_MAX), b""), 1):
+            if len(line) == LINE_BYTES_MAX:
+                raise LogError(f"line {number}: longer than {LINE_BYTES_MAX // 2**20} MiB")
+            yield line.removeprefix(codecs.BOM_UTF8)
+
+
+def _kafka_lines(url: str) -> list[bytes]:
+    from jobtide.controller.streams.recorder import read_kafka_log
+
+    try:
+        return asyncio.run(read_kafka_log(url))
+    except ValueError as error:
+        raise InputError(f"the log's URL: {error}") from None
+    except ProblemError as error:
+        raise RunError(error.problem.message) from None
