@@ -37,7 +37,8 @@ def start_drains(turn: NodeTurn) -> None:
                 "node.cordon", name, policy.name, verdict.reason, verdict.message, pods=pods
             )
             phase: DrainPhase = "waiting" if verdict.load == "jobs" else "settling"
-            drain = Drain(policy.name, phase, turn.now, verdict.load, policy.removal, not node.unschedulable)
+            was_open = not node.unschedulable
+            drain = Drain(policy.name, phase, turn.now, verdict.load, policy.removal, cordoned=was_open)
             mark(turn, node, Marks(drain), decision)
 
 
