@@ -98,13 +98,15 @@ class ParameterResolver:
         authentication = _Authentication(blueprint.spec, references)
         if trigger.trigger.authentication_ref and trigger.settings.parameter_sources:
             await authentication.load(trigger.trigger.authentication_ref, self._cluster_secrets)
-        parameters = {}
+        theirs = authentication.spec
+        lists = (secrets, config_maps, theirs.secret_target_ref, theirs.config_map_target_ref, theirs.env)
+        parameters, referred = {}, {ref.parameter for refs in lists for ref in refs}
         for name, sources in trigger.settings.parameter_sources.items():
-            value = keys.get(name) if Source.METADATA in sources else None
-            if not value and Source.REFERENCE in sources:
+            value = keys[name] if name in keys and Source.METADATA in sources else None
+            if not value and name in referred and Source.REFERENCE in sources:
                 inline = await references.parameter(name, secrets, config_maps)
                 value = inline or await authentication.value(name)
-            if not value and Source.ENVIRONMENT in sources and (variable := keys.get(f"{name}FromEnv")):
+            if not value and (variable := keys.get(f"{name}FromEnv")) and Source.ENVIRONMENT in sources:
                 container = blueprint.spec.env_source_container_name
                 value = await Environment(blueprint.spec, references, container).value(variable)
             if value:
