@@ -38,6 +38,7 @@ class Ledger:
     guessed: OrderedDict[str, float] = field(default_factory=OrderedDict)  # anonymous claims, and when
     partial: str = ""  # the Job that is partly filled
     held: list[Entry] = field(default_factory=list)  # takes that wait for a Job to be seen running
+    unowned: list[Entry] = field(default_factory=list)  # the same, once they have waited in vain
     owed: list[Entry] = field(default_factory=list)  # claims that wait for their take to be read
     untouched_since: float = 0.0  # no message can have been taken unseen, or was seen to be, since then
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from jobtide.pipeline.events.queues import Reading
 from jobtide.pipeline.records.scaled_job import Combination
 from jobtide.pipeline.stage import Plan, Turn, wakes_on
-from jobtide.pipeline.store.job import PENDING, RUNNING
+from jobtide.pipeline.store.job import COMPLETE, PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import TriggerState
 from jobtide.strategies.jobs.count import consumers, in_flight
@@ -24,6 +24,7 @@ from jobtide.strategies.jobs.count.reports import workers_have_reported
 from jobtide.strategies.jobs.measure import readings_are_fresh
 from jobtide.strategies.jobs.warm.pool import standby_size, warm_size
 
+_CLOCKS_APART_S = 10.0  # ours and the cluster's
 _COMBINATIONS: dict[Combination, Callable[[list[int]], int]] = {
     "max": max,
     "min": min,
@@ -101,7 +102,12 @@ def _take_in_readings(turn: Turn, estimator: Estimator) -> None:
 def _predates_ledger(turn: Turn, trigger: TriggerState, reading: Reading) -> bool:
     first = trigger.parts[FirstStale]
     if first.usable_from is None:
-        first.usable_from = turn.now if turn.state.jobs or turn.state.creation.sequence else 0.0
+        state = turn.state
+        # The oldest Jobs are cleaned up first, so where any success is kept, the latest is.
+        if not state.unfinished and (succeeded := state.history[COMPLETE].order):
+            first.usable_from = min(succeeded[-1][0] + _CLOCKS_APART_S, turn.now)
+        else:
+            first.usable_from = turn.now if state.jobs or state.creation.sequence else 0.0
     return reading.asked_at < first.usable_from
 
 

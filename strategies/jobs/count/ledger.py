@@ -42,6 +42,7 @@ from jobtide.strategies.jobs.naming import job_number, name_prefix
 HOLD_S = 2.0  # how far the Pod watch may be behind the broker, and a Job's failure behind its pod's
 _OWED_S = 0.5  # how far the broker's counts may be behind a worker's word
 _STILL_S = 30.0
+_UNOWNED_MAX = 1000
 _DOWN = (Life.BETWEEN_PODS, Life.RESTARTING, Life.FAILING, Life.CRASHED)
 
 
@@ -277,12 +278,17 @@ def expire(turn: Turn) -> int:
             ledger.held[0].expires_at = turn.now + HOLD_S  # its taker may have started unseen
         else:
             unexplained += ledger.held.pop(0).amount
+    # A watch can be late without a sign, so a Job that succeeds with no take may yet have made one of these.
+    if unexplained:
+        ledger.unowned.append(Entry(unexplained, turn.now + turn.rules.claim_timeout_s))
+    while ledger.unowned and (ledger.unowned[0].expires_at < turn.now or len(ledger.unowned) > _UNOWNED_MAX):
+        del ledger.unowned[0]
     while ledger.owed and turn.reached(ledger.owed[0].expires_at):
         since = ledger.owed[0].expires_at - _OWED_S
         if not readings_reach(turn, since) and not turn.reached(since + turn.rules.claim_timeout_s):
             break
         if job := ledger.owed.pop(0).ended:
-            if _take_may_be_hidden(turn, since):
+            if _draw(ledger.unowned, ledger.capacity) or _take_may_be_hidden(turn, since):
                 turn.results.append(Result("succeeded", job))
             else:
                 turn.results.append(Result("missed" if _others_had_lag(turn, job) else "fruitless", job))
@@ -309,6 +315,9 @@ def write_off_late(turn: Turn) -> None:
     ledger = state.ledger
     for clock, patience_s in ((ledger.starting, timeout_s), (ledger.crashed, HOLD_S)):
         while clock and turn.reached(clock[name := next(iter(clock))] + patience_s):
+            seen_since = turn.now if turn.store.pods_seen_since is None else turn.store.pods_seen_since
+            if not state.waiting and not turn.reached(seen_since + HOLD_S):
+                break  # it may have started unseen, and no message is the worse for waiting to see
             _write_off(turn, state.worker(name))
     _write_off_unused(turn, ledger.open)
     _write_off_unused(turn, ledger.initializing)

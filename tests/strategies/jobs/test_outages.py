@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobtide.pipeline.commands import WriteStatus
 from jobtide.pipeline.events.cluster import PodWatchChanged
 from jobtide.pipeline.events.queues import QueueFailed
 from jobtide.pipeline.records.problem import Problem
@@ -39,3 +40,31 @@ def test_a_slow_boot_gets_a_spare_only_while_an_outage_may_have_hidden_a_take(ta
     rig.change_pods(2, [0], "Running")
     rig.wait(8)
     assert len(rig.jobs) == jobs
+
+
+@pytest.mark.parametrize(("messages", "jobs"), [(0, 1), (1, 3)])
+def test_a_start_that_cannot_be_seen_is_given_up_only_for_a_waiting_message(messages, jobs):
+    rig = Rig(jobs_min=1, buffer=True, claim_timeout_s=30)
+    rig.change_pods(0, [0], "Pending", node="node")
+    rig.step(PodWatchChanged, True)
+    rig.publish(messages, wait_s=40)
+    assert len(rig.jobs) == jobs
+
+    rig.step(PodWatchChanged, False)
+    rig.wait(5)
+    assert len(rig.jobs) == messages + 2
+
+
+@pytest.mark.parametrize(("taken", "reason"), [(3, "Ready"), (0, "JobsFailing")])
+def test_jobs_are_not_blamed_for_takes_that_a_late_watch_left_without_an_owner(taken, reason):
+    rig = Rig()
+    rig.publish(4)
+    rig.take(taken)
+    rig.wait(20)
+    for index in range(3):
+        rig.change_pods(index, [0], "Running")
+        rig.change_pods(index, [0], "Succeeded")
+        rig.change_job(index, ended="Complete")
+    rig.wait(15)
+    status = [each.status for each in rig.commands if isinstance(each, WriteStatus)][-1]
+    assert status["conditions"][0]["reason"] == reason

@@ -108,6 +108,23 @@ def test_a_restart_waits_for_counts_that_are_newer_than_itself(ticking):
     assert scenario.created == 4
 
 
+@pytest.mark.parametrize(("idle_s", "jobs"), [(3600, 4), (0, 3)])
+def test_a_restart_waits_only_for_counts_from_after_the_last_jobs_end(ticking, monkeypatch, idle_s, jobs):
+    monkeypatch.setattr(f"{__name__}.STALE_S", 60)
+    scenario = Scenario()
+    scenario.publish(3)
+    scenario.wait(10.3)
+    scenario.take(1, 2, 3)
+    scenario.succeed(1, 2, 3)
+    scenario.wait(idle_s)
+    scenario.restart()
+    scenario.publish()
+    scenario.wait(7)
+    assert scenario.created == jobs
+    scenario.wait(100)
+    assert scenario.created == 4
+
+
 def test_another_consumers_unacked_messages_are_no_claims(ticking, monkeypatch):
     tick = TickingMonitor._tick
 
