@@ -114,3 +114,9 @@ def measure_scenario(stand: Stand) -> Iterator[Figure]:
     floor_s = cpu_time(stand, "-c", _STORY, 1)[0]
     for count in stand.size((50, 500), quick=(2,)):
         yield Figure(f"{count} stories", cpu_time(stand, "-c", _STORY, count)[0], "s", floor_s, "one")
+
+
+def measure_start(stand: Stand) -> Iterator[Figure]:
+    floor = cpu_time(stand, "-c", "import click, orjson, pydantic.main, yaml")[0], "importing their libraries"
+    for command in ("--help", "crds", "demo"):
+        yield Figure(command, cpu_time(stand, *_JOBTIDE, command)[0], "s", *floor)

@@ -17,6 +17,7 @@ from bench import (
     kinds,
     latency,
     long_poll,
+    operating,
     pages,
     predicates,
     recovery,
@@ -60,6 +61,7 @@ PARTS = {
     "manifests": Part(commands.measure_manifests, "validate and migrate on 400 and 4,000 ScaledJobs"),
     "simulate": Part(commands.measure_simulate, "jobtide simulate on busy and on idle traces"),
     "scenario": Part(commands.measure_scenario, "short stories through Scenario"),
+    "start": Part(commands.measure_start, "the commands that take no input"),
     "predicates": Part(
         predicates.measure, "what each predicate costs, and what their order saves", in_process=True
     ),
@@ -74,6 +76,11 @@ PARTS = {
     "flood": Part(flood.measure, "100,000 messages through a tapped exchange", by_default=True),
     "idle": Part(idle.measure, "500 idle ScaledJobs, for each source", by_default=True),
     "pages": Part(pages.measure, "/metrics and the dashboard, with 50 and 500 ScaledJobs"),
+    "inspection": Part(operating.measure_inspection, "status and explain, with 50 and 500 ScaledJobs"),
+    "redrive": Part(operating.measure_redrive, "200 and 2,000 dead letters"),
+    "tail": Part(operating.measure_tail, "1,000 and 10,000 decisions"),
+    "relay": Part(operating.measure_relay, "from publish to Job, through a relay and an event trigger"),
+    "hand-over": Part(operating.measure_hand_over, "from publish to a warm Job's payload"),
     "types": Part(kinds.measure_latency, "from publish to Job, for each other trigger type"),
     "long-poll": Part(long_poll.measure, "from publish to Job, under dispatch from SQS"),
     "types-idle": Part(kinds.measure_idle, "500 idle ScaledJobs, for each of those"),

@@ -11,7 +11,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 from itertools import chain, zip_longest
 
@@ -70,6 +70,8 @@ class KafkaMailbox(Mailbox):
         self._progress: dict[Partition, _Progress] = {}
         self._coordinator: Address | None = None
         self._committing = asyncio.Lock()
+        # A topic that the broker made by itself would have its default retention, and lose dead letters.
+        self._producer = cache(partial(Producer, self._client, creates=False))
         self._checked_at = -math.inf  # when a take last found all well, unless a commit has failed since
 
     async def take(self, count: int, expected: Collection[str]) -> list[Delivery]:
@@ -116,7 +118,7 @@ class KafkaMailbox(Mailbox):
     async def send_back(self, message: Message) -> None:
         key, headers, _ = _open_envelope(message.envelope)
         kept = [each for each in headers if not each[0].startswith(OUR_HEADERS)]
-        await Producer(self._client, self._topic, creates=False).send([Outgoing(key, message.body, kept)])
+        await self._producer(self._topic).send([Outgoing(key, message.body, kept)])
 
     async def dead_letter(self, name: str, message: Message, headers: Mapping[str, str]) -> None:
         key, kept, _ = _open_envelope(message.envelope)
@@ -124,8 +126,7 @@ class KafkaMailbox(Mailbox):
         record = Outgoing(key, message.body, [*(each for each in kept if each[0] not in headers), *added])
         if not await self._client.leaders([name]):
             await self._create(name, len(message.body) + len(message.envelope))
-        # A topic that the broker made by itself would have its default retention, and lose dead letters.
-        await Producer(self._client, name, creates=False).send([record])
+        await self._producer(name).send([record])
 
     async def _create(self, name: str, size_bytes: int) -> None:
         """With the source's replicas and its limit on a record, since a policy may allow no more."""

@@ -37,6 +37,7 @@ class RabbitMailbox(Mailbox):
         self._queue, self._context, self._endpoint = queue, context, endpoint
         self._session = context.share(Session, endpoint, "taking")
         self._channel: AbstractChannel | None = None
+        self._outlets: list[AbstractChannel] = []  # that have published, and are free again
 
     def describe(self, message: Message) -> Details:
         properties = open_envelope(message.envelope, {})
@@ -66,17 +67,20 @@ class RabbitMailbox(Mailbox):
         # Apart, since in a memory or disk alarm the broker stops reading from a connection that publishes.
         session = self._context.share(Session, self._endpoint, "publishing")
         with self._explained(name, "configure permission on it, and write on amq.default"):
-            # A channel each, because returns are matched by message id, and ids may repeat.
-            channel = await session.channel(confirms=True)
+            # One at a time on a channel, because returns are matched by message id, and ids may repeat.
+            if not self._outlets or (channel := self._outlets.pop()).is_closed:
+                channel = await session.channel(confirms=True)
             sending = asyncio.create_task(_publish(channel, name, body, properties, name != self._queue))
             try:
                 while not sending.done():
                     with suppress(problems.BlockedError):
                         await until_answered(channel.connection, [sending], TIMEOUT_S)
                 sending.result()
-            finally:
+            except BaseException:
                 sending.cancel()
                 await close_channel(channel)
+                raise
+            self._outlets.append(channel)
 
     def _explained(self, queue: str, needs: str = "read permission on it") -> AbstractContextManager[None]:
         return problems.explained(partial(problems.of_dispatch, self._endpoint, queue, needs))
@@ -127,8 +131,8 @@ class RabbitMailbox(Mailbox):
         )
 
     async def aclose(self) -> None:
-        if self._channel:
-            await close_channel(self._channel)
+        for channel in filter(None, (self._channel, *self._outlets)):
+            await close_channel(channel)
 
 
 async def _publish(

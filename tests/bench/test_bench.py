@@ -7,6 +7,7 @@ import orjson
 import pytest
 from click.testing import CliRunner
 
+import bench
 from bench import idle
 from bench.__main__ import main
 from bench.against import compare
@@ -22,12 +23,16 @@ async def test_the_parts_measure_on_real_servers(cluster, rabbitmq, kafka, api, 
     stand = Stand(quick=True)
     stand.cluster, stand.rabbitmq, stand.kafka = cluster, rabbitmq, kafka
     parts = PARTS | {"idle": Part(partial(idle.measure, sources=[KAFKA]), "")}
-    results = [Result(name) for name in ("soak", "idle", "latency", "burst", "dispatch", "flood")]
+    alone = [Result(name) for name in ("soak", "relay", "hand-over")]
+    names = ("idle", "latency", "burst", "dispatch", "flood", "inspection", "tail", "redrive")
+    results = [*alone, *map(Result, names)]
     try:
-        await parts["soak"].run(stand, results[0])
+        for result in alone:
+            await parts[result.part].run(stand, result)
         async with running_rig(stand) as rig:  # One for the rest, since starting it is most of their cost.
-            for result in results[1:]:
-                monkeypatch.setattr(f"bench.{result.part}.running_rig", lambda stand: nullcontext(rig))
+            for result in results[len(alone) :]:
+                module = getattr(bench, result.part, bench.operating)
+                monkeypatch.setattr(module, "running_rig", lambda stand: nullcontext(rig))
                 await parts[result.part].run(stand, result)
     finally:
         for each in (await api.get("/api/v1/namespaces", labelSelector=NAMESPACE_LABEL))["items"]:
@@ -36,12 +41,12 @@ async def test_the_parts_measure_on_real_servers(cluster, rabbitmq, kafka, api, 
             await api.delete(f"/apis/jobtide.dev/v1alpha1/namespaces/{name}/scaledjobs")
             await api.delete(f"/apis/batch/v1/namespaces/{name}/jobs", propagationPolicy="Background")
             await api.delete(f"/api/v1/namespaces/{name}/pods", gracePeriodSeconds=0)
-    assert [len(each.figures) for each in results] == [3, 4, 9, 3, 5, 4]
+    assert [len(each.figures) for each in results] == [3, 1, 1, 4, 9, 3, 5, 4, 2, 1, 2]
     assert [it.name for each in results for it in each.figures if it.floor == 0] == []
 
 
 def test_the_parts_that_need_no_server(tmp_path):
-    names = ["engine", "replay", "plan", "manifests", "simulate", "scenario", "predicates"]
+    names = ["engine", "replay", "plan", "manifests", "simulate", "scenario", "start", "predicates"]
     run = CliRunner().invoke(main, [*names, "--quick", "--json", str(tmp_path / "out.json")])
     assert run.exit_code == 0, run.output
     assert "6 freed" in run.stdout
