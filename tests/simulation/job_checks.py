@@ -193,8 +193,7 @@ class JobChecks:
         elif min(now - self._troubled_since, self._faults.calm_s(*_HINDRANCES)) > _VERDICT_S:
             for_s = now - self._troubled_since
             self.expect(ready["status"] == "False", "P9", f"Ready, though pods have failed for {for_s:.0f} s")
-            has_lost_reply = ready["reason"] in ("CreateFailing", "Timeout")  # to a create, or to a take
-            is_named = f"Job {tenant.name}-" in ready["message"] or has_lost_reply
+            is_named = f"Job {tenant.name}-" in ready["message"] or ready["reason"] == "CreateFailing"
             self.expect(is_named, "P9", f"no Job is named: {ready}")
 
     def _ready(self):

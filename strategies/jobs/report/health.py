@@ -76,7 +76,10 @@ def verdict_of(state: ScaledJobState) -> Problem | None:
     invalid = state.record.problem if state.record else None
     unread = next((each.problem for each in state.triggers.values() if each.problem), None)
     undelivered = state.dispatch.problem if state.dispatch else None
-    return state.fault or invalid or unread or state.creation.refusal or undelivered or job_fault_of(state)
+    refusal, failing = state.creation.refusal, job_fault_of(state)
+    if failing and refusal and refusal.reason == "Timeout":
+        refusal = None  # one lost reply says less than Jobs that fail
+    return state.fault or invalid or unread or refusal or undelivered or failing
 
 
 def job_fault_of(state: ScaledJobState) -> Problem | None:
