@@ -69,6 +69,40 @@ class PretendJobs(ABC):
     def delete(self, job: JobRecord, command: DeleteJob) -> Outcome: ...
 
 
+class PretendNodes(ABC):
+    """Likewise for the nodes."""
+
+    def execute(self, command: NodeCommand) -> NodeCommandEnded:
+        """The outcome lacks its time."""
+        done = NodeCommandEnded(0.0, command.subject, command.id, "done")
+        match command:
+            case MarkNode():
+                self.mark(command)
+            case DeleteNode():
+                self.remove(command.subject)
+            case ReadPods():
+                return replace(done, pods=tuple(self.pods_on(command.subject)))
+            case EvictPods():
+                pods = {pod.uid: pod for pod in self.pods_on(command.subject)}
+                for move in command.pods:
+                    if move.uid in pods:
+                        self.evict(pods[move.uid])
+                return replace(done, evicted=len(command.pods))
+        return done
+
+    @abstractmethod
+    def pods_on(self, node: str) -> list[Pod]: ...
+
+    @abstractmethod
+    def mark(self, command: MarkNode) -> None: ...
+
+    @abstractmethod
+    def remove(self, node: str) -> None: ...
+
+    @abstractmethod
+    def evict(self, pod: Pod) -> None: ...
+
+
 class DryRunWriter(PretendJobs):
     """Tells the engine that each command worked. A Job that it would have made stays pending."""
 
@@ -121,7 +155,7 @@ class DryRunWriter(PretendJobs):
         """Nothing is ever in flight."""
 
 
-class DryRunNodes:
+class DryRunNodes(PretendNodes):
     """Lays what would have been written over what the watches show, so that each drain is announced once.
 
     A pod that would have been evicted counts as pending, and so goes on taking room somewhere.
@@ -162,21 +196,27 @@ class DryRunNodes:
         """Nothing is ever in flight."""
 
     def _pretend(self, command: NodeCommand) -> None:
-        name, emit = command.subject, self._driver.emit
-        pods = self._state.cluster.bound.get(name, {})
-        read: tuple[Pod, ...] = ()
-        match command:
-            case MarkNode() | DeleteNode() if name in self._nodes:
-                self._marks[name] = (command.after, command.id) if isinstance(command, MarkNode) else None
-                self._show(name)
-            case ReadPods():
-                read = tuple(pods.values())
-            case EvictPods():
-                for pod in [pods[move.uid] for move in command.pods if move.uid in pods]:
-                    self._evicted[pod.uid] = None
-                    emit(ClusterPodDeleted(self._clock(), pod.uid, name))
-                    emit(ClusterPodChanged(self._clock(), replace(pod, node="")))
-        emit(NodeCommandEnded(self._clock(), name, command.id, "done", pods=read))
+        ended = self.execute(command)
+        self._driver.emit(replace(ended, time=self._clock(), evicted=0))  # the metrics count real ones
+
+    def pods_on(self, node: str) -> list[Pod]:
+        return list(self._state.cluster.bound.get(node, {}).values())
+
+    def mark(self, command: MarkNode) -> None:
+        self._lay_over(command.subject, (command.after, command.id))
+
+    def remove(self, node: str) -> None:
+        self._lay_over(node, None)
+
+    def evict(self, pod: Pod) -> None:
+        self._evicted[pod.uid] = None
+        self._driver.emit(ClusterPodDeleted(self._clock(), pod.uid, pod.node))
+        self._driver.emit(ClusterPodChanged(self._clock(), replace(pod, node="")))
+
+    def _lay_over(self, name: str, marks: tuple[Marks, int] | None) -> None:
+        if name in self._nodes:
+            self._marks[name] = marks
+            self._show(name)
 
     def _show(self, name: str) -> None:
         node = self._nodes[name]

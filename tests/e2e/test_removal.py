@@ -16,9 +16,10 @@ from jobtide.connectors.kubernetes.watch import served
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.plan.live import read_cluster
-from jobtide.tools.simulator.objects import attachment, named
+from jobtide.tools.simulator.objects import named
 from tests.e2e.pool import bare_crd
 from tests.e2e.test_machines import API_VERSION, GROUP, client, fleet  # noqa: F401 (fixtures)
+from tests.faulty.nodes import attachment
 from tests.servers.api import ApiError
 from tests.servers.objects import path_of
 from tests.servers.waiting import eventually

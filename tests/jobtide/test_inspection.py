@@ -6,11 +6,11 @@ import pytest
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.conditions import timestamp
 from jobtide.tools.inspection.answers import explain_scaled_job, lease_warnings, read_leases, summarize
-from jobtide.tools.simulator.scenario import Scenario
 from jobtide.tools.simulator.world import scaled_job
 from jobtide.views.terminal.inspection import explanation_text
 from jobtide.views.terminal.text import as_json
 from jobtide.views.words import arithmetic
+from tests.faulty.world import Scenario
 
 QUEUE = scaled_job()["spec"]["triggers"][0]
 

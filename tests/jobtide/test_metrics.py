@@ -11,9 +11,9 @@ from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.store.store import Store
 from jobtide.tools.simulator.objects import node, pod
-from jobtide.tools.simulator.scenario import Scenario
 from jobtide.views.metrics.gauges import PIECE_SIZE
 from jobtide.views.metrics.registry import Exposition, Metrics
+from tests.faulty.world import Scenario
 from tests.strategies.nodes.rig import Rig
 from tests.strategies.nodes.test_drain import ROOMY, refuse
 

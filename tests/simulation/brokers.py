@@ -63,10 +63,14 @@ class Topic(Queue):
         super().__init__(agenda)
         self.partitions, self._random = [deque() for _ in range(PARTITIONS)], random
 
-    def _store(self, message):
+    def publish(self, message):
         partition = self._random.choice(self.partitions)
         partition.append(message)
-        super()._store(message) if len(partition) == 1 else self.on_change(True)
+        if len(partition) == 1:
+            super().publish(message)
+        else:
+            self.arrivals += 1
+            self.on_change(True)
 
     def ack(self, messages):
         super().ack(messages)

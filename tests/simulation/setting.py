@@ -7,7 +7,7 @@ from itertools import count
 from random import Random
 
 from jobtide.tools.simulator.objects import named, node, policy
-from jobtide.tools.simulator.world import World
+from tests.faulty.world import World
 from tests.simulation.tenant import LIVE, OTHERS, Tenant
 from tests.strategies.nodes.rig import WEBHOOK, budget, machine, machine_group
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.pods import Behaviour
 from tests.simulation.brokers import LagMonitor, Sampler, StaleSampler, Topic
 
 CLAIM_TIMEOUT_S = 30

@@ -7,9 +7,11 @@ import pytest
 
 from jobtide.connectors.kubernetes.decode import decode_pod
 from jobtide.pipeline.events.cluster import PodChanged
-from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import World as PlainWorld
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.pods import Behaviour
+from tests.faulty.world import World
 from tests.servers.recordings import Recording
 
 BEHAVIOURS = {
@@ -46,11 +48,20 @@ def states(pods):
 
 @pytest.mark.parametrize("name", BEHAVIOURS)
 def test_a_simulated_pod_goes_through_the_recorded_states(name):
+    check_states(name, World, BEHAVIOURS[name])
+
+
+@pytest.mark.parametrize("name", ["success", "failure"])
+def test_so_does_a_pod_of_the_simulator_that_users_get(name):
+    check_states(name, PlainWorld, None)
+
+
+def check_states(name, world_type, behaviour):
     recording = Recording.load(name)
     real = states(decode_pod(recording.manifest(step)) for step in recording.steps if step.pod is not None)
-    world, events = World(scaled_job(jobTargetRef=recording.spec), WorkerModel(pull_s=1, work_s=5)), []
-    world.cluster.behaviour, world.on_step = BEHAVIOURS[name], lambda event, output: events.append(event)
-    world.publish()
+    world, events = world_type(scaled_job(jobTargetRef=recording.spec), WorkerModel(pull_s=1, work_s=5)), []
+    world.cluster.behaviour, world.on_step = behaviour, lambda event, output: events.append(event)
+    world.publish(poison=name == "failure")
     world.agenda.run_for(60)
     pods = [each.record for each in events if isinstance(each, PodChanged) and each.record.job.endswith("-1")]
 

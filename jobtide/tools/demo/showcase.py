@@ -132,7 +132,6 @@ class Pool:
         for replica in replicas[: -_WEB_REPLICAS + 1]:
             cluster.delete("Pod", replica)
         cluster.add(pod(f"web-{name}", name))
-        cluster.evicted.clear()  # a record for tests, which would grow for ever
 
     def _book(self) -> None:
         cluster, name = self._cluster, "fine-tune"

@@ -28,9 +28,8 @@ class Message:
 
 
 class Queue:
-    def __init__(self, agenda: Agenda, count_lag_s: float = 0.0) -> None:
+    def __init__(self, agenda: Agenda) -> None:
         self._agenda = agenda
-        self._count_lag_s = count_lag_s  # a quorum queue stores a message after the tap has had its copy
         self.ready: deque[Message] = deque()
         self.arrivals = 0
         self.unacked = self.consumers = 0
@@ -41,13 +40,6 @@ class Queue:
 
     def publish(self, message: Message) -> None:
         self.arrivals += 1
-        if self._count_lag_s:
-            self.on_change(True)
-            self._agenda.after(self._count_lag_s, lambda: self._store(message))
-        else:
-            self._store(message)
-
-    def _store(self, message: Message) -> None:
         self.ready.append(message)
         self._offer(bell=True)
 

@@ -2,81 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from jobtide.connectors.kubernetes.decode import decode_pod
 from jobtide.connectors.kubernetes.errors import DONE, Outcome
-from jobtide.connectors.kubernetes.resources import Object
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.controller.pretend import PretendJobs
 from jobtide.pipeline.commands import (
     Command,
     DeleteJob,
-    ExplainJob,
     SetDeadline,
     WriteStatus,
 )
 from jobtide.pipeline.events.cluster import Kind
-from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import Assignment, JobRecord, PodRecord
 from jobtide.strategies.jobs.dispatch.retries import OUTDATED
 from jobtide.tools.simulator.agenda import Agenda
-
-_IDENTITY = ("namespace", "name", "uid", "job", "job_uid", "version")
-
-
-@dataclass(frozen=True, slots=True)
-class Behaviour:
-    """What the pods of one template do besides their work."""
-
-    init_s: float | None = None  # an init container takes the message, and then downloads for this long
-    stuck: str = ""  # why the worker never starts: a reason for waiting, or ProviderFailed
-    crash_s: float | None = None  # the worker dies this long after each start, with no message
-    restarts: bool = False  # restartPolicy: OnFailure
-    fails_after_s: float = 0.0  # from its worker's death to its own; a real kubelet takes about 1 s
-    sidecar: bool = False  # which outlives a worker that fails
-
-
-class Container(NamedTuple):
-    state: str  # waiting, running or terminated
-    reason: str = ""
-    restarts: int = 0
-
-    def status(self, name: str) -> Object:
-        state = {"reason": self.reason, "exitCode": int(self.reason == "Error")}
-        last = {"terminated": {"reason": "Error", "exitCode": 1}}
-        status = {"name": name, "state": {self.state: state}, "restartCount": self.restarts}
-        return status | ({"lastState": last} if self.restarts or self.reason == "CrashLoopBackOff" else {})
-
-
-RUNNING, COMPLETED = Container("running"), Container("terminated", "Completed")
-
-
-@cache
-def pod_fields(
-    behaviour: Behaviour, phase: str, worker: Container, init: Container = COMPLETED, ready: bool = False
-) -> dict[str, Any]:
-    """Read as a real pod is, so that the simulator can't tell the engine what no kubelet would."""
-    status: Object = {"phase": phase, "containerStatuses": [worker.status("worker")]}
-    status["conditions"] = [{"type": "Ready", "status": str(ready)}]
-    if behaviour.init_s is not None:
-        status["initContainerStatuses"] = [init.status("fetch")]
-    if behaviour.sidecar:
-        sidecar = {"Pending": Container("waiting", "ContainerCreating"), "Running": RUNNING}
-        status["containerStatuses"].insert(0, sidecar.get(phase, COMPLETED).status("sidecar"))
-    if worker.reason == "ProviderFailed":  # a virtual kubelet's
-        status = {"phase": phase, "reason": worker.reason}
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "", "uid": "", "controller": True}
-    metadata = {"namespace": "", "name": "", "uid": "", "resourceVersion": "", "ownerReferences": [owner]}
-    policy = "OnFailure" if behaviour.restarts else "Never"
-    spec = {"nodeName": "node", "restartPolicy": policy, "containers": [{"name": "worker"}]}
-    record = decode_pod({"metadata": metadata, "spec": spec, "status": status})
-    assert record
-    return {name: getattr(record, name) for name in record.__dataclass_fields__ if name not in _IDENTITY}
-
 
 Record = ScaledJobRecord | JobRecord | PodRecord
 Versioned = TypeVar("Versioned", JobRecord, PodRecord)
@@ -85,7 +28,6 @@ _FIELDS = {kind: attrgetter(*kind.__match_args__) for kind in (JobRecord, PodRec
 ENDED = ("Succeeded", "Failed")
 _JOB_SYNC_S = 1.0  # the Job controller gathers pod changes for this long
 _POD_RETRY_S = 10.0
-_PLAIN = Behaviour()
 
 
 def _changed(record: Versioned, fields: dict[str, Any], version: int) -> Versioned:
@@ -97,30 +39,26 @@ def _changed(record: Versioned, fields: dict[str, Any], version: int) -> Version
     return copy
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class PodSlot:
     """The place of a pod that must succeed. A Job has several only under `parallelismMode: fit`."""
 
     job: "Job" = field(repr=False)
     name: str
     pod: PodRecord | None = None
-    restarts: int = 0  # of that pod's worker
 
 
 class Job(PodSlot):
     """It is its own first slot."""
 
-    __slots__ = ("behaviour", "deadline_s", "failed_pods", "record", "retries", "slots", "spec")
-
-    def __init__(self, record: JobRecord, spec: dict[str, Any], behaviour: Behaviour = _PLAIN) -> None:
+    def __init__(self, record: JobRecord, spec: dict[str, Any]) -> None:
         super().__init__(self, record.name)
-        self.record, self.spec, self.behaviour = record, spec, behaviour
+        self.record = record
         self.retries: int = spec.get("backoffLimit", 6)  # failed pods that it may still replace
         self.slots: list[PodSlot] = [self]
         for index in range(1, record.parallelism):
             self.slots.append(PodSlot(self, f"{record.name}/{index}"))
         self.failed_pods: list[PodRecord] = []  # that have been replaced
-        self.deadline_s: int | None = None  # noted, but not enforced
 
     @property
     def pods(self) -> list[PodRecord]:
@@ -138,14 +76,10 @@ class Cluster(PretendJobs):
         self.manifest = {**manifest, "metadata": metadata}
         self.scaled_job = read_scaled_job(self.manifest)[0]
         self.jobs: dict[str, Job] = {}
-        self.behaviour = _PLAIN  # of the present template
         self.created, self._past_pod_s = 0, 0.0
         self._born: dict[str, float] = {}  # of the pods that live
         self.names: list[str] = []  # of all that were ever made
         self.unfinished = self.most_unfinished = 0
-        self.refusal: Problem | None = None  # the answer to every create
-        self.pod_refusal: Problem | None = None  # why Jobs get no pod
-        self.complaint: Problem | None = None  # what the kubelet's Events say of pods that don't start
         self.on_change: Callable[[Kind, Record, bool], None] = lambda kind, record, exists: None
         self.on_pod_created: Callable[[PodSlot], None] = lambda slot: None
         self.on_pod_deleted: Callable[[PodSlot], None] = lambda slot: None
@@ -171,21 +105,17 @@ class Cluster(PretendJobs):
     def execute(self, command: Command) -> Outcome:
         if isinstance(command, WriteStatus):
             self.manifest["status"] = command.status
-        elif isinstance(command, SetDeadline) and command.name in self.jobs:
-            job = self.jobs[command.name]
-            job.deadline_s = command.seconds
-            if command.claimants == OUTDATED:
-                self._agenda.after(_JOB_SYNC_S, lambda: self._end(job, failure="DeadlineExceeded"))
-        elif isinstance(command, ExplainJob) and (problem := self.pod_refusal or self.complaint):
-            return Outcome("done", problem.reason, problem.message)
+        elif isinstance(command, SetDeadline) and command.claimants == OUTDATED and command.name in self.jobs:
+            # No other deadline is enforced.
+            self._agenda.after(
+                _JOB_SYNC_S, partial(self._end, self.jobs[command.name], failure="DeadlineExceeded")
+            )
         return super().execute(command)
 
     def find(self, scaled_job: str, name: str) -> JobRecord | None:
         return self.jobs[name].record if name in self.jobs else None
 
     def create(self, job: JobRecord) -> Outcome:
-        if self.refusal:
-            return Outcome("refused", self.refusal.reason, self.refusal.message)
         self.created += 1
         self.unfinished += 1
         self.most_unfinished = max(self.most_unfinished, self.unfinished)
@@ -200,7 +130,7 @@ class Cluster(PretendJobs):
             )
             spec = {"backoffLimit": 0, **spec} if dispatch.get("retry") else spec
         self.names.append(job.name)
-        made = self.jobs[job.name] = Job(job, spec, self.behaviour)
+        made = self.jobs[job.name] = Job(job, spec)
         self.on_change("jobs", job, True)
         for slot in made.slots:
             self.create_pod(slot)
@@ -254,13 +184,12 @@ class Cluster(PretendJobs):
 
     def create_pod(self, slot: PodSlot) -> None:
         job = slot.job
-        if not self._is_active(job) or job.record.suspended or self.pod_refusal:
+        if not self._is_active(job) or job.record.suspended:
             return
         if slot.pod and slot.pod.phase == "Failed" and not slot.pod.disrupted:
             job.failed_pods.append(slot.pod)
         else:
             self._delete_pod(slot)
-        slot.restarts = 0
         record, uid = job.record, f"pod-{next(self._versions)}"
         slot.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
         self._born[uid] = self._agenda.now
@@ -289,9 +218,7 @@ class Cluster(PretendJobs):
             "ended_pods": job.record.ended_pods + 1,
             "succeeded_pods": job.record.succeeded_pods + succeeded,
         }
-        is_excused = (
-            job.record.dispatched_by and slot.pod and slot.pod.disrupted and not job.behaviour.restarts
-        )
+        is_excused = self._is_excused(slot)
         if not succeeded and (job.retries or is_excused):
             job.retries -= not is_excused
             self.change_job(job, **counts)
@@ -300,6 +227,10 @@ class Cluster(PretendJobs):
             self.change_job(job, **counts)
         else:
             self._end(job, **counts, failure="" if succeeded else "BackoffLimitExceeded")
+
+    def _is_excused(self, slot: PodSlot) -> bool:
+        """By the `podFailurePolicy` that dispatch adds."""
+        return bool(slot.job.record.dispatched_by and slot.pod and slot.pod.disrupted)
 
     def _end(self, job: Job, **fields: Any) -> None:
         if self._is_active(job):

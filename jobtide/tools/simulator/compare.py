@@ -81,7 +81,7 @@ class Experiment:
         manifest = {"metadata": metadata, "spec": spec}
         world = World(manifest, worker, tap=self.tap, seed=self.seed, stages=stages)
         (workload,) = world.workloads.values()
-        workload.monitor, world.network.compacts = monitor, not self.stages
+        workload.monitor, world.controller.compacts = monitor, not self.stages
         return run_arrivals(world, later, on_step)
 
     def describe(self, strategies: Sequence[str]) -> str:

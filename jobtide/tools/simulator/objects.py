@@ -53,8 +53,3 @@ def pod(
 
 def policy(name: str = "pool", **spec: Any) -> Object:
     return named("ScaleDownPolicy", name, spec=spec)
-
-
-def attachment(volume: str, on: str) -> Object:
-    spec = {"attacher": "disks.example.com", "nodeName": on, "source": {"persistentVolumeName": volume}}
-    return named("VolumeAttachment", volume, spec=spec)

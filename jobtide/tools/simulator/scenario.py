@@ -24,6 +24,8 @@ class Scenario:
     first. Each step takes an eighth of a simulated second, and returns the decisions made in it.
     """
 
+    _world_type = World
+
     def __init__(
         self,
         manifest: dict[str, Any] | str | os.PathLike[str] | None = None,
@@ -41,7 +43,7 @@ class Scenario:
             manifest = load_scaled_job(os.fspath(manifest))
         manifest = offline(manifest or scaled_job())
         manifest = {**manifest, "spec": {**manifest["spec"], **spec}}
-        self.world = World(manifest, worker, tap=tap, autopilot=False, stages=job_stages(stages))
+        self.world = self._world_type(manifest, worker, tap=tap, autopilot=False, stages=job_stages(stages))
         if problem := self.world.cluster.scaled_job.problem:
             raise ValueError(problem.message)
         self.wait(_STEP_S)

@@ -7,11 +7,18 @@ from typing import Any, Literal
 
 from jobtide.tools.simulator.agenda import Agenda
 from jobtide.tools.simulator.broker import Message, Queue
-from jobtide.tools.simulator.cluster import ENDED, RUNNING, Cluster, Container, Job, PodSlot, pod_fields
+from jobtide.tools.simulator.cluster import ENDED, Cluster, PodSlot
 
-_SYNC_S = 1.0  # until the kubelet acts on a container's end
-_RESTART_MAX_S = 300
-_PULL_RETRY_S = 11.0
+# What a kubelet reports of a pod in each state. A test holds this to recordings of a real one.
+_RAN = {"node": "node", "has_run": True, "conditions": (), "crashed": False}
+_EXITED = {"exit_code": 1, "exit_reason": "Error", "detail": "container worker exited with code 1 (Error)"}
+_STATES: dict[str, dict[str, Any]] = {
+    "booting": _RAN | {"phase": "Running"},
+    "ready": _RAN | {"phase": "Running", "conditions": ("Ready",)},
+    "succeeded": _RAN | {"phase": "Succeeded"},
+    "crashed": _RAN | _EXITED | {"phase": "Running", "crashed": True},
+    "failed": _RAN | _EXITED | {"phase": "Failed"},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +46,6 @@ class Worker:
     messages: list[Message] = field(default_factory=list)
     subscribed: bool = False
 
-    @property
-    def job(self) -> Job:
-        return self.slot.job
-
 
 class Kubelet:
     """The steps of a pod's life, to be taken one at a time."""
@@ -50,7 +53,6 @@ class Kubelet:
     def __init__(self, agenda: Agenda, cluster: Cluster, model: WorkerModel) -> None:
         self._agenda, self._cluster, self.model = agenda, cluster, model
         self.workers: dict[str, Worker] = {}  # by slot
-        self.killed_at_work: list[str] = []
         self.idle_s = 0.0  # that workers, once booted, spent without a message
         self.takers = 0  # workers that have had one
         self.at_work = 0
@@ -60,24 +62,20 @@ class Kubelet:
     def bind(self, slot: PodSlot) -> None:
         self._cluster.change_pod(slot, node="node")
 
-    def show(self, slot: PodSlot, phase: str, worker: Container, **more: Any) -> None:
-        self._cluster.change_pod(slot, **pod_fields(slot.job.behaviour, phase, worker, **more))
+    def show(self, slot: PodSlot, state: str) -> None:
+        self._cluster.change_pod(slot, **_STATES[state])
 
-    def start(self, slot: PodSlot, *, in_init: bool = False) -> Worker:
-        """What an init container has taken stays with the worker."""
+    def start(self, slot: PodSlot) -> Worker:
         worker = self.workers.setdefault(slot.name, Worker(slot, self._agenda.now))
-        if in_init:
-            self.show(slot, "Pending", Container("waiting", "PodInitializing"), init=RUNNING)
-        else:
-            # Under dispatch, a readiness probe says when it has booted.
-            ready = bool(worker.messages) or not (self.model.ready_on_claim or slot.job.record.dispatched_by)
-            self.show(slot, "Running", Container("running", restarts=slot.restarts), ready=ready)
+        # Under dispatch, a readiness probe says when it has booted.
+        is_probed = self.model.ready_on_claim or slot.job.record.dispatched_by
+        self.show(slot, "booting" if is_probed and not worker.messages else "ready")
         return worker
 
     def connect(self, worker: Worker, queue: Queue) -> None:
         worker.queue, worker.booted_at = queue, worker.booted_at or self._agenda.now
         pod = worker.slot.pod
-        if worker.job.record.dispatched_by and pod and pod.phase == "Running" and not pod.conditions:
+        if worker.slot.job.record.dispatched_by and pod and pod.phase == "Running" and not pod.conditions:
             self._cluster.change_pod(worker.slot, conditions=("Ready",))
         if self.model.take == "consume" and not worker.subscribed:
             worker.subscribed = True
@@ -101,17 +99,15 @@ class Kubelet:
 
     def end(self, worker: Worker, *, succeeded: bool, disrupted: bool = False) -> None:
         self._stop(worker, succeeded)
-        slot = worker.slot
         if disrupted:
-            self._cluster.change_pod(slot, phase="Failed", conditions=(), disrupted=True)
+            self._cluster.change_pod(worker.slot, phase="Failed", conditions=(), disrupted=True)
         else:
-            container = Container("terminated", "Completed" if succeeded else "Error", slot.restarts)
-            self.show(slot, "Succeeded" if succeeded else "Failed", container)
+            self.show(worker.slot, "succeeded" if succeeded else "failed")
 
     def crash(self, worker: Worker) -> None:
         """Its pod lives on, for the present."""
         self._stop(worker, succeeded=False)
-        self.show(worker.slot, "Running", Container("terminated", "Error", worker.slot.restarts))
+        self.show(worker.slot, "crashed")
 
     def evict(self, slot: PodSlot) -> None:
         if worker := self.workers.get(slot.name):
@@ -120,10 +116,7 @@ class Kubelet:
             self._cluster.change_pod(slot, phase="Failed", disrupted=True)
 
     def _kill(self, slot: PodSlot) -> None:
-        worker = self.workers.get(slot.name)
-        if worker:
-            if worker.messages:
-                self.killed_at_work.append(slot.name)
+        if worker := self.workers.get(slot.name):
             self._stop(worker, succeeded=False)
 
     def _stop(self, worker: Worker, succeeded: bool) -> None:
@@ -164,56 +157,14 @@ class Autopilot:
     def launch(self, slot: PodSlot) -> None:
         """Its pod has been given a node."""
         self._kubelet.bind(slot)
-        behaviour = slot.job.behaviour  # a virtual kubelet that fails runs nothing
-        first = (
-            self._start
-            if behaviour.init_s is None or behaviour.stuck == "ProviderFailed"
-            else self._start_init
-        )
-        self._then(self._vary(self._kubelet.model.pull_s), slot, first)
+        self._then(self._vary(self._kubelet.model.pull_s), slot, self._start)
 
     def fail(self, worker: Worker) -> None:
-        slot, kubelet = worker.slot, self._kubelet
-        job, restarts = slot.job, slot.restarts
-        is_in_init = slot.pod and slot.pod.phase == "Pending"
-        if is_in_init or (job.behaviour.restarts and not job.retries):
-            kubelet.end(worker, succeeded=False)
-            return
-        kubelet.crash(worker)
-        if job.behaviour.restarts:
-            job.retries -= 1
-            slot.restarts += 1
-            delay_s = min(5 * 2**restarts, _RESTART_MAX_S) if restarts else _SYNC_S
-            if restarts:
-                waiting = Container("waiting", "CrashLoopBackOff", restarts)
-                self._then(delay_s - _SYNC_S, slot, lambda slot: kubelet.show(slot, "Running", waiting))
-            self._then(delay_s, slot, self._start)
-        elif not job.behaviour.sidecar:
-            dead = Container("terminated", "Error", restarts)
-            self._then(job.behaviour.fails_after_s, slot, lambda slot: kubelet.show(slot, "Failed", dead))
-
-    def _start_init(self, slot: PodSlot) -> None:
-        self._later(
-            self._vary(self._kubelet.model.boot_s),
-            self._kubelet.start(slot, in_init=True),
-            self._look_for_work,
-        )
+        self._kubelet.crash(worker)
+        self._then(0.0, worker.slot, lambda slot: self._kubelet.show(slot, "failed"))
 
     def _start(self, slot: PodSlot) -> None:
-        kubelet, behaviour = self._kubelet, slot.job.behaviour
-        if behaviour.stuck:
-            kubelet.show(slot, "Pending", Container("waiting", behaviour.stuck))
-            if behaviour.stuck == "ErrImagePull":
-                waiting = Container("waiting", "ImagePullBackOff")
-                self._then(_PULL_RETRY_S, slot, lambda slot: kubelet.show(slot, "Pending", waiting))
-            return
-        worker = kubelet.start(slot)
-        if behaviour.crash_s is not None:
-            self._later(behaviour.crash_s, worker, self.fail)
-        elif worker.messages:
-            self._process(worker)
-        else:
-            self._later(self._vary(kubelet.model.boot_s), worker, self._look_for_work)
+        self._later(self._vary(self._kubelet.model.boot_s), self._kubelet.start(slot), self._look_for_work)
 
     def _then(self, delay_s: float, slot: PodSlot, step: Callable[[PodSlot], None]) -> None:
         uid = slot.pod and slot.pod.uid
@@ -250,8 +201,6 @@ class Autopilot:
         self._kubelet.take(worker, worker.queue)
         if not worker.messages:  # another was quicker
             worker.queue.takers[worker.slot.name] = lambda: self._work(worker)
-        elif (init_s := worker.job.behaviour.init_s) is not None and not worker.slot.restarts:
-            self._then(init_s, worker.slot, self._start)
         else:
             self._process(worker)
 

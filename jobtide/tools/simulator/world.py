@@ -21,7 +21,7 @@ from jobtide.strategies.nodes.stages import node_stages
 from jobtide.tools.simulator.agenda import START, Agenda
 from jobtide.tools.simulator.broker import Message, Queue, QueueMonitor
 from jobtide.tools.simulator.cluster import Cluster, PodSlot
-from jobtide.tools.simulator.controller import Controller, Network
+from jobtide.tools.simulator.controller import Controller
 from jobtide.tools.simulator.dispatch import Dispatcher
 from jobtide.tools.simulator.node_cluster import NodeCluster
 from jobtide.tools.simulator.objects import pod
@@ -45,20 +45,30 @@ def scaled_job(name: str = "worker", **spec: Any) -> dict[str, Any]:
 class Workload:
     """One ScaledJob, with its queues, Jobs and workers."""
 
+    # Tests put parts that misbehave in place of these, and of the world's.
+    cluster_type, kubelet_type, autopilot_type = Cluster, Kubelet, Autopilot
+
     def __init__(
-        self, world: "World", cluster: Cluster, model: WorkerModel, queues: dict[str, Queue], *, tap: bool
+        self,
+        world: "World",
+        manifest: dict[str, Any],
+        model: WorkerModel,
+        *,
+        tap: bool = True,
+        queues: dict[str, Queue] | None = None,
     ) -> None:
         agenda = self._agenda = world.agenda
-        self.cluster, self.tap = cluster, tap
+        cluster = self.cluster = self.cluster_type(agenda, manifest, world.versions)
+        self.tap = tap
         dispatches = cluster.scaled_job.rules.strategy == "dispatch"
         if dispatches:  # its worker reads one file, which is its own until the Job ends
             model = replace(model, batch=1, take="get", ack="late", patience_s=None, ready_on_claim=False)
-        self.kubelet = Kubelet(agenda, cluster, model)
-        self.queues = queues
+        self.kubelet = self.kubelet_type(agenda, cluster, model)
+        self.queues = defaultdict(lambda: Queue(agenda), queues or {})
         self.messages: list[Message] = []
         self.monitor: Callable[..., QueueMonitor] | None = None  # for another kind of broker
         self._own = [self.queues[trigger.queue] for trigger in cluster.scaled_job.rules.triggers]
-        self.autopilot = Autopilot(agenda, self.kubelet, self._own, world.random)
+        self.autopilot = self.autopilot_type(agenda, self.kubelet, self._own, world.random)
         self.dispatcher = Dispatcher(agenda, self._own[0], cluster) if dispatches else None
         if self.dispatcher:
             self.autopilot.queue_for = self.dispatcher.volume_of
@@ -78,6 +88,8 @@ class Workload:
 class World:
     """Any number of ScaledJobs under one jobtide. Its `cluster`, `queue` and so on are the first one's."""
 
+    controller_type, nodes_type, workload_type = Controller, NodeCluster, Workload
+
     def __init__(
         self,
         manifest: dict[str, Any] | None = None,
@@ -89,15 +101,14 @@ class World:
         **options: Any,
     ) -> None:
         """`options` are those of `add`."""
-        self.agenda, self.network, self.random = Agenda(start), Network(), Random(seed)
-        self.nodes = NodeCluster(self.agenda)
+        self.agenda, self.random, self.versions = Agenda(start), Random(seed), count(1)
+        self.nodes = self.nodes_type(self.agenda)
         self.workloads: dict[str, Workload] = {}  # by UID
         self.decisions: list[Decision] = []
         self.on_step: Listener = lambda event, output: None
-        self._stages, self._runs, self._versions = stages, 0, count(1)
+        self._stages, self._runs = stages, 0
         self._place: Callable[[], str] | None = None
         self._placed: dict[str, tuple[Workload, PodSlot]] = {}  # by pod, while it is on the nodes' books
-        self._watches_nodes = False
         if manifest:
             first = self.add(manifest, model, **options)
             self.cluster, self.kubelet, self.queues = first.cluster, first.kubelet, first.queues
@@ -106,19 +117,11 @@ class World:
         self.start_controller()
 
     def add(
-        self,
-        manifest: dict[str, Any],
-        model: WorkerModel,
-        *,
-        tap: bool = True,
-        autopilot: bool = True,
-        count_lag_s: float = 0.0,
-        queues: dict[str, Queue] | None = None,
+        self, manifest: dict[str, Any], model: WorkerModel, *, autopilot: bool = True, **options: Any
     ) -> Workload:
-        """Each but the first needs a UID."""
-        cluster = Cluster(self.agenda, manifest, self._versions)
-        queues = defaultdict(lambda: Queue(self.agenda, count_lag_s), queues or {})
-        workload = Workload(self, cluster, model, queues, tap=tap)
+        """Each but the first needs a UID. `options` are the workload's."""
+        workload = self.workload_type(self, manifest, model, **options)
+        cluster = workload.cluster
         self.workloads[cluster.scaled_job.uid] = workload
         if autopilot:
             cluster.on_pod_created, cluster.on_pod_over = partial(self._schedule, workload), self._vacate
@@ -130,17 +133,14 @@ class World:
     def start_controller(self) -> None:
         self._runs += 1
         engine = Engine(self._stages, Store(run=f"simulated{self._runs}"), node_stages=node_stages())
-        self.controller: Controller = Controller(engine, self)
+        self.controller: Controller = self.controller_type(engine, self)
         self.controller.listeners.append(self._stepped)
         for workload in self.workloads.values():
             workload.cluster.on_change = self.controller.changed
-        if self._watches_nodes:
-            self.controller.watch_nodes()
 
     def use_nodes(self, place: Callable[[], str] | None = None) -> None:
-        """Turns scale-down on. With `place`, each Job's pod takes a core there; "" asks the scheduler."""
-        self._watches_nodes, self._place = True, place
-        self.nodes.on_bound, self.nodes.on_evicted = self._launch, self._evicted
+        """Turns scale-down on. With `place`, each Job's pod takes a core there."""
+        self._place, self.nodes.on_evicted = place, self._evicted
         self.controller.watch_nodes()
 
     def _stepped(self, event: Event, output: Output) -> None:
@@ -154,12 +154,7 @@ class World:
             self.nodes.add(
                 pod(slot.pod.name, node, owner=f"Job/{slot.pod.job}", namespace=slot.pod.namespace)
             )
-        if node:
-            workload.autopilot.launch(slot)
-
-    def _launch(self, bound: Pod) -> None:
-        if bound.name in self._placed:
-            workload, slot = self._placed[bound.name]
+        if node:  # or else it is pending
             workload.autopilot.launch(slot)
 
     def _vacate(self, over: PodRecord) -> None:

@@ -3,11 +3,11 @@ import json
 import jsonschema
 import pytest
 
-from jobtide import Scenario
 from jobtide.pipeline.codec.envelope import decode_decision, encode_decision, routing_key
 from jobtide.pipeline.codec.schemas import schemas
 from jobtide.pipeline.records.problem import Problem
 from tests.commands import ROOT
+from tests.faulty.world import Scenario
 from tests.schemas import check_event
 
 

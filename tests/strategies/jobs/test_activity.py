@@ -4,8 +4,8 @@ import pytest
 
 from jobtide.pipeline.commands import WriteStatus
 from jobtide.pipeline.records.problem import Problem
-from jobtide.tools.simulator.scenario import Scenario
 from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.world import Scenario
 
 QUEUE = scaled_job()["spec"]["triggers"][0]
 

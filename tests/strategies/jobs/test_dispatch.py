@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from jobtide import Scenario
-from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.pods import Behaviour
+from tests.faulty.world import Scenario, World
 
 TEMPLATE = scaled_job()["spec"]["jobTargetRef"]
 MENDED = TEMPLATE | {"ttlSecondsAfterFinished": 3600}

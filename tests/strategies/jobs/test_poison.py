@@ -5,9 +5,10 @@ from itertools import count
 import pytest
 
 from jobtide.tools.simulator.agenda import START
-from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.pods import Behaviour
+from tests.faulty.world import World
 
 
 def ready(world):

@@ -2,10 +2,10 @@
 
 from random import Random
 
-from jobtide import Scenario
 from jobtide.tools.simulator.run import Arrival, run_arrivals
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.world import Scenario, World
 
 CLAIM_TIMEOUT_S = 30
 SPAN_S = 90

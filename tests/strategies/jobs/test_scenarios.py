@@ -13,9 +13,9 @@ import yaml
 
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.specs.notation import format_ranges, parse_duration, parse_ranges
-from jobtide.tools.simulator.scenario import Scenario
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.world import Scenario
 
 
 def stories():

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from jobtide import Scenario
 from jobtide.pipeline.records.problem import Problem
-from jobtide.tools.simulator.cluster import Behaviour
 from jobtide.tools.simulator.run import Arrival, run_arrivals
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.pods import Behaviour
+from tests.faulty.world import Scenario, World
 from tests.pipeline.snapshots import through_snapshot
 
 WORKER = WorkerModel(20, 15, 90, patience_s=30)

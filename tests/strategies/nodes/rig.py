@@ -8,7 +8,8 @@ from jobtide.tools.plan.assembly import Assembly
 from jobtide.tools.simulator.agenda import START
 from jobtide.tools.simulator.objects import HOSTNAME, named, node, policy
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.world import World
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"

@@ -6,7 +6,8 @@ from jobtide.pipeline.node_commands import CallWebhook, EvictPods, RehearseDrain
 from jobtide.pipeline.records.problem import Problem
 from jobtide.strategies.conditions import timestamp
 from jobtide.tools.simulator.agenda import START
-from jobtide.tools.simulator.objects import attachment, named, node, pod
+from jobtide.tools.simulator.objects import named, node, pod
+from tests.faulty.nodes import attachment
 from tests.strategies.nodes.rig import (
     SAFE_TO_EVICT,
     WEBHOOK,

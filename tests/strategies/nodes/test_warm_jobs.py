@@ -4,7 +4,8 @@ import pytest
 
 from jobtide.tools.simulator.objects import node, pod, policy
 from jobtide.tools.simulator.workers import WorkerModel
-from jobtide.tools.simulator.world import World, scaled_job
+from jobtide.tools.simulator.world import scaled_job
+from tests.faulty.world import World
 
 REPORTING = {"claimedWhen": "Ready"}
 
