@@ -66,7 +66,11 @@ def service_account_of(spec: ScaledJobSpec) -> str:
 
 class ParameterResolver:
     def __init__(
-        self, client: Cluster, clock: Clock, cluster_secrets: str = "", rules: IdentityRules | None = None
+        self,
+        client: Cluster,
+        clock: Clock,
+        cluster_secrets: str | None = None,
+        rules: IdentityRules | None = None,
     ) -> None:
         """`cluster_secrets` is the namespace that ClusterTriggerAuthentications read, if they may."""
         self._cluster_secrets = cluster_secrets
@@ -189,7 +193,7 @@ class _Authentication:
         self._references = own
         self.spec = AuthenticationSpec()
 
-    async def load(self, ref: AuthenticationRef, cluster_secrets: str) -> None:
+    async def load(self, ref: AuthenticationRef, cluster_secrets: str | None) -> None:
         resource, holder = TRIGGER_AUTHENTICATIONS, self._own
         if ref.kind == CLUSTER_TRIGGER_AUTHENTICATIONS.kind:
             if not cluster_secrets:

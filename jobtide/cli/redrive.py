@@ -1,11 +1,11 @@
 from functools import partial
+from typing import Any
 
 import click
 
 from jobtide.cli.serving import identity_options
 from jobtide.cli.values import Parsed, output_option, parse_namespace, parse_target
 from jobtide.connectors.hosts import Address
-from jobtide.connectors.identity import IdentityRules
 from jobtide.views.terminal.text import as_json, printable
 
 
@@ -47,17 +47,7 @@ def _parse_forward(text: str) -> tuple[Address | None, Address]:
 )
 @identity_options
 @output_option("text", "json")
-def redrive(
-    name: tuple[str, str],
-    namespace: str | None,
-    dry_run: bool,
-    limit: int | None,
-    reasons: tuple[str, ...],
-    forwards: tuple[tuple[Address | None, Address], ...],
-    cluster_secrets: str | None,
-    identity_rules: IdentityRules,
-    output: str,
-) -> None:
+def redrive(name: tuple[str, str], namespace: str | None, output: str, **given: Any) -> None:
     """Send a ScaledJob's dead letters back to its queue."""
     from jobtide.tools import redrive as tool
     from jobtide.tools.inspection.finding import Target
@@ -66,16 +56,14 @@ def redrive(
     if name[0] and namespace not in (None, name[0]):
         raise click.UsageError(f"{'/'.join(name)} isn't in namespace {namespace}; leave out -n")
     target = Target(name[1], name[0] or namespace or "", is_scaled_job=True)
-    request = tool.Request(
-        target, reasons, limit, dry_run, dict(forwards), cluster_secrets or "", identity_rules
-    )
+    request = tool.Request(target, forwards=dict(given.pop("forwards")), **given)
     result = tool.redrive(request, partial(showing_progress, "sending dead letters back"))
     if output == "json":
-        counts = {"found": result.found, "sent": result.sent, "reasons": dict(result.reasons)}
+        about = {"queue": result.queue, "deadLetter": result.dead_letter, "dryRun": request.dry_run}
         click.echo(
-            as_json({"queue": result.queue, "deadLetter": result.dead_letter, "dryRun": dry_run, **counts})
+            as_json(about | {"found": result.found, "sent": result.sent, "reasons": dict(result.reasons)})
         )
         return
     why = ", ".join(f"{count} {reason}" for reason, count in result.reasons.most_common())
     text = f"{result.sent} of {result.found} dead letters from {result.dead_letter} back to {result.queue}"
-    click.echo(printable(f"{'Would send' if dry_run else 'Sent'} {text}{f' ({why})' if why else ''}"))
+    click.echo(printable(f"{'Would send' if request.dry_run else 'Sent'} {text}{f' ({why})' if why else ''}"))

@@ -1,24 +1,22 @@
+from dataclasses import replace
 from hashlib import sha256
-from itertools import chain
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from jobtide.cli.serving import (
     EVENT_SOURCE,
     TOPIC,
-    allow_host_option,
-    cluster_secrets_option,
+    access_options,
     distinct,
-    identity_options,
     log_options,
     namespace_option,
     serve,
 )
 from jobtide.cli.values import (
     Parsed,
-    listed,
+    list_setting,
     parse_address,
     parse_host_name,
     parse_name,
@@ -26,10 +24,8 @@ from jobtide.cli.values import (
     setting,
     switch,
 )
-from jobtide.connectors.hosts import HostPattern
-from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic
-from jobtide.controller.options import EventSource, RunOptions, open_topic
+from jobtide.controller.options import RunOptions, open_topic
 from jobtide.pipeline.records.nodes.selectors import Selector, parse_selector
 from jobtide.pipeline.records.scaled_job import KedaRole
 
@@ -54,6 +50,7 @@ def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
     "--selector",
     "-l",
     type=Parsed("labels", parse_selector),
+    default=(),
     help="Serve only the ScaledJobs with these labels, such as team=video.",
 )
 @switch(
@@ -67,10 +64,10 @@ def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
 )
 @setting("--http", type=Parsed("host:port", parse_address), help="Serve /healthz, /readyz and /metrics here.")
 @setting("--dashboard", type=Parsed("host:port", parse_address), help="Serve the dashboard here.")
-@setting(
+@list_setting(
     "--dashboard-host",
-    multiple=True,
-    type=Parsed("name", listed(parse_host_name)),
+    kind="name",
+    parse=parse_host_name,
     help="A name that the dashboard answers to, besides localhost and IP addresses; repeatable.",
 )
 @switch("--dry-run", default=False, help="Decide and log, but write nothing to the cluster.")
@@ -80,9 +77,7 @@ def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
     help="Also decide on KEDA's ScaledJobs. shadow writes nothing for them; takeover runs those that are"
     " annotated for it.",
 )
-@allow_host_option
-@cluster_secrets_option
-@identity_options
+@access_options
 @setting(
     "--events",
     multiple=True,
@@ -104,59 +99,27 @@ def _default_lease(namespaces: tuple[str, ...], selector: Selector) -> str:
 )
 @log_options
 def run(
-    namespace: tuple[list[str], ...],
-    selector: Selector | None,
     scale_down: bool | None,
     leader_elect: bool,
     lease_name: str | None,
-    http: tuple[str, int] | None,
-    dashboard: tuple[str, int] | None,
-    dashboard_host: tuple[list[str], ...],
-    dry_run: bool,
-    keda: KedaRole | None,
-    allow_host: tuple[list[HostPattern], ...],
-    cluster_secrets: str | None,
-    identity_rules: IdentityRules,
-    events: tuple[EventSource, ...],
-    pod_watch: bool,
-    decisions: tuple[Topic, ...],
-    record: Path | Topic | None,
-    record_max_size: int,
-    record_keep: int,
     log_level: str,
     log_format: str,
+    **given: Any,
 ) -> None:
     """Run the controller, on KUBECONFIG or in-cluster credentials.
 
     A URL is amqp[s]://USER:PASSWORD@HOST/VHOST?exchange=NAME or kafka://HOST:PORT/TOPIC.
     """
-    if not pod_watch and not events:
+    options = RunOptions(**given)
+    if not options.pod_watch and not options.events:
         raise click.UsageError("--pod-watch=false needs --events, or nothing would be known of pods")
-    if len(distinct(each.topic for each in events)) < len(events):
+    if len(distinct(each.topic for each in options.events)) < len(options.events):
         raise click.UsageError("--events names one topic twice: give its namespaces as namespace=a,b")
 
     from jobtide.controller.run import run_controller
 
-    namespaces, selector = tuple(chain(*namespace)), selector or ()
-    elects = leader_elect and not dry_run  # a dry run must never take the Lease from a real one
-    options = RunOptions(
-        namespaces=namespaces,
-        selector=selector,
-        lease=(lease_name or _default_lease(namespaces, selector)) if elects else None,
-        scale_down=not selector if scale_down is None else scale_down,
-        http=http,
-        dashboard=dashboard,
-        dashboard_hosts=tuple(chain(*dashboard_host)),
-        dry_run=dry_run,
-        keda=keda,
-        allowed_hosts=tuple(chain(*allow_host)),
-        cluster_secrets=cluster_secrets or "",
-        identity_rules=identity_rules,
-        pod_watch=pod_watch,
-        events=events,
-        decisions=distinct(decisions),
-        record=record,
-        record_bytes=record_max_size,
-        record_parts=record_keep,
-    )
+    if leader_elect and not options.dry_run:  # a dry run must never take the Lease from a real one
+        options = replace(options, lease=lease_name or _default_lease(options.namespaces, options.selector))
+    scale_down = not options.selector if scale_down is None else scale_down
+    options = replace(options, scale_down=scale_down, decisions=distinct(options.decisions))
     serve(run_controller(options), log_level, log_format)

@@ -6,12 +6,11 @@ import logging
 import os
 from collections.abc import Coroutine, Iterable
 from functools import wraps
-from itertools import chain
 from typing import Any, cast
 
 import click
 
-from jobtide.cli.values import Function, Parsed, listed, parse_namespace, setting
+from jobtide.cli.values import Function, Parsed, list_setting, listed, parse_namespace, setting
 from jobtide.connectors.hosts import HostPattern
 from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic, take_keys
@@ -33,20 +32,19 @@ EVENT_SOURCE = Parsed("url", parse_event_source)
 
 
 def namespace_option(function: Function) -> Function:
-    names = Parsed("name", listed(parse_namespace))
     help = "Serve this namespace only; repeatable. All by default."
-    return setting("--namespace", "-n", multiple=True, type=names, help=help)(function)
+    return list_setting("--namespace", "-n", "namespaces", kind="name", parse=parse_namespace, help=help)(
+        function
+    )
 
 
-def allow_host_option(function: Function) -> Function:
-    patterns = Parsed("host[:port]", listed(HostPattern.parse))
-    help = "A broker that ScaledJobs may name, with * for any text; repeatable. Any by default."
-    return setting("--allow-host", multiple=True, type=patterns, help=help)(function)
-
-
-def cluster_secrets_option(function: Function) -> Function:
+def access_options(function: Function) -> Function:
+    """What ScaledJobs may reach, and with whose credentials."""
     help = "Serve ClusterTriggerAuthentications, with the Secrets and ConfigMaps of this namespace."
-    return setting("--cluster-secrets", type=Parsed("namespace", parse_namespace), help=help)(function)
+    secrets = setting("--cluster-secrets", type=Parsed("namespace", parse_namespace), help=help)
+    help = "A broker that ScaledJobs may name, with * for any text; repeatable. Any by default."
+    hosts = list_setting("--allow-host", kind="host[:port]", parse=HostPattern.parse, help=help)
+    return hosts(secrets(identity_options(function)))
 
 
 def _parse_service_url(text: str) -> str:
@@ -61,10 +59,10 @@ def _parse_service_url(text: str) -> str:
 def identity_options(function: Function) -> Function:
     """The command gets them as one argument, `identity_rules`."""
 
-    @setting(
+    @list_setting(
         "--controller-identity",
-        multiple=True,
-        type=Parsed("namespace", listed(lambda text: text if text == "*" else parse_namespace(text))),
+        kind="namespace",
+        parse=lambda text: text if text == "*" else parse_namespace(text),
         help="Let this namespace's ScaledJobs use the controller's cloud identity; repeatable, or * for all.",
     )
     @setting("--aws-sts-url", type=Parsed("url", _parse_service_url), help="By default the region's STS.")
@@ -73,11 +71,11 @@ def identity_options(function: Function) -> Function:
     )
     @setting("--azure-tenant-id", metavar="ID", help="For ServiceAccounts that name no tenant.")
     @wraps(function)
-    def command(controller_identity: tuple[list[str], ...], **options: Any) -> Any:
+    def command(controller_identity: tuple[str, ...], **options: Any) -> Any:
         texts = {
             key: options.pop(key) or "" for key in ("aws_sts_url", "azure_authority_url", "azure_tenant_id")
         }
-        rules = IdentityRules(tuple(chain(*controller_identity)), **texts, environment=os.environ)
+        rules = IdentityRules(controller_identity, **texts, environment=os.environ)
         return function(identity_rules=rules, **options)
 
     return cast(Function, command)

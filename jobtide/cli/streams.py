@@ -1,26 +1,21 @@
 """`relay` and `tail`, the two ends of `run --events` and `run --decisions`."""
 
-from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from jobtide.cli.serving import (
     EVENT_SOURCE,
     TOPIC,
-    allow_host_option,
-    cluster_secrets_option,
+    access_options,
     distinct,
-    identity_options,
     log_options,
     namespace_option,
     serve,
 )
 from jobtide.cli.values import Parsed, note, output_option, parse_namespace, setting
-from jobtide.connectors.hosts import AllowedHosts, HostPattern
-from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.topics import Topic
-from jobtide.controller.options import EventSource
+from jobtide.controller.options import RunOptions
 
 if TYPE_CHECKING:
     from jobtide.controller.relay import RelayedQueue
@@ -44,29 +39,17 @@ def _parse_queue(url: str) -> "RelayedQueue":
     " kafka://HOST:PORT/TOPIC?namespace=NS&consumerGroup=NAME",
 )
 @namespace_option
-@allow_host_option
-@cluster_secrets_option
-@identity_options
+@access_options
 @log_options
-def relay(
-    events: tuple[EventSource, ...],
-    queue: tuple["RelayedQueue", ...],
-    namespace: tuple[list[str], ...],
-    allow_host: tuple[list[HostPattern], ...],
-    cluster_secrets: str | None,
-    identity_rules: IdentityRules,
-    log_level: str,
-    log_format: str,
-) -> None:
+def relay(queue: tuple["RelayedQueue", ...], log_level: str, log_format: str, **given: Any) -> None:
     """Publish pod and depth events, for `run --events`.
 
     It reports the pods of jobtide's Jobs, the queues that ScaledJobs name, and each --queue.
     """
     from jobtide.controller.relay import run_relay
 
-    topics, allowed = distinct(each.topic for each in events), AllowedHosts(tuple(chain(*allow_host)))
-    work = run_relay(topics, tuple(chain(*namespace)), queue, allowed, cluster_secrets or "", identity_rules)
-    serve(work, log_level, log_format)
+    options = RunOptions(**given)
+    serve(run_relay(options, distinct(each.topic for each in options.events), queue), log_level, log_format)
 
 
 @click.command()

@@ -4,6 +4,7 @@ import gc
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, TypeVar
 
 import click
@@ -41,6 +42,16 @@ def switch(flag: str, *, default: bool | None, help: str) -> Callable[[Function]
 
 def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [parse(part) for part in text.strip(",").split(",")]
+
+
+def list_setting(
+    *flags: str, kind: str, parse: Callable[[str], Any], help: str
+) -> Callable[[Function], Function]:
+    """It may be repeated, and have commas. The command gets one tuple."""
+    each = Parsed(kind, listed(parse))
+    return setting(
+        *flags, multiple=True, type=each, callback=lambda _, __, lists: tuple(chain(*lists)), help=help
+    )
 
 
 def parse_address(text: str) -> tuple[str, int]:

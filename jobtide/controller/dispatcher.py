@@ -20,7 +20,6 @@ from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.payloads import GONE, Payloads
 from jobtide.connectors.mailbox import OUR_HEADERS, REASON_HEADER, Delivery, Details, Mailbox
 from jobtide.connectors.pool import Pool
-from jobtide.connectors.queues import Context, declaration
 from jobtide.controller.routes import Route, Routes
 from jobtide.pipeline.commands import (
     CheckPayload,
@@ -112,15 +111,7 @@ class Dispatcher:
             return Outcome("unknown", error.problem.reason, error.problem.message)
 
     def _open(self, route: Route, closing: AsyncExitStack, created_at: float = 0.0) -> Mailbox:
-        settings = declaration(route.trigger.settings)
-        settings.check_installed()
-        context = Context(
-            route.parameters, self._allowed, self._connections, dispatched=True, created_at=created_at
-        )
-        closing.callback(context.release)
-        mailbox = settings.mailbox(context)
-        closing.push_async_callback(mailbox.aclose)
-        return mailbox
+        return route.open(closing, self._allowed, self._connections, created_at)
 
     async def _take(self, command: TakeMessages) -> Outcome:
         uid = command.scaled_job

@@ -18,24 +18,26 @@ class EventSource:
 
 @dataclass(frozen=True, slots=True)
 class RunOptions:
+    """By the names of their flags. `relay` has a few of them."""
+
     namespaces: tuple[str, ...] = ()  # none means all
     selector: Selector = ()
     lease: str | None = None  # its name, under leader election
     scale_down: bool = True
     http: tuple[str, int] | None = None
     dashboard: tuple[str, int] | None = None
-    dashboard_hosts: tuple[str, ...] = ()
+    dashboard_host: tuple[str, ...] = ()
     dry_run: bool = False
     keda: KedaRole | None = None
-    allowed_hosts: tuple[HostPattern, ...] = ()
-    cluster_secrets: str = ""  # the namespace that ClusterTriggerAuthentications read; none refuses them
+    allow_host: tuple[HostPattern, ...] = ()
+    cluster_secrets: str | None = None  # the namespace that ClusterTriggerAuthentications read, if they may
     identity_rules: IdentityRules = field(default_factory=IdentityRules)
     pod_watch: bool = True
     events: tuple[EventSource, ...] = ()
     decisions: tuple[Topic, ...] = ()
     record: Path | Topic | None = None
-    record_bytes: int = 0  # in each part
-    record_parts: int = 0  # that are kept, besides the newest
+    record_max_size: int = 0  # in each part
+    record_keep: int = 0  # that are kept, besides the newest
 
 
 def open_topic(url: str) -> Topic:

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
-from jobtide.connectors.identity import IdentityRules
 from jobtide.connectors.kafka.settings import KafkaSettings, url_parameters
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.manifests import Catalog
@@ -23,13 +22,14 @@ from jobtide.connectors.queues import Reporter, TriggerType
 from jobtide.connectors.rabbitmq.settings import RabbitSettings, parse_url
 from jobtide.connectors.topics import Letter, Topic, take_keys
 from jobtide.controller.driver import SteadyClock
+from jobtide.controller.options import RunOptions
 from jobtide.controller.process import stop_on_signals
 from jobtide.controller.streams.outbox import Outbox
 from jobtide.controller.triggers import Triggers
 from jobtide.errors import InputError
 from jobtide.pipeline.codec.envelope import routing_key
 from jobtide.pipeline.codec.reports import encode_report, report_parts
-from jobtide.pipeline.events import Clock, Event
+from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted, PodChanged, PodDeleted
 from jobtide.pipeline.events.queues import QueueFailed, QueueRead
 from jobtide.pipeline.events.reports import ClaimReported, DepthReported, PodReported, Report
@@ -75,38 +75,22 @@ def parse_queue_url(url: str) -> RelayedQueue:
     return RelayedQueue(keys["namespace"], keys.get("queue") or settings.queue, settings, parameters)
 
 
-async def run_relay(
-    topics: Sequence[Topic],
-    namespaces: Sequence[str],
-    queues: Sequence[RelayedQueue],
-    allowed: AllowedHosts,
-    cluster_secrets: str,
-    identity_rules: IdentityRules,
-) -> None:
+async def run_relay(options: RunOptions, topics: Sequence[Topic], queues: Sequence[RelayedQueue]) -> None:
     stop = stop_on_signals()
     async with cluster_client() as client, AsyncExitStack() as cleanup:
-        clock = SteadyClock()
-        resolver = ParameterResolver(client, clock, cluster_secrets, identity_rules)
-        await _Relay(client, topics, namespaces, Poller(allowed), resolver, clock).run(queues, stop, cleanup)
+        await _Relay(client, options, topics).run(queues, stop, cleanup)
     log.info("Stopped")
 
 
 class _Relay:
-    def __init__(
-        self,
-        client: KubernetesClient,
-        topics: Sequence[Topic],
-        namespaces: Sequence[str],
-        poller: Poller,
-        resolver: ParameterResolver,
-        clock: Clock,
-    ) -> None:
-        self._clock = clock
+    def __init__(self, client: KubernetesClient, options: RunOptions, topics: Sequence[Topic]) -> None:
+        clock = self._clock = SteadyClock()
+        resolver = ParameterResolver(client, clock, options.cluster_secrets, options.identity_rules)
         self._outboxes = [Outbox(topic) for topic in topics]
         self._source_name, self._ids = f"/jobtide/relay/{secrets.token_hex(6)}", count(1)
-        self._triggers = Triggers(poller, resolver, self._take, clock)
+        self._triggers = Triggers(Poller(AllowedHosts(options.allow_host)), resolver, self._take, clock)
         self._catalog = Catalog(self._follow)
-        self._cluster = ClusterSource(client, namespaces, self._take, clock, self._catalog)
+        self._cluster = ClusterSource(client, options.namespaces, self._take, clock, self._catalog)
         self._queues: dict[str, dict[str, tuple[str, str]]] = {}  # namespace and name, by owner and key
         self._speakers: dict[tuple[str, str], tuple[str, str]] = {}  # the other way round
         self._monitors: dict[str, Monitor] = {}

@@ -5,17 +5,21 @@ names the broker. That holds references, never the credentials that they lead to
 """
 
 from collections import OrderedDict
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
 import orjson
 
+from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.identity import Parameters
 from jobtide.connectors.kubernetes.parameters import ParameterResolver, service_account_of
 from jobtide.connectors.kubernetes.references import ClusterUnavailableError
 from jobtide.connectors.kubernetes.resources import Object
-from jobtide.connectors.queues import declaration
+from jobtide.connectors.mailbox import Mailbox
+from jobtide.connectors.pool import Pool
+from jobtide.connectors.queues import Context, declaration
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.records.problem import Problem, ProblemError
 from jobtide.pipeline.specs.dispatch import ORDER_NEEDED
@@ -32,6 +36,17 @@ class Route:
     queue: str
     dead_letter: str
     packed: bytes = field(repr=False)
+
+    def open(
+        self, closing: AsyncExitStack, allowed: AllowedHosts, pool: Pool, created_at: float = 0.0
+    ) -> Mailbox:
+        settings = declaration(self.trigger.settings)
+        settings.check_installed()
+        context = Context(self.parameters, allowed, pool, dispatched=True, created_at=created_at)
+        closing.callback(context.release)
+        mailbox = settings.mailbox(context)
+        closing.push_async_callback(mailbox.aclose)
+        return mailbox
 
 
 class Routes:

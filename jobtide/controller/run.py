@@ -4,12 +4,10 @@ import asyncio
 import gc
 import logging
 import secrets
-from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client import Gauge
 
 from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import AllowedHosts
@@ -94,7 +92,7 @@ class _Controller:
         engine = Engine(job_stages(list(stages.values())), store, mode, node_stages())
         engine.on_fault = log_fault
         driver = self._driver = Driver(engine, clock)
-        allowed = AllowedHosts(options.allowed_hosts)
+        allowed = AllowedHosts(options.allow_host)
         resolver = ParameterResolver(client, clock, options.cluster_secrets, options.identity_rules)
         self._triggers = Triggers(Poller(allowed), resolver, driver.emit, clock)
         catalog = Catalog(self._follow)
@@ -123,19 +121,21 @@ class _Controller:
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store, clock)
         self._streams = Streams(options, driver, clock, list(stages))
-        self._leadership = Leadership(lease)
-        self._metrics.registry.register(self._leadership)
+        self._leading = lease is None
+        leader = Gauge("jobtide_leader", "0 on a standby.", registry=self._metrics.registry)
+        leader.set_function(lambda: self._leading)
         self._shadow = ShadowReport(engine.store) if options.keda else None
         if self._shadow:
             self._metrics.registry.register(self._shadow)
-        if options.lease:
-            driver.listeners.append(self._leadership)  # first, so that no other hears of a late step
+        if lease:
+            # First, so that a leader that wakes up too late stops its engine before anything is announced.
+            driver.listeners.append(lambda event, output: lease.check() if self._leading else None)
         driver.listeners += [self._dispatch, self._streams, self._metrics, Announcer(self._recorder)]
         if self._recorder:
             driver.listeners.append(NodeEvents(self._recorder, store.scale_down))
         self._dashboard = None
         if options.dashboard:
-            hosts, standby = options.dashboard_hosts, lambda: not self._leadership.leading
+            hosts, standby = options.dashboard_host, lambda: not self._leading
             self._dashboard = Dashboard(store, clock, mode=mode, hosts=hosts, standby=standby)
             driver.listeners.append(self._dashboard)
 
@@ -157,7 +157,7 @@ class _Controller:
             tasks = [group.create_task(part.run()) for part in parts if part]
             tasks += map(group.create_task, (self._lead(cleanup), keep_heap_trimmed()))
             await stop.wait()
-            if self._leadership.leading:
+            if self._leading:
                 await self._finish()
             if self._lease:
                 cleanup.push_async_callback(self._lease.release)  # first, so that a standby needn't wait
@@ -165,12 +165,14 @@ class _Controller:
                 task.cancel()
 
     def _problem(self) -> str | None:
-        leadership = self._leadership
-        return self._source.problem or (self._streams.problem if leadership.leading else leadership.problem)
+        why_unfit = self._lease.problem if self._lease and not self._leading else self._streams.problem
+        return self._source.problem or why_unfit
 
     async def _lead(self, cleanup: AsyncExitStack) -> None:
         """Until the Lease is won, only the watches run: a standby has no tap, stream or log."""
-        await self._leadership.win(lambda: self._source.problem is None)
+        if self._lease:
+            await self._lease.acquire(lambda: self._source.problem is None)
+        self._leading = True
         # Outside the task group, so that it is flushed after a failure too, when the log is wanted most.
         await cleanup.enter_async_context(self._streams)
         self._metrics.registry.register(self._streams)
@@ -180,10 +182,11 @@ class _Controller:
         cleanup.push_async_callback(self._writer.drain, 0)  # or they would be sent in the next term
         nodes = self._node_source if self._options.scale_down else None
         async with asyncio.TaskGroup() as group:
-            for part in (self._leadership, nodes, self._recorder, self._streams, self._shadow):
+            for part in (nodes, self._recorder, self._streams, self._shadow):
                 if part:
                     group.create_task(part.run())
-            if self._options.lease:
+            if self._lease:
+                group.create_task(self._lease.keep())
                 await self._source.lead()
 
     async def _finish(self) -> None:
@@ -214,33 +217,3 @@ class _Controller:
         asyncio.get_running_loop().call_soon(
             lambda: self._driver.emit(CommandEnded(self._clock(), scaled_job, command, "done"))
         )
-
-
-class Leadership(Collector):
-    """For one term."""
-
-    def __init__(self, lease: Lease | None) -> None:
-        self._lease = lease
-        self.leading = lease is None
-
-    @property
-    def problem(self) -> str | None:
-        """Why a standby couldn't take over."""
-        return self._lease.problem if self._lease else None
-
-    async def win(self, is_fit: Callable[[], bool]) -> None:
-        if self._lease:
-            await self._lease.acquire(is_fit)
-        self.leading = True
-
-    async def run(self) -> None:
-        if self._lease:
-            await self._lease.keep()
-
-    def __call__(self, event: Event, output: Output) -> None:
-        """Stops the engine, so that a leader that wakes up too late announces nothing either."""
-        if self._lease and self.leading:
-            self._lease.check()
-
-    def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("jobtide_leader", "0 on a standby.", value=self.leading)

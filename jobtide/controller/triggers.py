@@ -73,9 +73,7 @@ def _has_references(blueprint: TriggerBlueprint) -> bool:
 class _Keeper:
     def __init__(self, poller: Poller, resolver: ParameterResolver, outlet: Reporter) -> None:
         self._poller, self._resolver, self._emit = poller, resolver, outlet.emit
-        self._reporter = Reporter(
-            self._report, outlet.clock, outlet.namespace, outlet.scaled_job, outlet.trigger
-        )
+        self._reporter = replace(outlet, emit=self._report)
         self._task: asyncio.Task[None] | None = None
         self._monitor: Monitor | None = None
         self._opened_with: object = None

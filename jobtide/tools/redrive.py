@@ -8,8 +8,8 @@ import asyncio
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,9 +17,8 @@ from jobtide.cluster import cluster_client
 from jobtide.connectors.hosts import Address, AllowedHosts
 from jobtide.connectors.identity import IdentityRules, identity_of
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
-from jobtide.connectors.mailbox import REASON_HEADERS, Delivery, Mailbox
+from jobtide.connectors.mailbox import REASON_HEADERS, Delivery
 from jobtide.connectors.pool import Pool
-from jobtide.connectors.queues import Context, declaration
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.controller.routes import Route, Routes
 from jobtide.errors import InputError, RunError
@@ -39,7 +38,7 @@ class Request:
     limit: int | None = None
     dry_run: bool = False
     forwards: Mapping[Address | None, Address] = field(default_factory=dict)  # None is any other address
-    cluster_secrets: str = ""
+    cluster_secrets: str | None = None
     identity_rules: IdentityRules | None = None
 
 
@@ -54,7 +53,7 @@ class Redriven:
 
 def redrive(request: Request, progress: Progress) -> Redriven:
     route = asyncio.run(_find_route(request))
-    result = Redriven(declaration(route.trigger.settings).queue_in(route.parameters), route.dead_letter)
+    result = Redriven(route.queue, route.dead_letter)
     try:
         with asyncio.Runner(loop_factory=lambda: _ForwardingLoop(request.forwards)) as runner:
             runner.run(_move(route, request, result, progress))
@@ -84,21 +83,11 @@ async def _find_route(request: Request) -> Route:
             raise RunError(str(error)) from None
 
 
-@asynccontextmanager
-async def _opened(route: Route) -> AsyncIterator[tuple[Mailbox, Mailbox, int]]:
-    settings, pool = declaration(route.trigger.settings), Pool()
-    settings.check_installed()
-    async with AsyncExitStack() as closing:
-        closing.push_async_callback(pool.aclose)
-        mailbox = settings.mailbox(Context(route.parameters, AllowedHosts(), pool, dispatched=True))
-        closing.push_async_callback(mailbox.aclose)
-        letters, count = await mailbox.open_dead_letters(route.dead_letter)
-        closing.push_async_callback(letters.aclose)
-        yield mailbox, letters, count
-
-
 async def _move(route: Route, request: Request, result: Redriven, progress: Progress) -> None:
-    async with _opened(route) as (mailbox, letters, result.found):
+    async with aclosing(Pool()) as pool, AsyncExitStack() as closing:
+        mailbox = route.open(closing, AllowedHosts(), pool)
+        letters, result.found = await mailbox.open_dead_letters(route.dead_letter)
+        closing.push_async_callback(letters.aclose)
         most = result.found if request.limit is None else min(request.limit, result.found)
         if request.dry_run and not request.reasons:
             result.sent = most  # Looking at a letter counts as a delivery, of which some queues allow few.

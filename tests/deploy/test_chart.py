@@ -69,7 +69,7 @@ def test_every_flag_is_one_that_jobtide_takes():
         extraArgs=["--record-keep=2"],
     )
     flags = run.make_context("run", container(objects)["args"][1:]).params
-    assert (flags["namespace"], flags["dry_run"], flags["record_keep"]) == ((["a"], ["b"]), True, 2)
+    assert (flags["namespaces"], flags["dry_run"], flags["record_keep"]) == (("a", "b"), True, 2)
     assert (flags["dashboard"], flags["scale_down"], len(flags["selector"])) == (("", 8090), False, 2)
     variables = {option.envvar: option.name for option in run.params}
     assert {

@@ -38,7 +38,7 @@ class Streams(Collector):
         self._recorder = None
         if sink := _open_sink(options, driver.engine.store.run):
             encoder = LogEncoder(driver.engine.store, version("jobtide"), stages)
-            self._recorder = Recorder(sink, encoder, options.record_bytes, clock())
+            self._recorder = Recorder(sink, encoder, options.record_max_size, clock())
 
     @property
     def problem(self) -> str | None:
@@ -117,6 +117,6 @@ def _open_sink(options: RunOptions, run: str) -> LogFile | KafkaLog | None:
     if not isinstance(options.record, Path):
         return KafkaLog(options.record, run) if options.record else None
     try:
-        return LogFile(options.record, options.record_bytes, options.record_parts)
+        return LogFile(options.record, options.record_max_size, options.record_keep)
     except ProblemError as error:
         raise InputError(f"--record: {error}") from None
