@@ -146,22 +146,11 @@ class KubernetesClient:
         """Entered once the server has accepted the request. Gives the reply's chunks as they come."""
         try:
             async with asyncio.timeout(answer_s or READ_TIMEOUT_S):
-                response = await self._open("GET", _target(path, query), None, JSON)
+                response = await self._open("GET", _target(path, query), None, JSON, silence_s)
+            async with response:
+                yield response.content.iter_any()
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(error) from None
-        async with response:
-            yield self._chunks(response, silence_s)
-
-    async def _chunks(self, response: aiohttp.ClientResponse, silence_s: float) -> AsyncIterator[bytes]:
-        while True:
-            try:
-                async with asyncio.timeout(silence_s):
-                    chunk = await response.content.readany()
-            except (aiohttp.ClientError, OSError) as error:
-                raise self._no_reply(error) from None
-            if not chunk:
-                return
-            yield chunk
 
     @asynccontextmanager
     async def _turn(self, method: str, path: str) -> AsyncIterator[None]:
@@ -186,7 +175,9 @@ class KubernetesClient:
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(error) from None
 
-    async def _open(self, method: str, target: str, data: _Body, content_type: str) -> aiohttp.ClientResponse:
+    async def _open(
+        self, method: str, target: str, data: _Body, content_type: str, silence_s: float | None = None
+    ) -> aiohttp.ClientResponse:
         async def send(access: Access) -> aiohttp.ClientResponse:
             headers = {"Content-Type": content_type}
             if access.authorization:
@@ -200,6 +191,7 @@ class KubernetesClient:
                 ssl=access.tls,
                 server_hostname=access.server_name,
                 proxy=access.proxy,
+                timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=silence_s),
             )
             if response.status < HTTPStatus.MULTIPLE_CHOICES:
                 return response
@@ -251,7 +243,6 @@ def _session() -> aiohttp.ClientSession:
         # The server names a write's field manager after the user agent.
         headers={"Accept": JSON, "User-Agent": "jobtide"},
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT_S),
     )
 
 

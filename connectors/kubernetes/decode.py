@@ -1,12 +1,12 @@
 """Jobs and pods, cut down to records."""
 
-from datetime import datetime
 from typing import Any, TypeVar, get_args
 
 import orjson
 from pydantic import TypeAdapter
 
 from jobtide.connectors.kubernetes.errors import shorten
+from jobtide.connectors.kubernetes.nodes.decode.values import seconds, true_conditions
 from jobtide.connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
     DISPATCHER_ANNOTATION,
@@ -97,11 +97,10 @@ def _holds_payload(metadata: Object) -> bool:
 
 def _job_record(manifest: Object, scaled_job: str) -> JobRecord:
     metadata, status = manifest["metadata"], manifest.get("status") or {}
+    conditions, annotations = true_conditions(manifest).values(), metadata.get("annotations") or {}
     # SuccessCriteriaMet and FailureTarget come earlier, while pods may still run.
-    end = next((each for each in _true_conditions(status) if each["type"] in ("Complete", "Failed")), None)
-    ended_at = end and (end.get("lastTransitionTime") or metadata.get("creationTimestamp"))
-    failures = (each for each in _true_conditions(status) if each["type"] in ("FailureTarget", "Failed"))
-    annotations, started_at = metadata.get("annotations") or {}, status.get("startTime")
+    end = next((each for each in conditions if each["type"] in ("Complete", "Failed")), None)
+    failures = (each for each in conditions if each["type"] in ("FailureTarget", "Failed"))
     return JobRecord(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -110,7 +109,7 @@ def _job_record(manifest: Object, scaled_job: str) -> JobRecord:
         template=annotations.get(TEMPLATE_ANNOTATION, ""),
         version=metadata["resourceVersion"],
         ended=end["type"] if end else None,
-        ended_at=datetime.fromisoformat(ended_at).timestamp() if ended_at else 0.0,
+        ended_at=seconds(end.get("lastTransitionTime") or metadata.get("creationTimestamp")) if end else 0.0,
         failure=next((each.get("reason") or "Failed" for each in failures), ""),
         suspended=bool(manifest["spec"].get("suspend")),
         active_pods=status.get("active", 0),
@@ -118,7 +117,7 @@ def _job_record(manifest: Object, scaled_job: str) -> JobRecord:
         deleting="deletionTimestamp" in metadata,
         parallelism=min(manifest["spec"].get("parallelism", 1), FIT_PODS_MAX),
         succeeded_pods=status.get("succeeded", 0),
-        started_at=datetime.fromisoformat(started_at).timestamp() if started_at else 0.0,
+        started_at=seconds(status.get("startTime")),
         deadline_for=tuple(annotations.get(DEADLINE_ANNOTATION, "").split()),
         dispatched_by=metadata["labels"].get(SCALED_JOB_LABEL, "")
         if annotations.get(DISPATCHER_ANNOTATION)
@@ -154,7 +153,7 @@ def decode_pod(manifest: Object) -> PodRecord | None:
         return None
     spec, status = manifest["spec"], manifest.get("status") or {}
     phase = _PHASES.get(status.get("phase", "Pending"), "Unknown")
-    conditions = tuple(each["type"] for each in _true_conditions(status))
+    conditions = tuple(true_conditions(manifest))
     reason = status.get("reason", "")
     return PodRecord(
         namespace=metadata["namespace"],
@@ -179,10 +178,6 @@ def _controller(metadata: Object, resource: Resource) -> Object | None:
             group = owner["apiVersion"].rpartition("/")[0]
             return owner if (group, owner["kind"]) == (resource.group, resource.kind) else None
     return None
-
-
-def _true_conditions(status: Object) -> list[Object]:
-    return [each for each in status.get("conditions") or () if each.get("status") == "True"]
 
 
 def _from_containers(pod: Object, status: Object, phase: PodPhase) -> dict[str, Any]:

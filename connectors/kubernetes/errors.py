@@ -1,6 +1,7 @@
 """How a request to the API server fails, and what its command then came to."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import NamedTuple, Self
 
@@ -51,6 +52,15 @@ class ApiError(Exception):
     def is_from_budget(self) -> bool:
         """Flow control answers 429 too, but in plain text."""
         return self.status == HTTPStatus.TOO_MANY_REQUESTS and "disruption budget" in self.message
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 def shorten(message: str) -> str:

@@ -8,7 +8,7 @@ import orjson
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.decode import owner_by_name
-from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, Outcome, ignoring
 from jobtide.connectors.kubernetes.resources import KEDA_SCALED_JOBS, TAKEOVER_ANNOTATION, Object
 from jobtide.connectors.trigger_types import read_scaled_job
 from jobtide.pipeline.commands import WriteStatus
@@ -73,7 +73,7 @@ async def write_keda_status(client: KubernetesClient, command: WriteStatus) -> O
     }
     rest = dict(command.status)
     ours |= _saving(_LEDGER, rest.pop("ledger"))
-    try:
+    with ignoring(HTTPStatus.NOT_FOUND):
         manifest = await client.get(path)
         metadata, before = manifest["metadata"], _conditions(manifest)
         ours |= _saving(_STATUS, _saved(manifest, _STATUS) | rest)
@@ -81,9 +81,6 @@ async def write_keda_status(client: KubernetesClient, command: WriteStatus) -> O
             unchanged = {"resourceVersion": metadata["resourceVersion"]}
             patch = {"metadata": unchanged, "status": {"conditions": list((before | ours).values())}}
             await client.write("PATCH", f"{path}/status", patch, MERGE_PATCH)
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
     return DONE
 
 

@@ -16,10 +16,8 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError
+from jobtide.connectors.kubernetes.errors import ApiError, ignoring
 from jobtide.connectors.kubernetes.resources import LEASES, Object
-
-_OUT_OF_DATE = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
 
 log = logging.getLogger(__name__)
 
@@ -113,16 +111,14 @@ class Lease:
         return self._holder not in ("", self.identity)
 
     async def _renew(self) -> None:
-        try:
+        with ignoring(HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
             await self._claim()
-        except ApiError as error:
-            if error.status not in _OUT_OF_DATE:
-                raise
-            await self._read()  # It may be our own write, whose reply was lost, or a new label.
-            if self._seen and self._holder != self.identity:
-                self._term_ends, self.problem = float("-inf"), f"{self._holder or 'nobody'} holds it now"
-            self.check()
-            await self._claim()
+            return
+        await self._read()  # It may be our own write, whose reply was lost, or a new label.
+        if self._seen and self._holder != self.identity:
+            self._term_ends, self.problem = float("-inf"), f"{self._holder or 'nobody'} holds it now"
+        self.check()
+        await self._claim()
 
     async def _claim(self) -> None:
         began, self._has_claimed = time.monotonic(), True
@@ -139,13 +135,10 @@ class Lease:
         self._term_ends, self.problem = began + self._timing.term_s, None
 
     async def _read(self) -> None:
-        try:
-            path = LEASES.path(self._namespace, self._name)
-            self._seen = await self._client.urgently("GET", path, None, self._timing.request_s)
-        except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-            self._seen = {}
+        path, found = LEASES.path(self._namespace, self._name), {}
+        with ignoring(HTTPStatus.NOT_FOUND):
+            found = await self._client.urgently("GET", path, None, self._timing.request_s)
+        self._seen = found
 
     async def _write(self, spec: Object) -> None:
         """Fails if the Lease has changed since it was seen."""

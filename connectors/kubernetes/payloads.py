@@ -27,7 +27,7 @@ from jobtide.connectors.kubernetes.dispatched import (
     payload_secret,
     stored_in,
 )
-from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome
+from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome, ignoring
 from jobtide.connectors.kubernetes.manifests import Catalog, label_value
 from jobtide.connectors.kubernetes.resources import (
     JOBS,
@@ -159,13 +159,10 @@ class Payloads:
             {"op": "add", "path": "/metadata/finalizers", "value": [*(finalizers or ()), PAYLOAD_FINALIZER]},
             {"op": "add", "path": "/metadata/labels", "value": labels},
         ]
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY):
             await self._client.write("PATCH", path, operations, JSON_PATCH)
-        except ApiError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY):
-                raise
-            return _LEAVING
-        return job
+            return job
+        return _LEAVING
 
     async def _tell_pod(self, command: Filling, *, is_news: bool) -> Outcome:
         """Any change of a pod makes its kubelet look at its volumes, which otherwise takes a minute.
@@ -322,13 +319,10 @@ class Payloads:
         return created
 
     async def _find(self, path: str, uid: str | None = None) -> Object | None:
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             found = await self._client.get(path)
-        except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return None
-            raise
-        return found if uid in (None, found["metadata"]["uid"]) else None
+            return found if uid in (None, found["metadata"]["uid"]) else None
+        return None
 
     async def _payload(self, path: str) -> Object | None:
         """Only a Secret that was made as one: whoever edits a Job can name any."""
@@ -340,28 +334,23 @@ class Payloads:
 
     async def _let_go(self, path: str, job_uid: str = "") -> None:
         """Of a Job, or of a payload's Secret. Ours is nearly always the first finalizer, so that is tried."""
-        same = (
-            {"path": "/metadata/uid", "value": job_uid}
-            if job_uid
-            else {"path": "/type", "value": SECRET_TYPE}
-        )
-        index = 0
-        for is_guess in (True, False):
+        field, value = ("/metadata/uid", job_uid) if job_uid else ("/type", SECRET_TYPE)
+
+        async def remove(index: int) -> None:
             ours = f"/metadata/finalizers/{index}"
-            test = {"op": "test", "path": ours, "value": PAYLOAD_FINALIZER}
-            try:
-                operations = [{"op": "test", **same}, test, {"op": "remove", "path": ours}]
-                await self._client.write("PATCH", path, operations, JSON_PATCH)
-            except ApiError as error:
-                if error.status == HTTPStatus.NOT_FOUND:
-                    return
-                if error.status != HTTPStatus.UNPROCESSABLE_ENTITY or not is_guess:
-                    raise
-                found = await (self._find(path, job_uid) if job_uid else self._payload(path))
-                if found and _is_held(found):
-                    index = found["metadata"]["finalizers"].index(PAYLOAD_FINALIZER)
-                    continue
+            tests = [
+                {"op": "test", "path": field, "value": value},
+                {"op": "test", "path": ours, "value": PAYLOAD_FINALIZER},
+            ]
+            with ignoring(HTTPStatus.NOT_FOUND):
+                await self._client.write("PATCH", path, [*tests, {"op": "remove", "path": ours}], JSON_PATCH)
+
+        with ignoring(HTTPStatus.UNPROCESSABLE_ENTITY):
+            await remove(0)
             return
+        found = await (self._find(path, job_uid) if job_uid else self._payload(path))
+        if found and _is_held(found):
+            await remove(found["metadata"]["finalizers"].index(PAYLOAD_FINALIZER))
 
 
 def _is_held(manifest: Object | None) -> bool:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 
 from jobtide.connectors.kubernetes.client import MERGE_PATCH, KubernetesClient
-from jobtide.connectors.kubernetes.errors import ApiError, shorten
+from jobtide.connectors.kubernetes.errors import ApiError, ignoring, shorten
 from jobtide.connectors.kubernetes.resources import EVENTS, SCALED_JOBS, Object, Resource
 from jobtide.pipeline.events import Clock
 
@@ -137,14 +137,10 @@ class EventRecorder:
     async def _write(self, series: _Series) -> None:
         namespace = series.namespace or "default"  # where the Events of nodes go
         if series.posted:
-            try:
+            with ignoring(HTTPStatus.NOT_FOUND):  # An Event expires after an hour.
                 path = EVENTS.path(namespace, series.event_name)
                 await self._client.write("PATCH", path, _latest(series), MERGE_PATCH)
                 return
-            except ApiError as error:
-                # An Event expires after an hour.
-                if error.status != HTTPStatus.NOT_FOUND:
-                    raise
         series.posted = True  # before the reply, which may be lost
         await self._client.write("POST", EVENTS.path(namespace), _event(series))
 

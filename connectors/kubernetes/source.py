@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
 from typing import Generic, TypeVar, get_args
@@ -134,9 +133,16 @@ async def _catch_up(watch: Watch) -> None:
 
 @dataclass(frozen=True, slots=True)
 class _Outlet:
+    """What the observers share. Each serves all the watches on one kind."""
+
     emit: Emit
     clock: Clock
     lists_left: dict[Kind, int]
+
+    def listed(self, kind: Kind) -> None:
+        self.lists_left[kind] -= 1
+        if not self.lists_left[kind]:
+            self.emit(Listed(self.clock(), kind))
 
 
 def _subjects(
@@ -153,30 +159,10 @@ def _subjects(
     return [(owners, _ScaledJobs(outlet, catalog, read), ""), (JOBS, jobs, selector), (PODS, pods, selector)]
 
 
-class _Reporter(ABC):
-    """The observer of all the watches on one kind."""
-
-    def __init__(self, kind: Kind, outlet: _Outlet) -> None:
-        self._kind: Kind = kind
-        self._emit = outlet.emit
-        self._clock = outlet.clock
-        self._lists_left = outlet.lists_left
-
-    @abstractmethod
-    def changed(self, manifest: Object) -> None: ...
-
-    @abstractmethod
-    def deleted(self, uid: str, last: Object | None) -> None: ...
-
-    def listed(self) -> None:
-        self._lists_left[self._kind] -= 1
-        if not self._lists_left[self._kind]:
-            self._emit(Listed(self._clock(), self._kind))
-
-    def _log_unreadable(self, manifest: Object, error: Exception) -> None:
-        # Only the type: the text could quote the object.
-        namespace, name = manifest["metadata"].get("namespace"), manifest["metadata"]["name"]
-        log.warning("Can't read %s %s/%s: %s", self._kind, namespace, name, type(error).__name__)
+def _log_unreadable(kind: Kind, manifest: Object, error: Exception) -> None:
+    # Only the type: the text could quote the object.
+    namespace, name = manifest["metadata"].get("namespace"), manifest["metadata"]["name"]
+    log.warning("Can't read %s %s/%s: %s", kind, namespace, name, type(error).__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,11 +172,10 @@ class _Seen:
     keda: KedaRole | None
 
 
-class _ScaledJobs(_Reporter):
+class _ScaledJobs:
     def __init__(self, outlet: _Outlet, catalog: Catalog, read: _Read) -> None:
-        super().__init__("scaledjobs", outlet)
-        self._read_valid = read
-        self._catalog = catalog
+        self._emit, self._clock, self._catalog, self._read_valid = outlet.emit, outlet.clock, catalog, read
+        self.listed = partial(outlet.listed, "scaledjobs")
         self._seen: dict[str, _Seen] = {}
 
     def changed(self, manifest: Object) -> None:
@@ -223,7 +208,7 @@ class _ScaledJobs(_Reporter):
         try:
             return self._read_valid(manifest)
         except Exception as error:  # One tenant's object must not stop everyone's watch.
-            self._log_unreadable(manifest, error)
+            _log_unreadable("scaledjobs", manifest, error)
             metadata = manifest["metadata"]
             identity = (metadata["namespace"], metadata["name"], metadata["uid"], metadata["generation"])
             problem = Problem("InvalidSpec", f"spec: can't be read ({type(error).__name__})")
@@ -231,22 +216,18 @@ class _ScaledJobs(_Reporter):
             return ScaledJobRecord(*identity, problem=problem, keda=keda), None
 
 
-class _Workloads(_Reporter, Generic[Record]):
-    def __init__(
-        self,
-        kind: Kind,
-        outlet: _Outlet,
-        decode: Callable[[Object], Record | None],
-        owner: Callable[[Record], str],
-        as_changed: Callable[[float, Record], Event],
-        as_deleted: Callable[[float, Record], Event],
-    ) -> None:
-        super().__init__(kind, outlet)
-        self._decode: Callable[[Object], Record | None] = decode
-        self._owner: Callable[[Record], str] = owner
-        self._as_changed: Callable[[float, Record], Event] = as_changed
-        self._as_deleted: Callable[[float, Record], Event] = as_deleted
-        self._records: dict[str, Record] = {}
+@dataclass(slots=True)
+class _Workloads(Generic[Record]):
+    kind: Kind
+    outlet: _Outlet
+    decode: Callable[[Object], Record | None]
+    owner: Callable[[Record], str]
+    as_changed: Callable[[float, Record], Event]
+    as_deleted: Callable[[float, Record], Event]
+    _records: dict[str, Record] = field(default_factory=dict)
+
+    def listed(self) -> None:
+        self.outlet.listed(self.kind)
 
     def changed(self, manifest: Object) -> None:
         uid = manifest["metadata"]["uid"]
@@ -254,22 +235,22 @@ class _Workloads(_Reporter, Generic[Record]):
         record = self._read(manifest, before)
         if record == before:
             return
-        if before and (record is None or self._owner(record) != self._owner(before)):
+        if before and (record is None or self.owner(record) != self.owner(before)):
             self.deleted(uid, None)
         if record:
             self._records[uid] = record
-            self._emit(self._as_changed(self._clock(), record))
+            self.outlet.emit(self.as_changed(self.outlet.clock(), record))
 
     def deleted(self, uid: str, last: Object | None) -> None:
         if before := self._records.pop(uid, None):
             record = self._read(last, before) if last else None
-            if record is None or self._owner(record) != self._owner(before):
+            if record is None or self.owner(record) != self.owner(before):
                 record = before
-            self._emit(self._as_deleted(self._clock(), record))
+            self.outlet.emit(self.as_deleted(self.outlet.clock(), record))
 
     def _read(self, manifest: Object, before: Record | None) -> Record | None:
         try:
-            return self._decode(manifest)
+            return self.decode(manifest)
         except Exception as error:  # One tenant's object must not stop everyone's watch.
-            self._log_unreadable(manifest, error)
+            _log_unreadable(self.kind, manifest, error)
             return before

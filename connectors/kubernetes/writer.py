@@ -64,9 +64,8 @@ class ClusterWriter:
     async def drain(self, timeout_s: float) -> None:
         """Wait for all commands, also those that their outcomes lead to. What is left ends as unknown."""
         for task, command in self._running.items():
-            if isinstance(
-                command, TakeMessages
-            ):  # it may be a long poll, and its messages would only go back
+            # It may be a long poll, and its messages would only go back.
+            if isinstance(command, TakeMessages):
                 task.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):

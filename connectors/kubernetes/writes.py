@@ -10,7 +10,15 @@ import orjson
 from jobtide.connectors.kubernetes.client import JSON_PATCH, MERGE_PATCH, KubernetesClient
 from jobtide.connectors.kubernetes.decode import decode_job
 from jobtide.connectors.kubernetes.dispatched import dispatched_job
-from jobtide.connectors.kubernetes.errors import DONE, ApiError, Outcome, is_over_quota, outcome_of, shorten
+from jobtide.connectors.kubernetes.errors import (
+    DONE,
+    ApiError,
+    Outcome,
+    ignoring,
+    is_over_quota,
+    outcome_of,
+    shorten,
+)
 from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.resources import (
     DEADLINE_ANNOTATION,
@@ -67,11 +75,8 @@ async def set_deadline(client: KubernetesClient, command: SetDeadline) -> Outcom
     # The UID can't be changed, so a namesake refuses the patch.
     metadata = {"uid": command.job_uid, "annotations": {DEADLINE_ANNOTATION: " ".join(command.claimants)}}
     patch = {"metadata": metadata, "spec": {"activeDeadlineSeconds": command.seconds}}
-    try:
+    with ignoring(HTTPStatus.NOT_FOUND):
         await client.write("PATCH", JOBS.path(command.namespace, command.name), patch, MERGE_PATCH)
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
     return DONE
 
 
@@ -80,21 +85,15 @@ async def write_status(client: KubernetesClient, command: WriteStatus, *, is_fir
     path = SCALED_JOBS.path(command.namespace, command.name)
     same_object = {"op": "test", "path": "/metadata/uid", "value": command.scaled_job}
     operations = _founding(command.status) if is_first else _merging(command.status, "/status")
-    try:
-        try:
+    with ignoring(HTTPStatus.NOT_FOUND):
+        with ignoring(HTTPStatus.UNPROCESSABLE_ENTITY):
             await client.write("PATCH", f"{path}/status", [same_object, *operations], JSON_PATCH)
-        except ApiError as error:
-            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
-                raise
-            # It is a namesake, or we were wrong about whether it has a status.
-            metadata = (await client.get(path))["metadata"]
-            if metadata["uid"] == command.scaled_job:
-                unchanged = {"resourceVersion": metadata["resourceVersion"]}
-                patch = {"metadata": unchanged, "status": command.status}
-                await client.write("PATCH", f"{path}/status", patch, MERGE_PATCH)
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
+            return DONE
+        # It is a namesake, or we were wrong about whether it has a status.
+        metadata = (await client.get(path))["metadata"]
+        if metadata["uid"] == command.scaled_job:
+            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": command.status}
+            await client.write("PATCH", f"{path}/status", patch, MERGE_PATCH)
     return DONE
 
 

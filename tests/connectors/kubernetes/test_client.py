@@ -169,11 +169,14 @@ async def test_silence_and_an_outage_are_no_refusals(proxied_client, proxy):
 
 async def test_a_watch_takes_no_connection_from_requests_and_ends_on_silence(connect, namespace):
     client = await connect()
-    async with client.stream(
-        f"/api/v1/namespaces/{namespace}/pods", {"watch": "true", "resourceVersion": 0}, silence_s=0.1
-    ) as chunks:
-        assert (await client.get(DEFAULT))["kind"] == "Namespace"
-        assert (await failure_of(anext(chunks))).reason == "Timeout"
+    path, query, kinds = f"/api/v1/namespaces/{namespace}/pods", {"watch": "true", "resourceVersion": 0}, []
+
+    async def watch():
+        async with client.stream(path, query, silence_s=1) as chunks:
+            kinds.append((await client.get(DEFAULT))["kind"])
+            await anext(chunks)
+
+    assert ((await failure_of(watch())).reason, kinds) == ("Timeout", ["Namespace"])
 
 
 async def test_requests_reuse_a_connection_across_a_refresh(proxied_client, proxy, monkeypatch):
