@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from jobtide.connectors.kubernetes.nodes.decode.facts import LOWERED_FOR, decode_budget, decode_machine_group
+from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.node_commands import (
     CallWebhook,
@@ -82,10 +83,10 @@ class NodeCluster(node_cluster.NodeCluster):
         return super().execute(command)
 
     def _put(self, manifest):
-        super()._put(manifest)
-        pod = self.pods.get(manifest["metadata"]["name"]) if manifest["kind"] == "Pod" else None
+        pod = decode_cluster_pod(manifest) if manifest["kind"] == "Pod" else None
         if pod and pod.node and pod.storage and pod.name not in self.objects["VolumeAttachment"]:
             self.add(attachment(pod.name, pod.node))
+        super()._put(manifest)
 
     def _lower_pool(self, name):
         """A Machine has its node's name."""
