@@ -181,4 +181,5 @@ DispatchCommand = (
     TakeMessages | DispatchMessage | ForwardPayload | ParkMessage | SettleMessage | CheckPayload | ReleaseJob
 )
 ClusterCommand = CreateJob | DeleteJob | ExplainJob | SetDeadline | WriteStatus
-Command = ClusterCommand | DispatchCommand | MeasureQueues | NodeCommand
+Write = ClusterCommand | DispatchCommand | NodeCommand
+Command = Write | MeasureQueues

@@ -5,10 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from jobtide.connectors.hosts import AllowedHosts
 from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.errors import ApiError, Outcome, outcome_of
 from jobtide.connectors.kubernetes.keda import write_keda_status
 from jobtide.connectors.kubernetes.manifests import Catalog
+from jobtide.connectors.kubernetes.nodes.writes import NodeOutcome, NodeWrites
 from jobtide.connectors.kubernetes.writes import (
     JobCreator,
     delete_job,
@@ -17,17 +19,19 @@ from jobtide.connectors.kubernetes.writes import (
     write_status,
 )
 from jobtide.pipeline.commands import (
-    ClusterCommand,
     CreateJob,
     DeleteJob,
     DispatchCommand,
     ExplainJob,
     SetDeadline,
     TakeMessages,
+    Write,
     WriteStatus,
 )
 from jobtide.pipeline.events import Clock, Emit
+from jobtide.pipeline.events.nodes import NodeCommandEnded
 from jobtide.pipeline.events.process import CommandEnded
+from jobtide.pipeline.node_commands import NodeCommand
 
 log = logging.getLogger(__name__)
 
@@ -42,18 +46,17 @@ class ClusterWriter:
         emit: Emit,
         clock: Clock,
         dispatch: Callable[[DispatchCommand], Awaitable[Outcome]] | None = None,
+        allowed: AllowedHosts | None = None,
     ) -> None:
-        """`dispatch` carries out the commands that also involve a broker."""
-        self._dispatch = dispatch
-        self._client = client
-        self._catalog = catalog
-        self._emit = emit
-        self._clock = clock
+        """`dispatch` carries out the commands that also involve a broker. `allowed` is for webhooks."""
+        self._client, self._catalog, self._dispatch = client, catalog, dispatch
+        self._emit, self._clock = emit, clock
         self._creator = JobCreator(client, catalog)
-        self._running: dict[asyncio.Task[Outcome], ClusterCommand | DispatchCommand] = {}
+        self._nodes = NodeWrites(client, allowed or AllowedHosts(), clock)
+        self._running: dict[asyncio.Task[Outcome | NodeOutcome], Write] = {}
         self._cancelling = False
 
-    def submit(self, command: ClusterCommand | DispatchCommand) -> None:
+    def submit(self, command: Write) -> None:
         task = asyncio.create_task(self._carry_out(command))
         self._running[task] = command
         # A callback, because a task that is cancelled before its first step runs none of its code.
@@ -80,7 +83,7 @@ class ClusterWriter:
             finally:
                 self._cancelling = False
 
-    async def _carry_out(self, command: ClusterCommand | DispatchCommand) -> Outcome:
+    async def _carry_out(self, command: Write) -> Outcome | NodeOutcome:
         try:
             match command:
                 case CreateJob():
@@ -96,19 +99,28 @@ class ClusterWriter:
                     return await explain_job(self._client, command)
                 case SetDeadline():
                     return await set_deadline(self._client, command)
+                case _ if isinstance(command, NodeCommand):
+                    return await self._nodes.carry_out(command)
                 case _:
                     assert self._dispatch
                     return await self._dispatch(command)
         except ApiError as error:
             return outcome_of(error)
 
-    def _report(self, task: asyncio.Task[Outcome]) -> None:
+    def _report(self, task: asyncio.Task[Outcome | NodeOutcome]) -> None:
         command = self._running.pop(task)
+        outcome: Outcome | NodeOutcome
         if task.cancelled():
             outcome = Outcome("unknown", "Cancelled", "jobtide is stopping")
         elif error := task.exception():
-            log.error("%s in %s failed", type(command).__name__, command.namespace, exc_info=error)
+            where = (
+                f"for {command.subject}" if isinstance(command, NodeCommand) else f"in {command.namespace}"
+            )
+            log.error("%s %s failed", type(command).__name__, where, exc_info=error)
             outcome = Outcome("unknown", "InternalError", f"jobtide failed with {type(error).__name__}")
         else:
             outcome = task.result()
-        self._emit(CommandEnded(self._clock(), command.scaled_job, command.id, *outcome))
+        if isinstance(command, NodeCommand):
+            self._emit(NodeCommandEnded(self._clock(), command.subject, command.id, *outcome))
+        else:
+            self._emit(CommandEnded(self._clock(), command.scaled_job, command.id, *outcome[:3]))

@@ -7,15 +7,14 @@ from dataclasses import replace
 from jobtide.connectors.kubernetes.errors import DONE, Outcome
 from jobtide.controller.driver import Driver
 from jobtide.pipeline.commands import (
-    ClusterCommand,
     Command,
     CreateJob,
     DeleteJob,
-    DispatchCommand,
     DispatchMessage,
     SetDeadline,
     TakeMessages,
     Target,
+    Write,
 )
 from jobtide.pipeline.events import Clock, Event
 from jobtide.pipeline.events.cluster import JobChanged, JobDeleted
@@ -108,13 +107,17 @@ class DryRunWriter(PretendJobs):
 
     def __init__(self, driver: Driver, clock: Clock) -> None:
         self._driver, self._clock, self._store = driver, clock, driver.engine.store
+        self.nodes = DryRunNodes(driver, clock)
 
-    def submit(self, command: ClusterCommand | DispatchCommand) -> None:
+    def submit(self, command: Write) -> None:
         asyncio.get_running_loop().call_soon(self._carry_out, command)
 
-    def _carry_out(self, command: ClusterCommand | DispatchCommand) -> None:
-        uid, emit = command.scaled_job, self._driver.emit
-        if uid in self._store.scaled_jobs:
+    def _carry_out(self, command: Write) -> None:
+        emit = self._driver.emit
+        if isinstance(command, NodeCommand):
+            ended = self.nodes.execute(command)
+            emit(replace(ended, time=self._clock(), evicted=0))  # the metrics count real ones
+        elif (uid := command.scaled_job) in self._store.scaled_jobs:
             if isinstance(command, TakeMessages):
                 emit(MessagesTaken(self._clock(), uid, self._make_up(command)))
             outcome = self.execute(command)
@@ -188,16 +191,6 @@ class DryRunNodes(PretendNodes):
             case ClusterForgotten():
                 self._nodes, self._marks, self._evicted = {}, {}, {}
         self._driver.emit(event)
-
-    def submit(self, command: NodeCommand) -> None:
-        asyncio.get_running_loop().call_soon(self._pretend, command)
-
-    async def aclose(self) -> None:
-        """Nothing is ever in flight."""
-
-    def _pretend(self, command: NodeCommand) -> None:
-        ended = self.execute(command)
-        self._driver.emit(replace(ended, time=self._clock(), evicted=0))  # the metrics count real ones
 
     def pods_on(self, node: str) -> list[Pod]:
         return list(self._state.cluster.bound.get(node, {}).values())

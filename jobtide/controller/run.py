@@ -15,7 +15,6 @@ from jobtide.connectors.kubernetes.client import KubernetesClient
 from jobtide.connectors.kubernetes.lease import Lease, LeaseLostError
 from jobtide.connectors.kubernetes.manifests import Catalog
 from jobtide.connectors.kubernetes.nodes.source import NodeSource
-from jobtide.connectors.kubernetes.nodes.writer import NodeWriter
 from jobtide.connectors.kubernetes.parameters import ParameterResolver
 from jobtide.connectors.kubernetes.payloads import Payloads
 from jobtide.connectors.kubernetes.recorder import EventRecorder
@@ -25,7 +24,7 @@ from jobtide.connectors.poller import Poller
 from jobtide.controller.dispatcher import Dispatcher
 from jobtide.controller.driver import Driver, SteadyClock, log_fault
 from jobtide.controller.options import RunOptions
-from jobtide.controller.pretend import DryRunNodes, DryRunWriter
+from jobtide.controller.pretend import DryRunWriter
 from jobtide.controller.process import keep_heap_trimmed, stop_on_signals
 from jobtide.controller.routes import Routes
 from jobtide.controller.streams.wiring import Streams
@@ -113,11 +112,10 @@ class _Controller:
         self._writer = (
             DryRunWriter(driver, clock)
             if options.dry_run
-            else ClusterWriter(client, catalog, driver.emit, clock, self._dispatcher.carry_out)
+            else ClusterWriter(client, catalog, driver.emit, clock, self._dispatcher.carry_out, allowed)
         )
-        pretence = DryRunNodes(driver, clock) if options.dry_run else None
-        self._node_source = NodeSource(client, pretence.emit if pretence else driver.emit, clock)
-        self._node_writer = pretence or NodeWriter(client, allowed, driver.emit, clock)
+        seen = self._writer.nodes.emit if isinstance(self._writer, DryRunWriter) else driver.emit
+        self._node_source = NodeSource(client, seen, clock)
         self._recorder = None if options.dry_run else EventRecorder(client, clock)
         self._metrics = Metrics(engine.store, clock)
         self._streams = Streams(options, driver, clock, list(stages))
@@ -178,7 +176,6 @@ class _Controller:
         self._metrics.registry.register(self._streams)
         cleanup.push_async_callback(self._triggers.aclose)
         cleanup.push_async_callback(self._dispatcher.aclose)
-        cleanup.push_async_callback(self._node_writer.aclose)
         cleanup.push_async_callback(self._writer.drain, 0)  # or they would be sent in the next term
         nodes = self._node_source if self._options.scale_down else None
         async with asyncio.TaskGroup() as group:
@@ -206,9 +203,11 @@ class _Controller:
             if isinstance(command, MeasureQueues):
                 self._triggers.measure(command.scaled_job, closely=command.closely)
                 self._report_done(command.scaled_job, command.id)
-            elif isinstance(command, NodeCommand):
-                self._node_writer.submit(command)
-            elif self._shadow and self._shadow.covers(command.scaled_job):
+            elif (
+                self._shadow
+                and not isinstance(command, NodeCommand)
+                and self._shadow.covers(command.scaled_job)
+            ):
                 self._report_done(command.scaled_job, command.id)
             else:
                 self._writer.submit(command)

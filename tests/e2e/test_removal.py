@@ -11,7 +11,7 @@ import pytest
 from jobtide.connectors.hosts import AllowedHosts, HostPattern
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS
 from jobtide.connectors.kubernetes.nodes.machines import Machines
-from jobtide.connectors.kubernetes.nodes.writer import Webhooks
+from jobtide.connectors.kubernetes.nodes.writes import Webhooks
 from jobtide.connectors.kubernetes.watch import served
 from jobtide.strategies.nodes.planner import plan_now
 from jobtide.tools.plan.assembly import Assembly

@@ -1,11 +1,9 @@
-"""Carries out scale-down's commands, and reports one outcome for each."""
+"""Scale-down's commands, as requests. An `ApiError` of no special meaning is left to the caller."""
 
-import asyncio
 import base64
 import hmac
-import logging
 from http import HTTPStatus
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 import aiohttp
 from yarl import URL
@@ -19,8 +17,8 @@ from jobtide.connectors.kubernetes.nodes.decode.pods import decode_cluster_pod
 from jobtide.connectors.kubernetes.nodes.machines import Machines
 from jobtide.connectors.kubernetes.resources import NODES, PODS, POLICIES, SECRETS
 from jobtide.pipeline.codec.envelope import encode
-from jobtide.pipeline.events import Clock, Emit
-from jobtide.pipeline.events.nodes import NodeCommandEnded
+from jobtide.pipeline.events import Clock
+from jobtide.pipeline.events.process import Result
 from jobtide.pipeline.node_commands import (
     CallWebhook,
     DeleteNode,
@@ -38,44 +36,28 @@ from jobtide.pipeline.records.nodes.policy import Move
 from jobtide.pipeline.records.problem import ProblemError
 from jobtide.pipeline.specs.scale_down_policy import read_policy_spec
 
-log = logging.getLogger(__name__)
 TIMEOUT_S = 10.0
 _CONFIRMED = range(200, 300)
 _LISTENING = (*_CONFIRMED, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
 
 
-class NodeWriter:
-    """Never retries. Nothing needs finishing at a stop, since a successor reads the progress off the node."""
+class NodeOutcome(NamedTuple):
+    result: Result
+    reason: str = ""
+    message: str = ""
+    pods: tuple[Pod, ...] = ()
+    evicted: int = 0
 
-    def __init__(self, client: KubernetesClient, allowed: AllowedHosts, emit: Emit, clock: Clock) -> None:
-        self._client, self._emit, self._clock = client, emit, clock
-        self._machines, self._webhooks = Machines(client), Webhooks(client, allowed, clock)
-        self._running: set[asyncio.Task[None]] = set()
 
-    def submit(self, command: NodeCommand) -> None:
-        task = asyncio.create_task(self._run(command))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+class NodeWrites:
+    def __init__(self, client: KubernetesClient, allowed: AllowedHosts, clock: Clock) -> None:
+        self._client, self._machines, self._webhooks = (
+            client,
+            Machines(client),
+            Webhooks(client, allowed, clock),
+        )
 
-    async def aclose(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
-
-    async def _run(self, command: NodeCommand) -> None:
-        read: list[Pod] = []
-        evicted: list[Move] = []
-        try:
-            outcome = await self._carry_out(command, read, evicted)
-        except ApiError as error:
-            outcome = outcome_of(error)
-        except Exception as error:
-            log.exception("%s for %s failed", type(command).__name__, command.subject)
-            outcome = Outcome("unknown", "InternalError", f"jobtide failed with {type(error).__name__}")
-        identity = (self._clock(), command.subject, command.id)
-        self._emit(NodeCommandEnded(*identity, *outcome, pods=tuple(read), evicted=len(evicted)))
-
-    async def _carry_out(self, command: NodeCommand, read: list[Pod], evicted: list[Move]) -> Outcome:
+    async def carry_out(self, command: NodeCommand) -> Outcome | NodeOutcome:
         client, name = self._client, command.subject
         match command:
             case MarkNode():
@@ -83,15 +65,17 @@ class NodeWriter:
                 patch["metadata"]["resourceVersion"] = command.version
                 await client.write("PATCH", NODES.path(name=name), patch, MERGE_PATCH)
             case ReadPods():
+                read: list[Pod] = []
                 async for page in client.pages(PODS.path(), {"fieldSelector": f"spec.nodeName={name}"}):
                     read += filter(None, map(decode_cluster_pod, page.get("items") or ()))
+                return NodeOutcome("done", pods=tuple(read))
             case RehearseDrain():
                 return await self._rehearse(command)
             case EvictPods():
-                for pod in command.pods:
+                for number, pod in enumerate(command.pods):
                     if refusal := await self._evict(pod):
-                        return refusal
-                    evicted.append(pod)
+                        return NodeOutcome(*refusal, evicted=number)
+                return NodeOutcome("done", evicted=len(command.pods))
             case DeleteNode():
                 preconditions = {"uid": command.uid, "resourceVersion": command.version}
                 await client.write("DELETE", NODES.path(name=name), {"preconditions": preconditions})
@@ -141,7 +125,7 @@ class NodeWriter:
             if error.status == HTTPStatus.CONFLICT:
                 return Outcome("unknown", "Changed", message)
             if error.status != HTTPStatus.NOT_FOUND:
-                raise
+                return outcome_of(error)
         return None
 
 
