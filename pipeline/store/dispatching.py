@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from jobtide.pipeline.commands import ReleaseJob
 from jobtide.pipeline.events.queues import ParkedMessage, TakenMessage
 from jobtide.pipeline.records.problem import Problem
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
@@ -43,12 +44,9 @@ class Step:
     """What is needed of a command about a Job when it ends, by when the Job may have gone."""
 
     successor: str = ""
-    parting: str = ""
+    release: ReleaseJob | None = None
     succeeded: bool = False
     published_at: float = 0.0
-    evidence: dict[str, str] = field(default_factory=dict)
-    keeps_job: bool = False
-    abandoned: int = 0
 
 
 @dataclass(slots=True)

@@ -225,15 +225,8 @@ def _release(turn: Turn, dispatch: Dispatching, job: JobState, parting: Parting,
         keeps_job,
         abandoned,
     )
-    had_payload = job.payload in (Payload.CHECKING, Payload.SEALED)
-    step = Step(
-        succeeded=had_payload and parting == "Complete",
-        keeps_job=keeps_job,
-        abandoned=len(abandoned),
-        parting=parting,
-        evidence=dict(command.evidence),
-        published_at=job.message.published_at,
-    )
+    succeeded = parting == "Complete" and job.payload in (Payload.CHECKING, Payload.SEALED)
+    step = Step(release=command, succeeded=succeeded, published_at=job.message.published_at)
     _send(turn, dispatch, job, "release", command, step)
 
 
@@ -252,8 +245,8 @@ def settle(turn: Turn, dispatch: Dispatching, sent: Sent, outcome: CommandEnded)
         _checked(dispatch, job, is_vacant=outcome.reason == "PayloadMissing")
     elif sent.kind == "outdate" and is_done:
         job.deadline_for = retries.OUTDATED
-    elif sent.kind == "release" and is_done:
-        job.payload = Payload.SETTLED if step.keeps_job else Payload.RELEASED
+    elif step.release and is_done:
+        job.payload = Payload.SETTLED if step.release.keeps_job else Payload.RELEASED
     elif sent.kind == "release" and outcome.reason == "Changed":  # it has its payload after all
         _checked(dispatch, job, is_vacant=False)
         job.payload = Payload.SEALED
@@ -303,20 +296,21 @@ def _forwarded(
 
 
 def _count_end(turn: Turn, dispatch: Dispatching, name: str, step: Step, outcome: CommandEnded) -> None:
-    tally = dispatch.tally
-    tally.dead_lettered += step.abandoned
+    tally, release = dispatch.tally, step.release
+    assert release
+    tally.dead_lettered += len(release.abandoned)
     if step.succeeded:
         tally.succeeded += 1
         if step.published_at:
             tally.to_finish.add(turn.now - step.published_at)
     elif outcome.reason == "DeadLettered":
         tally.dead_lettered += 1
-        facts = step.evidence
-        why = "it has failed" if step.parting == "Failed" else "it was deleted"
+        facts = dict(release.evidence)
+        why = "it has failed" if release.parting == "Failed" else "it was deleted"
         how = (
             f" with exit code {facts['exit-code']} ({facts['container-reason']})"
             if "exit-code" in facts
             else ""
         )
         words = f"{name} was attempt {facts['attempts']}, and {why}{how}"
-        turn.decide("message.dead-letter", step.parting, words, jobs=[name], inputs=facts)
+        turn.decide("message.dead-letter", release.parting, words, jobs=[name], inputs=facts)
