@@ -5,13 +5,30 @@ from functools import partial
 
 from jobtide.connectors.kubernetes.errors import Outcome
 from jobtide.pipeline.commands import CreateJob
-from jobtide.pipeline.events.cluster import Kind, Listed
+from jobtide.pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Kind,
+    Listed,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+)
 from jobtide.pipeline.events.nodes import NodeCommandEnded, SightChanged
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.node_commands import NodeCommand
 from jobtide.tools.simulator import controller
 from jobtide.tools.simulator.controller import HOP_S
 
+# By kind, and whether the object still exists.
+_EVENTS = {
+    ("scaledjobs", True): ScaledJobChanged,
+    ("jobs", True): JobChanged,
+    ("jobs", False): JobDeleted,
+    ("pods", True): PodChanged,
+    ("pods", False): PodDeleted,
+}
+_MEANINGS = {change: meaning for meaning, change in _EVENTS.items()}
 _NO_REPLY = Outcome("unknown", "Timeout", "no reply")
 
 
@@ -97,7 +114,8 @@ class Controller(controller.Controller):
         for watch in self.watches.values():
             watch.resume()
 
-    def changed(self, kind, record, exists):
+    def changed(self, change, record):
+        kind, exists = _MEANINGS[change]
         if kind == self._network.stalled:
             self.watches[kind].stall()
         self.watches[kind].send(record.uid, record, exists)
@@ -115,7 +133,13 @@ class Controller(controller.Controller):
             self._tell(SightChanged, "")
 
     def _watch(self, kind):
-        listing, report = partial(self._listing, kind), partial(self._report, kind)
+        def listing():
+            workloads = self._world.workloads.values()
+            return {record.uid: record for each in workloads for _, record in each.cluster.listing(kind)}
+
+        def report(record, exists):
+            self._report([(_EVENTS[kind, exists], record)])
+
         watch = self.watches[kind] = Watch(self._agenda, self._hop_s, listing, report)
         watch.relist()
         watch.then(partial(self._tell, Listed, kind))

@@ -35,7 +35,7 @@ class NodeCluster(node_cluster.NodeCluster):
         self.kept = set()  # nodes whose removal is refused, as by an admission webhook
         self.webhook_answers = True
         self.detach_s = 6.0
-        self.on_bound = lambda pod: None
+        self.on_bound, self.on_evicted = lambda pod: None, self.replace_pod
 
     def listing(self, kind):
         return {each["metadata"]["uid"]: each for each in self.objects[kind].values()}
@@ -122,6 +122,9 @@ class NodeCluster(node_cluster.NodeCluster):
         else:
             self.on_evicted(pod)
         return True
+
+    def replace_pod(self, pod):
+        self._add_successor(pod, self.objects["Pod"][pod.name])
 
     def _change_budget(self, name, step):
         if manifest := self.objects["PodDisruptionBudget"].get(name):

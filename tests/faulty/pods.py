@@ -118,6 +118,12 @@ class Kubelet(workers.Kubelet):
         self.report(slot, "Pending", Container("waiting", "PodInitializing"), init=RUNNING)
         return worker
 
+    def evict(self, slot):
+        if worker := self.workers.get(slot.name):
+            self.end(worker, succeeded=False, disrupted=True)
+        else:
+            self._cluster.change_pod(slot, phase="Failed", disrupted=True)
+
     def _kill(self, slot):
         if slot.name in self.workers and self.workers[slot.name].messages:
             self.killed_at_work.append(slot.name)

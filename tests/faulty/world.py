@@ -47,6 +47,7 @@ class World(world.World):
     def use_nodes(self, place=None):
         """Where `place` gives "", the scheduler is asked."""
         self._watches_nodes, self.nodes.on_bound = True, self._launch
+        self.nodes.on_evicted = self._evicted
         super().use_nodes(place)
 
     def _launch(self, bound):
@@ -54,6 +55,16 @@ class World(world.World):
             workload, slot = self._placed[bound.name]
             workload.autopilot.launch(slot)
 
+    def _evicted(self, evicted):
+        if evicted.name in self._placed:
+            workload, slot = self._placed[evicted.name]
+            workload.kubelet.evict(slot)
+        else:
+            self.nodes.replace_pod(evicted)
+
 
 class Scenario(scenario.Scenario):
     _world_type = World
+
+    def worker(self, number):
+        return self._worker(self.job(number))

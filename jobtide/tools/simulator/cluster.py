@@ -1,6 +1,6 @@
 """An API server with its Job controller, for one ScaledJob. Pods move only when they are told to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -15,13 +15,22 @@ from jobtide.pipeline.commands import (
     SetDeadline,
     WriteStatus,
 )
-from jobtide.pipeline.events.cluster import Kind
+from jobtide.pipeline.events import Event
+from jobtide.pipeline.events.cluster import (
+    JobChanged,
+    JobDeleted,
+    Kind,
+    PodChanged,
+    PodDeleted,
+    ScaledJobChanged,
+)
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.records.workload import Assignment, JobRecord, PodRecord
 from jobtide.strategies.jobs.dispatch.retries import OUTDATED
 from jobtide.tools.simulator.agenda import Agenda
 
 Record = ScaledJobRecord | JobRecord | PodRecord
+Change = Callable[[float, Any], Event]  # the type of event that tells of a record
 Versioned = TypeVar("Versioned", JobRecord, PodRecord)
 
 _FIELDS = {kind: attrgetter(*kind.__match_args__) for kind in (JobRecord, PodRecord)}
@@ -80,19 +89,22 @@ class Cluster(PretendJobs):
         self._born: dict[str, float] = {}  # of the pods that live
         self.names: list[str] = []  # of all that were ever made
         self.unfinished = self.most_unfinished = 0
-        self.on_change: Callable[[Kind, Record, bool], None] = lambda kind, record, exists: None
+        self.on_change: Callable[[Change, Record], None] = lambda change, record: None
         self.on_pod_created: Callable[[PodSlot], None] = lambda slot: None
         self.on_pod_deleted: Callable[[PodSlot], None] = lambda slot: None
         self.on_pod_over: Callable[[PodRecord], None] = lambda pod: None  # ended or deleted
 
-    def listing(self, kind: Kind) -> dict[str, Record]:
+    def listing(self, kind: Kind) -> Sequence[tuple[Change, Record]]:
         if kind == "scaledjobs":
-            return {self.scaled_job.uid: read_scaled_job(self.manifest)[0]}
+            return [(ScaledJobChanged, read_scaled_job(self.manifest)[0])]
         if kind == "jobs":
-            return {job.record.uid: job.record for job in self.jobs.values()}
-        return {
-            pod.uid: pod for job in self.jobs.values() if not job.record.managed_elsewhere for pod in job.pods
-        }
+            return [(JobChanged, job.record) for job in self.jobs.values()]
+        return [
+            (PodChanged, pod)
+            for job in self.jobs.values()
+            if not job.record.managed_elsewhere
+            for pod in job.pods
+        ]
 
     def edit(self, spec: dict[str, Any], annotations: dict[str, str]) -> None:
         metadata = self.manifest["metadata"]
@@ -100,7 +112,7 @@ class Cluster(PretendJobs):
         metadata["annotations"] = {**metadata.get("annotations", {}), **annotations}
         self.manifest["spec"] = {**self.manifest["spec"], **spec}
         self.scaled_job = read_scaled_job(self.manifest)[0]
-        self.on_change("scaledjobs", self.scaled_job, True)
+        self.on_change(ScaledJobChanged, self.scaled_job)
 
     def execute(self, command: Command) -> Outcome:
         if isinstance(command, WriteStatus):
@@ -131,7 +143,7 @@ class Cluster(PretendJobs):
             spec = {"backoffLimit": 0, **spec} if dispatch.get("retry") else spec
         self.names.append(job.name)
         made = self.jobs[job.name] = Job(job, spec)
-        self.on_change("jobs", job, True)
+        self.on_change(JobChanged, job)
         for slot in made.slots:
             self.create_pod(slot)
         return DONE
@@ -154,16 +166,16 @@ class Cluster(PretendJobs):
         for slot in job.slots:
             self._delete_pod(slot)
         for pod in job.failed_pods:
-            self._show_pod(job, pod, False)
+            self._show_pod(job, pod, PodDeleted)
         del self.jobs[job.record.name]
         self.unfinished -= job.record.ended is None
-        self.on_change("jobs", job.record, False)
+        self.on_change(JobDeleted, job.record)
 
     def _delete_pod(self, slot: PodSlot) -> None:
         if slot.pod:
             self.on_pod_deleted(slot)
             self._pod_is_over(slot.pod)
-            self._show_pod(slot.job, slot.pod, False)
+            self._show_pod(slot.job, slot.pod, PodDeleted)
             slot.pod = None
 
     def _pod_is_over(self, pod: PodRecord) -> None:
@@ -175,9 +187,9 @@ class Cluster(PretendJobs):
         """All pods' time from creation to end, or until now."""
         return self._past_pod_s + sum(self._agenda.now - born for born in self._born.values())
 
-    def _show_pod(self, job: Job, pod: PodRecord, exists: bool) -> None:
+    def _show_pod(self, job: Job, pod: PodRecord, change: Change) -> None:
         if not job.record.managed_elsewhere:
-            self.on_change("pods", pod, exists)
+            self.on_change(change, pod)
 
     def _is_active(self, job: Job) -> bool:
         return self.jobs.get(job.record.name) is job and not (job.record.ended or job.record.deleting)
@@ -193,18 +205,18 @@ class Cluster(PretendJobs):
         record, uid = job.record, f"pod-{next(self._versions)}"
         slot.pod = PodRecord(record.namespace, uid, uid, record.name, "Pending", record.uid, uid)
         self._born[uid] = self._agenda.now
-        self._show_pod(slot.job, slot.pod, True)
+        self._show_pod(slot.job, slot.pod, PodChanged)
         self.change_job(job, active_pods=job.active_pods)
         self.on_pod_created(slot)
 
     def change_job(self, job: Job, **fields: Any) -> None:
         job.record = _changed(job.record, fields, next(self._versions))
-        self.on_change("jobs", job.record, True)
+        self.on_change(JobChanged, job.record)
 
     def change_pod(self, slot: PodSlot, **fields: Any) -> None:
         assert slot.pod
         slot.pod = _changed(slot.pod, fields, next(self._versions))
-        self._show_pod(slot.job, slot.pod, True)
+        self._show_pod(slot.job, slot.pod, PodChanged)
         if fields.get("phase") in ENDED:
             self._pod_is_over(slot.pod)
             self._agenda.after(_JOB_SYNC_S, lambda: self._pod_ended(slot, fields["phase"] == "Succeeded"))

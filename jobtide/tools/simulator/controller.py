@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 from jobtide.connectors.kubernetes.nodes.kinds import CLUSTER_KINDS, POLICY_KIND
 from jobtide.connectors.kubernetes.resources import Object
@@ -12,36 +12,18 @@ from jobtide.controller.driver import Driver
 from jobtide.pipeline.commands import Command, DispatchCommand, MeasureQueues
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
-from jobtide.pipeline.events.cluster import (
-    JobChanged,
-    JobDeleted,
-    Kind,
-    Listed,
-    PodChanged,
-    PodDeleted,
-    ScaledJobChanged,
-)
+from jobtide.pipeline.events.cluster import Kind, Listed
 from jobtide.pipeline.events.nodes import SightChanged
 from jobtide.pipeline.events.process import CommandEnded
 from jobtide.pipeline.node_commands import NodeCommand
 from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.stage import Output
 from jobtide.tools.simulator.broker import QueueMonitor
-from jobtide.tools.simulator.cluster import Record
+from jobtide.tools.simulator.cluster import Change, Record
 
 if TYPE_CHECKING:
     from jobtide.connectors.kubernetes.nodes.source import KindReporter
     from jobtide.tools.simulator.world import World
-
-# By kind, and whether the object still exists.
-_EVENTS: dict[tuple[Kind, bool], Callable[[float, Any], Event]] = {
-    ("scaledjobs", True): ScaledJobChanged,
-    ("jobs", True): JobChanged,
-    ("jobs", False): JobDeleted,
-    ("pods", True): PodChanged,
-    ("pods", False): PodDeleted,
-}
-
 
 HOP_S = 0.003  # to the API server, or back
 
@@ -52,7 +34,7 @@ class Controller(Driver):
         self.compacts = False  # of an object's changes at one moment, a watch tells only the last
         self._world, self._agenda = world, world.agenda
         self._monitors: dict[str, dict[str, QueueMonitor]] = {}  # by ScaledJob, then trigger
-        self._batches: dict[Kind, tuple[float, dict[str, tuple[Record, bool]]]] = {}
+        self._batches: dict[type, tuple[float, dict[str, tuple[Change, Record]]]] = {}  # by kind
         self._reporters: dict[str, KindReporter] = {}
         self.listeners.append(self._carry_out)
         for kind in get_args(Kind):
@@ -68,12 +50,12 @@ class Controller(Driver):
             if workload.dispatcher:
                 workload.dispatcher.disconnect()
 
-    def changed(self, kind: Kind, record: Record, exists: bool) -> None:
-        began_at, batch = self._batches.get(kind) or (None, {})
+    def changed(self, change: Change, record: Record) -> None:
+        began_at, batch = self._batches.get(type(record)) or (None, {})
         if began_at != self._agenda.now or not self.compacts:
-            _, batch = self._batches[kind] = self._agenda.now, {}
-            self._send(partial(self._report_all, kind, batch.values()))
-        batch[record.uid] = record, exists
+            _, batch = self._batches[type(record)] = self._agenda.now, {}
+            self._send(partial(self._report, batch.values()))
+        batch[record.uid] = change, record
 
     def watch_nodes(self) -> None:
         # Not at the top, as it brings in the client library, which takes half a second.
@@ -102,28 +84,22 @@ class Controller(Driver):
             reporter.deleted(manifest["metadata"]["uid"], manifest)
 
     def _watch(self, kind: Kind) -> None:
-        for record in self._listing(kind).values():
-            self.changed(kind, record, True)
+        for workload in self._world.workloads.values():
+            for change, record in workload.cluster.listing(kind):
+                self.changed(change, record)
         self._send(partial(self._tell, Listed, kind))
 
     def _send(self, news: Callable[[], object]) -> None:
         self._agenda.at(self._agenda.now + HOP_S, news)
 
-    def _listing(self, kind: Kind) -> dict[str, Record]:
-        workloads = self._world.workloads.values()
-        return {uid: record for each in workloads for uid, record in each.cluster.listing(kind).items()}
-
     def _tell(self, event: Callable[..., Event], *fields: object) -> None:
         self.emit(event(self._agenda.now, *fields))
 
-    def _report_all(self, kind: Kind, changes: Iterable[tuple[Record, bool]]) -> None:
-        for record, exists in changes:
-            self._report(kind, record, exists)
-
-    def _report(self, kind: Kind, record: Record, exists: bool) -> None:
-        self.emit(_EVENTS[kind, exists](self._agenda.now, record))
-        if type(record) is ScaledJobRecord and not self.stopped:
-            self._monitor_queues(record)
+    def _report(self, changes: Iterable[tuple[Change, Record]]) -> None:
+        for change, record in changes:
+            self.emit(change(self._agenda.now, record))
+            if type(record) is ScaledJobRecord and not self.stopped:
+                self._monitor_queues(record)
 
     def _carry_out(self, event: Event, output: Output) -> None:
         for command in output.commands:

@@ -1,5 +1,6 @@
 """Dispatch, between a simulated queue and cluster. A Job's Secret is a queue of its own, of one message."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count, takewhile
@@ -32,16 +33,13 @@ class Dispatcher:
         self._agenda, self._queue, self._cluster = agenda, queue, cluster
         self._tickets = count(1)
         self.in_hand: dict[int, Message] = {}
-        self._volumes: dict[str, Queue] = {}  # by the Job's UID
+        self._volumes: dict[str, Queue] = defaultdict(lambda: Queue(agenda))  # by the Job's UID
         self._parked: dict[str, ParkedMessage] = {}
         self.secrets: dict[str, Message] = {}  # those that are held
         self.dead_letters: list[Message] = []
 
     def volume_of(self, slot: PodSlot) -> Queue:
-        uid = slot.job.record.uid
-        if uid not in self._volumes:
-            self._volumes[uid] = Queue(self._agenda)
-        return self._volumes[uid]
+        return self._volumes[slot.job.record.uid]
 
     def disconnect(self) -> None:
         in_hand, self.in_hand = list(self.in_hand.values()), {}
@@ -62,11 +60,8 @@ class Dispatcher:
             case TakeMessages():
                 if queue.halted or queue.outage or emit is None:
                     return Outcome("unknown", "BrokerUnreachable", "no reply")
-                emit(
-                    MessagesTaken(
-                        now, command.scaled_job, tuple(map(self._hold, queue.hand_out(command.count)))
-                    )
-                )
+                taken = tuple(map(self._hold, queue.hand_out(command.count)))
+                emit(MessagesTaken(now, command.scaled_job, taken))
             case DispatchMessage() | ParkMessage() | SettleMessage():
                 return self._see_through(command)
             case ForwardPayload():
@@ -78,19 +73,11 @@ class Dispatcher:
                     del self.secrets[command.secret]
                 return outcome
             case CheckPayload() if command.line and emit:
-                found = (
-                    each
-                    for name, each in self._parked.items()
-                    if name.startswith(command.line) and name in self.secrets
+                names = (
+                    name for name in self._parked if name.startswith(command.line) and name in self.secrets
                 )
-                emit(
-                    ParkedFound(
-                        now,
-                        command.scaled_job,
-                        command.line,
-                        tuple(each for each in found if each.place > command.place),
-                    )
-                )
+                behind = tuple(each for name in names if (each := self._parked[name]).place > command.place)
+                emit(ParkedFound(now, command.scaled_job, command.line, behind))
             case ReleaseJob():
                 return self._release(command)
         return DONE

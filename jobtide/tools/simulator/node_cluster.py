@@ -37,7 +37,6 @@ class NodeCluster(PretendNodes):
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)
         self.pods: dict[str, Pod] = {}
         self.on_change: Callable[[Object, bool], None] = lambda manifest, exists: None
-        self.on_evicted: Callable[[Pod], None] = self.replace_pod
         self._agenda = agenda
         self._versions = count(1)
 
@@ -101,7 +100,7 @@ class NodeCluster(PretendNodes):
                 "Pod", pod.name, {"metadata": {"deletionTimestamp": timestamp(self._agenda.now + _GRACE_S)}}
             )
             self._agenda.after(_GRACE_S, lambda: self.delete("Pod", pod.name))
-            self.on_evicted(pod)
+            self._add_successor(pod, self.objects["Pod"][pod.name])
 
     def _put(self, manifest: Object) -> None:
         manifest = _merged(manifest, {"metadata": {"resourceVersion": str(next(self._versions))}})
@@ -123,9 +122,6 @@ class NodeCluster(PretendNodes):
             if emptiest and free[emptiest] >= (cpu := dict(pod.needs.requests).get("cpu", 0)):
                 free[emptiest] -= cpu
                 self.patch("Pod", pod.name, {"spec": {"nodeName": emptiest}})
-
-    def replace_pod(self, pod: Pod) -> None:
-        self._add_successor(pod, self.objects["Pod"][pod.name])
 
     def _add_successor(self, pod: Pod, manifest: Object) -> None:
         metadata = {"name": f"{pod.owner_name}-r{next(self._versions)}", "deletionTimestamp": None}

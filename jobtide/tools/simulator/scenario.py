@@ -126,9 +126,6 @@ class Scenario:
             raise LookupError(f"there is no Job {number}; {self.created} have been created")
         return self.world.cluster.jobs[name]
 
-    def worker(self, number: int) -> Worker:
-        return self._worker(self.job(number))
-
     def _slots(self, jobs: Sequence[int]) -> list[PodSlot]:
         return [slot for number in jobs for slot in self.job(number).slots]
 

@@ -109,12 +109,6 @@ class Kubelet:
         self._stop(worker, succeeded=False)
         self.show(worker.slot, "crashed")
 
-    def evict(self, slot: PodSlot) -> None:
-        if worker := self.workers.get(slot.name):
-            self.end(worker, succeeded=False, disrupted=True)
-        else:
-            self._cluster.change_pod(slot, phase="Failed", disrupted=True)
-
     def _kill(self, slot: PodSlot) -> None:
         if worker := self.workers.get(slot.name):
             self._stop(worker, succeeded=False)

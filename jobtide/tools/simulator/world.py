@@ -12,7 +12,7 @@ from jobtide.controller.driver import Listener
 from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
-from jobtide.pipeline.records.nodes.pod import Pod
+from jobtide.pipeline.events.cluster import ScaledJobChanged
 from jobtide.pipeline.records.workload import PodRecord
 from jobtide.pipeline.stage import Output, StagePicker
 from jobtide.pipeline.store.store import Store
@@ -127,7 +127,7 @@ class World:
             cluster.on_pod_created, cluster.on_pod_over = partial(self._schedule, workload), self._vacate
         if self._runs:
             cluster.on_change = self.controller.changed
-            cluster.on_change("scaledjobs", cluster.scaled_job, True)
+            cluster.on_change(ScaledJobChanged, cluster.scaled_job)
         return workload
 
     def start_controller(self) -> None:
@@ -140,7 +140,7 @@ class World:
 
     def use_nodes(self, place: Callable[[], str] | None = None) -> None:
         """Turns scale-down on. With `place`, each Job's pod takes a core there."""
-        self._place, self.nodes.on_evicted = place, self._evicted
+        self._place = place
         self.controller.watch_nodes()
 
     def _stepped(self, event: Event, output: Output) -> None:
@@ -162,10 +162,3 @@ class World:
             self.nodes.delete("Pod", over.name)
             if not placed[1].job.active_pods or len(placed[1].job.slots) == 1:
                 self.nodes.delete("Job", over.job)
-
-    def _evicted(self, evicted: Pod) -> None:
-        if evicted.name not in self._placed:
-            self.nodes.replace_pod(evicted)
-            return
-        workload, slot = self._placed[evicted.name]
-        workload.kubelet.evict(slot)
