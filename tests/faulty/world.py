@@ -1,6 +1,7 @@
 """The simulation, put together from the parts that misbehave."""
 
 from jobtide.tools.simulator import broker, scenario, world
+from jobtide.tools.simulator.objects import pod
 from tests.faulty.network import Controller, Network
 from tests.faulty.nodes import NodeCluster
 from tests.faulty.pods import Autopilot, Cluster, Kubelet
@@ -37,6 +38,7 @@ class World(world.World):
 
     def __init__(self, *arguments, **options):
         self.network, self._watches_nodes = Network(), False
+        self._placed = {}  # by pod, while it is on the nodes' books: its workload and slot
         super().__init__(*arguments, **options)
 
     def start_controller(self):
@@ -49,6 +51,20 @@ class World(world.World):
         self._watches_nodes, self.nodes.on_bound = True, self._launch
         self.nodes.on_evicted = self._evicted
         super().use_nodes(place)
+
+    def _schedule(self, workload, slot):
+        node, made = "node", slot.pod
+        if self._place and made and not slot.job.record.managed_elsewhere:
+            self._placed[made.name], node = (workload, slot), self._place()
+            self.nodes.add(pod(made.name, node, owner=f"Job/{made.job}", namespace=made.namespace))
+        if node:  # or else it is pending
+            workload.autopilot.launch(slot)
+
+    def _vacate(self, over):
+        if placed := self._placed.pop(over.name, None):
+            self.nodes.delete("Pod", over.name)
+            if not placed[1].job.active_pods or len(placed[1].job.slots) == 1:
+                self.nodes.delete("Job", over.job)
 
     def _launch(self, bound):
         if bound.name in self._placed:

@@ -96,9 +96,8 @@ class NodeCluster(PretendNodes):
 
     def evict(self, pod: Pod) -> None:
         if pod.gone_by is None:
-            self.patch(
-                "Pod", pod.name, {"metadata": {"deletionTimestamp": timestamp(self._agenda.now + _GRACE_S)}}
-            )
+            gone_at = timestamp(self._agenda.now + _GRACE_S)
+            self.patch("Pod", pod.name, {"metadata": {"deletionTimestamp": gone_at}})
             self._agenda.after(_GRACE_S, lambda: self.delete("Pod", pod.name))
             self._add_successor(pod, self.objects["Pod"][pod.name])
 

@@ -108,7 +108,6 @@ class World:
         self.on_step: Listener = lambda event, output: None
         self._stages, self._runs = stages, 0
         self._place: Callable[[], str] | None = None
-        self._placed: dict[str, tuple[Workload, PodSlot]] = {}  # by pod, while it is on the nodes' books
         if manifest:
             first = self.add(manifest, model, **options)
             self.cluster, self.kubelet, self.queues = first.cluster, first.kubelet, first.queues
@@ -148,17 +147,11 @@ class World:
         self.on_step(event, output)
 
     def _schedule(self, workload: Workload, slot: PodSlot) -> None:
-        node = "node"
-        if self._place and slot.pod and not slot.job.record.managed_elsewhere:
-            self._placed[slot.pod.name], node = (workload, slot), self._place()
-            self.nodes.add(
-                pod(slot.pod.name, node, owner=f"Job/{slot.pod.job}", namespace=slot.pod.namespace)
-            )
-        if node:  # or else it is pending
-            workload.autopilot.launch(slot)
+        if self._place and (made := slot.pod):
+            self.nodes.add(pod(made.name, self._place(), owner=f"Job/{made.job}", namespace=made.namespace))
+        workload.autopilot.launch(slot)
 
     def _vacate(self, over: PodRecord) -> None:
-        if placed := self._placed.pop(over.name, None):
+        if self._place:
             self.nodes.delete("Pod", over.name)
-            if not placed[1].job.active_pods or len(placed[1].job.slots) == 1:
-                self.nodes.delete("Job", over.job)
+            self.nodes.delete("Job", over.job)
