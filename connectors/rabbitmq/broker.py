@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
@@ -133,10 +134,12 @@ class Link:
         self._taps.add(task)
         task.add_done_callback(self._on_tap_done)
 
-    async def count(self, purpose: str, queues: Sequence[str], replies: list[Counts]) -> None:
+    async def count(
+        self, purpose: str, queues: Sequence[str], replies: list[Counts], patience_s: float = math.inf
+    ) -> None:
         """Fills `replies`, up to the queue that fails."""
         try:
-            return await self._ask(purpose, partial(count, self._frames, queues, replies))
+            return await self._ask(purpose, partial(count, self._frames, queues, replies), patience_s)
         except RequestFailed as failure:
             queue = queues[min(len(replies), len(queues) - 1)]
             problem = problems.of_queue(self._endpoint, queue, failure.cause)
@@ -154,7 +157,9 @@ class Link:
         await self.budget.spend(1)
         return await self._ask(purpose, request)
 
-    async def _ask(self, purpose: str, request: Callable[[AbstractChannel], Awaitable[T]]) -> T:
+    async def _ask(
+        self, purpose: str, request: Callable[[AbstractChannel], Awaitable[T]], patience_s: float = math.inf
+    ) -> T:
         """Channels are reopened as needed: one is closed with every refusal and every cancelled request."""
         free = self._free[purpose]
         async with self._turns[purpose]:
@@ -164,7 +169,7 @@ class Link:
                 await self.budget.spend(OPENING_COST)
                 channel = await self._channels.open()
             try:
-                async with asyncio.timeout(connection.REQUEST_TIMEOUT_S):
+                async with asyncio.timeout(min(connection.REQUEST_TIMEOUT_S, patience_s)):
                     answer = await request(channel)
             except (aiormq.ChannelClosed, aiormq.ChannelInvalidStateError, ValueError) as error:
                 free.append(channel)

@@ -87,7 +87,7 @@ class AmqpQueue(Queue):
         total = arrivals.total(ready, now, was_bound=was_bound)
         self.has_bell = arrivals.is_reliable(now)
         if not self.has_bell:
-            self._swept = link.sweep, Probe(self._name, replies[0], self._ring)
+            self._swept = link.sweep, Probe(self._name, replies[0], self._ring, self._quickest_s)
             link.sweep.add(self._swept[1])
         wait_s = FIRST_TAP_WAIT_S if ready or cause == "asked" else UNWANTED_WAIT_S
         if self._awaits_first_tap(was_bound, now, wait_s):

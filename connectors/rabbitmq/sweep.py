@@ -19,6 +19,7 @@ PROBES_PER_S = 1000  # for each broker, while a round then takes no longer than 
 ROUND_S = 1.6
 PROBES_PER_S_MAX = 3200  # about a sixth of one of the broker's cores
 SLOW_S = 0.24  # a quorum queue without a leader answers after 250 ms, and holds up those behind it
+_PATIENCE_S = 0.3  # and one that is stuck never does
 _ROUNDS = Pace(idle_s=0.1)
 
 
@@ -27,11 +28,12 @@ class Probe:
     queue: str
     seen: Counts
     ring: Callable[[], None]
+    round_trip_s: float  # of its own quickest reading
 
 
 class Sweep:
     def __init__(
-        self, count: Callable[[Sequence[str], list[Counts]], Awaitable[None]], budget: Budget
+        self, count: Callable[[Sequence[str], list[Counts], float], Awaitable[None]], budget: Budget
     ) -> None:
         self._count, self._budget = count, budget
         self._probes: dict[Probe, None] = {}
@@ -62,14 +64,15 @@ class Sweep:
                 await asyncio.sleep(due_at(began_at, interval_s) - time.monotonic())
             await budget.spend(1)
             began_at, waiting = time.monotonic(), list(self._probes)
-            while waiting:
+            while waiting := [each for each in waiting if each in self._probes]:
                 del waiting[: await self._probe(waiting[:PROBES_AT_ONCE])]
 
     async def _probe(self, probes: list[Probe]) -> int:
         """Returns how many are dealt with. The broker drops the probes behind one that it refuses."""
         replies: list[Counts] = []
         with suppress(ProblemError):
-            await self._count([each.queue for each in probes], replies)
+            patience_s = _PATIENCE_S + 2 * min(each.round_trip_s for each in probes)
+            await self._count([each.queue for each in probes], replies, patience_s)
         for probe, reply in zip(probes, (*replies, None), strict=False):
             seen = probe.seen
             if (

@@ -35,6 +35,7 @@ from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.events.process import CommandEnded, Stopping
 from jobtide.pipeline.node_commands import NodeCommand
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.specs.reading import Blueprint
 from jobtide.pipeline.stage import Output
 from jobtide.pipeline.store.store import Store
@@ -89,12 +90,12 @@ class _Controller:
             store.unlisted.remove("pods")
         mode: Mode = "dry-run" if options.dry_run else "live"
         engine = Engine(job_stages(list(stages.values())), store, mode, node_stages())
-        engine.on_fault = log_fault
+        engine.on_fault = self._give_up
         driver = self._driver = Driver(engine, clock)
         allowed = AllowedHosts(options.allow_host)
         resolver = ParameterResolver(client, clock, options.cluster_secrets, options.identity_rules)
         self._triggers = Triggers(Poller(allowed), resolver, driver.emit, clock)
-        catalog = Catalog(self._follow)
+        catalog = self._catalog = Catalog(self._follow)
         self._dispatcher = Dispatcher(
             allowed, Routes(resolver), Payloads(client, catalog), catalog, driver.emit, clock
         )
@@ -193,6 +194,11 @@ class _Controller:
         await self._writer.drain(_DRAIN_S)
         if self._recorder:
             await self._recorder.flush(1.0)
+
+    def _give_up(self, record: ScaledJobRecord, error: Exception) -> None:
+        log_fault(record, error)
+        if record.rules.strategy == "dispatch":
+            self._catalog.put(record.uid, None)  # so that the messages in hand go back, and no more are taken
 
     def _follow(self, uid: str, blueprint: Blueprint | None) -> None:
         self._triggers.update(uid, blueprint)

@@ -19,6 +19,7 @@ from jobtide.pipeline.decisions import Decision
 from jobtide.pipeline.engine import Engine
 from jobtide.pipeline.events import Event
 from jobtide.pipeline.records.problem import ProblemError
+from jobtide.pipeline.records.scaled_job import ScaledJobRecord
 from jobtide.pipeline.stage import Stage
 from jobtide.plugins import installed_stages
 from jobtide.strategies.jobs import job_stages
@@ -70,6 +71,11 @@ def replay_steps(
             warn(f"a run ends before the decisions of line {event_line} were written, as by a crash")
             del replayed[len(recorded) :]
 
+    def note_fault(record: ScaledJobRecord, error: Exception) -> None:
+        """The recorded run has gone on with its other ScaledJobs too."""
+        cause = f"the engine fails with {type(error).__name__}, and stops {record.namespace}/{record.name}"
+        warn(f"line {event_line}: {cause}")
+
     for line, item in log_items(log):
         if isinstance(item, Decision):
             recorded.append(item)
@@ -97,6 +103,7 @@ def replay_steps(
             # Another release's snapshot has only facts. An engine that has followed the run knows more.
             if item.release == version("jobtide") or item.after_gap or item.store.run != run:
                 driver = Driver(Engine(all_stages, item.store, "replay", node_stages()), None)
+                driver.engine.on_fault = None if installed or stages else note_fault
                 driver.listeners.append(lambda event, output: replayed.extend(output.decisions))
             run = item.store.run
             for warning in _caveats(line, item, None if installed is None else tuple(installed)):

@@ -81,6 +81,13 @@ def _scaled_job_deleted(store: Store, event: ScaledJobDeleted) -> Touched:
             for job in state.jobs.values():
                 job.workers = ()
                 blank.add_job(job)
+        if state.fault and state.dispatch:  # Its finalizers must come off, so it begins as after a restart.
+            state.fault, state.sent = None, {}
+            state.dispatch = Dispatching(stand_in=state.dispatch.stand_in)
+            for job in list(state.jobs.values()):
+                job.message = job.payload = None
+                if job.record is None:
+                    store.remove_job(event.uid, state.record.namespace, job)
         state.record, state.edited, state.triggers = None, True, {}
         state.sum_up_readings()
         store.drop_if_unused(event.uid)

@@ -1,11 +1,17 @@
 """An exception in one ScaledJob's turn."""
 
+import sys
+from importlib.metadata import version
+
 import pytest
 
 from jobtide import Scenario
 from jobtide.controller.driver import log_fault
+from jobtide.pipeline.codec.log import LogEncoder
+from jobtide.pipeline.events.cluster import ScaledJobDeleted
 from jobtide.strategies.jobs import job_stages
 from jobtide.strategies.jobs.act.create import create_jobs
+from jobtide.tools.replay import replay
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import World, scaled_job
 
@@ -69,6 +75,47 @@ def test_one_that_fails_at_once_keeps_the_ledger_that_it_found():
     world.agenda.run_for(5)
     assert ready(world.cluster)["reason"] == "InternalError"
     assert world.cluster.manifest["status"]["ledger"] == ledger
+
+
+def failing_dispatch(state):
+    def fail(turn):
+        if turn.name == "worker" and turn.state.record and turn.started >= 2:
+            raise KeyError
+
+    return [*job_stages()(state), *([] if state.fault else [fail])]
+
+
+def test_a_stopped_scaled_job_lets_its_payloads_go_when_it_is_deleted():
+    world = World(scaled_job(dispatch={}), WORKER, stages=failing_dispatch)
+    world.controller.engine.on_fault = log_fault
+    for _ in range(3):
+        world.publish()
+    world.agenda.run_for(60)
+    assert [job.record.holds_payload for job in world.cluster.jobs.values()] == [True] * 3
+
+    world.controller.emit(ScaledJobDeleted(world.agenda.now, world.cluster.scaled_job.uid))
+    for job in list(world.cluster.jobs.values()):
+        world.cluster.delete_job(job)
+    world.agenda.run_for(120)
+    assert (world.cluster.jobs, world.dispatcher.secrets) == ({}, {})
+
+
+def test_its_log_replays_to_the_end(tmp_path, monkeypatch):
+    world = World(scaled_job(dispatch={}), WORKER, stages=failing_dispatch)
+    neighbour = world.add(scaled_job() | {"metadata": {"name": "other", "uid": "other"}}, WORKER)
+    world.controller.engine.on_fault = log_fault
+    encoder = LogEncoder(world.controller.engine.store, version("jobtide"), [])
+    lines = encoder.start(world.agenda.now)
+    world.on_step = lambda event, output: lines.extend(encoder.step(event, output.decisions))
+    for workload in (world, world, neighbour):
+        workload.publish()
+        world.agenda.run_for(5)
+    (tmp_path / "log").write_bytes(b"\n".join(lines))
+
+    monkeypatch.setattr(sys.modules["jobtide.tools.replay"], "job_stages", lambda custom: failing_dispatch)
+    result = replay(tmp_path / "log")
+    assert (result.differences, result.decisions[-1].subject) == ([], "default/other")
+    assert ["KeyError, and stops default/worker" in each for each in result.warnings] == [True]
 
 
 def test_offline_it_is_raised():

@@ -20,6 +20,7 @@ ALIASED_MAX = 100_000  # values that its aliases stand for
 DEPTH_MAX = 200
 _CHARACTERS_PER_VALUE = 64  # an alias of a long text counts as many values
 _TAG = "tag:yaml.org,2002:"
+_MERGE = f"{_TAG}merge"  # as yq writes a merge key
 _TRUE = ("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON")
 _FALSE = ("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF")
 _INTEGER = r"0[xX][0-9a-fA-F_]{1,16}|0[oO]?[0-7_]{0,22}|0[bB][01_]{1,64}|[1-9][0-9_]{0,24}"
@@ -131,7 +132,7 @@ class Reader:
             elif not isinstance(key := self._read(event, depth)[1], str):
                 _refuse(event, "a key must be text; if this is a template, render it first")
             value, inside = self._read(self._next(), depth)
-            if key == "<<" and type(event) is yaml.ScalarEvent and event.implicit[0]:
+            if key == "<<" and type(event) is yaml.ScalarEvent and (event.implicit[0] or event.tag == _MERGE):
                 merged += _merged(event, value, inside)
                 continue
             if key in values:

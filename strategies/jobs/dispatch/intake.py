@@ -86,12 +86,6 @@ def _may_take(turn: Turn, dispatch: Dispatching) -> bool:
     return is_smooth and len(in_hand) <= HELD_MAX - TAKE_MAX and all(held.job for held in in_hand)
 
 
-def read_again(turn: Turn, dispatch: Dispatching) -> None:
-    """Once nothing is in hand: only then does a reading decide the next take."""
-    if all(held.fate == "dead-letter" for held in dispatch.held.values()):
-        turn.state.fresh_after = turn.now
-
-
 def _limit(turn: Turn, dispatch: Dispatching, plan: Plan) -> None:
     if dispatch.problem and (len(dispatch.failing) >= UNRELEASED_MAX or len(dispatch.held) >= HELD_MAX):
         plan.limit(0, dispatch.problem.reason, dispatch.problem.message)
@@ -139,7 +133,7 @@ def _send(
 def settle(turn: Turn, dispatch: Dispatching, outcome: CommandEnded) -> None:
     state = turn.state
     dispatch.more_wait, dispatch.taking = dispatch.got == dispatch.taking == TAKE_MAX, None
-    read_again(turn, dispatch)
+    state.fresh_after = turn.now
     if outcome.result == "refused":
         grow_wary(turn, dispatch, Problem(outcome.reason, outcome.message))
     elif outcome.result == "unknown":

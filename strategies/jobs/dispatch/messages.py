@@ -162,7 +162,7 @@ def settle(turn: Turn, dispatch: Dispatching, sent: Sent, outcome: CommandEnded)
             _refused(turn, dispatch, held, sent, outcome)
     if is_over:
         del dispatch.held[sent.ticket]
-        intake.read_again(turn, dispatch)
+        turn.state.fresh_after = turn.now
         if outcome.reason == "NotAcked":
             intake.recover(turn, dispatch)
         elif outcome.reason == "Duplicate" and not sent.decision:

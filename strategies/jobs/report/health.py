@@ -249,7 +249,8 @@ def _blame_failures(turn: Turn, health: Health) -> None:
     is_repeated = health.failures > 1 or health.fault is not None
     is_stopped = state.dispatch is not None and state.dispatch.breaker.is_open
     patience_s = 0.0 if is_stopped else _TWO_FAILURES_S if is_repeated else _ONE_FAILURE_S
-    if (is_repeated or state.waiting) and turn.reached(health.first_failed_at + patience_s):
+    is_undone = state.waiting or turn.rules.strategy == "dispatch"  # whose failed message isn't in the queue
+    if (is_repeated or is_undone) and turn.reached(health.first_failed_at + patience_s):
         _blame(turn, health, "JobsFailing", job, f"is the latest to fail, and none has succeeded: {how}")
 
 

@@ -11,7 +11,7 @@ from jobtide.pipeline.store.durations import Backlog, Durations
 from jobtide.pipeline.store.job import JobState
 from jobtide.pipeline.store.parts import part
 from jobtide.pipeline.store.scaled_job import ScaledJobState
-from jobtide.strategies.jobs.measure import is_read_since
+from jobtide.strategies.jobs.measure import is_read_since, readings_are_fresh
 from jobtide.strategies.jobs.warm.forecast import Forecast
 
 _AIM = 0.7  # of `targetWait`; the rest is for jobtide's and the broker's own delays, and for errors
@@ -121,9 +121,11 @@ def _learn_from_dispatch(turn: Turn, pool: Pool, dispatch: Dispatching) -> None:
         if not job.was_ready and _is_timed(pool, job) and job.is_ready:
             job.was_ready = True
             _sample(pool.launches_s, turn.now - job.known_since)
-    came = dispatch.tally.assigned + (turn.waiting or 0)
+    # Otherwise the reading may still show messages that have been given a Job.
+    waiting = turn.waiting if readings_are_fresh(turn) and not dispatch.held else None
+    came = dispatch.tally.assigned + (waiting or 0)
     missing = pool.came - came
-    if missing > _IN_HAND and turn.waiting is not None and missing > _IN_HAND + dispatch.parked:  # purged
+    if missing > _IN_HAND and waiting is not None and missing > _IN_HAND + dispatch.parked:  # purged
         pool.came, pool.counted = came, pool.counted - missing
     pool.came, pool.waits = max(pool.came, came), dispatch.tally.to_start
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from jobtide.connectors.rabbitmq import queue as amqp_queue
+from jobtide.connectors.rates import Pace
 from jobtide.pipeline.events.queues import Partitions
 from tests.servers.waiting import eventually
 
@@ -63,3 +64,25 @@ async def test_a_single_active_consumer_is_one_partition_where_the_api_shows_it(
     for parameters in ({"host": api}, {"managementHost": api}):
         await watch(single, **parameters).reads("SingleActiveConsumer", ready=3, partitions=Partitions(1, 1))
         await watch(await queues.declare(), **parameters).reads(ready=0, partitions=None)
+
+
+async def test_queues_that_are_stuck_hold_up_no_neighbours_probe(rabbitmq, queues, watch, monkeypatch):
+    monkeypatch.setattr(amqp_queue, "SWEPT", Pace(3600, 3600, 3600))
+    monkeypatch.setattr("jobtide.connectors.rabbitmq.connection.REQUEST_TIMEOUT_S", 3600)
+    *stuck, healthy = [await queues.declare() for _ in range(3)]
+    watches = [watch(queue) for queue in (*stuck, healthy)]
+    for watched in watches:
+        await watched.reads(ready=0)
+
+    async def tell(order):
+        names = ", ".join(f'<<"{queue.name}">>' for queue in stuck)
+        found = 'element(2, rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, Name)))'
+        program = f"[sys:{order}(amqqueue:get_pid({found})) || Name <- [{names}]]."
+        await asyncio.to_thread(rabbitmq.control, "eval", program)
+
+    await tell("suspend")
+    try:
+        await queues.publish(healthy)
+        await watches[-1].reads(ready=1)
+    finally:
+        await tell("resume")

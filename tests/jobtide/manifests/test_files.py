@@ -25,6 +25,7 @@ SAVED = {
     "json-from-powershell": AS_JSON.replace("\n", "\r\n").encode("utf-16"),
     "unquoted-number": edit(KEDA, '"2"', "2"),
     "list": json.dumps({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(KEDA)]}),
+    "tagged-merge-key": edit(KEDA, "mode: QueueLength", "!!merge <<: {mode: QueueLength, value: 9}"),
     "merge-key": edit(KEDA, "mode: QueueLength", "<<: {mode: QueueLength, value: 9}"),
 }
 DEEP_BY_ALIASES = "a0: &a0 x\n" + "".join(

@@ -58,6 +58,16 @@ def test_a_bad_release_stops_dispatch_and_an_edit_resumes_it():
     assert (tally["succeeded"] + tally["deadLettered"], ready(world)["status"]) == (40, "True")
 
 
+def test_one_failure_on_a_quiet_queue_is_told_until_work_succeeds():
+    world, reasons = flowing(), []
+    for crash_s in (0.1, None):
+        world.cluster.behaviour = Behaviour(crash_s=crash_s)
+        world.publish()
+        world.agenda.run_for(15)
+        reasons.append(ready(world)["reason"])
+    assert reasons == ["JobsFailing", "Ready"]
+
+
 def test_a_long_outage_costs_few_messages():
     world = flowing(maxReplicaCount=3)
     world.cluster.behaviour = Behaviour(crash_s=0.1)

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from jobtide.pipeline.records.problem import Problem
+from jobtide.strategies.jobs.warm.pool import Pool
 from jobtide.tools.simulator.run import Arrival, run_arrivals
 from jobtide.tools.simulator.workers import WorkerModel
 from jobtide.tools.simulator.world import scaled_job
@@ -206,3 +207,14 @@ def test_no_warm_job_is_written_off_while_the_queue_gives_no_answer():
     with_room = set(state.ledger.open)
     world.agenda.run_for(20)
     assert with_room and with_room <= set(state.ledger.open)
+
+
+@pytest.mark.parametrize("burst", [10, 40])
+def test_dispatch_counts_each_message_of_a_burst_once(burst):
+    world = World(scaled_job(dispatch={}, targetWait="3s"), WorkerModel(pull_s=10, boot_s=5, work_s=20))
+    world.agenda.run_for(5)
+    for _ in range(burst):
+        world.publish()
+    world.agenda.run_for(60)
+    [state] = world.controller.engine.store.scaled_jobs.values()
+    assert state.parts[Pool].came == burst
