@@ -14,7 +14,7 @@ from jobtide.pipeline.events.queues import Partitions
 from jobtide.pipeline.stage import Turn, wakes_on
 from jobtide.pipeline.store.job import PENDING, RUNNING
 from jobtide.pipeline.store.parts import part
-from jobtide.strategies.jobs.measure import partitions_are_held
+from jobtide.strategies.jobs.measure import partitions_are_held, readings_are_fresh
 
 
 @part
@@ -28,6 +28,7 @@ class Emptied:
 @dataclass(slots=True)
 class Places:
     jobs_seen: int = 0
+    ended: int = 0  # Jobs whose last commit no reading may have shown yet
     missed: int = 0  # kept by Jobs that got no partition with lag
     missed_at: float = 0.0
 
@@ -45,7 +46,7 @@ def fit_partitions(turn: Turn) -> None:
     state, plan, rules = turn.state, turn.plan, turn.rules
     staying = state.count_workers(*PENDING, RUNNING)
     places = state.parts[Places]
-    ended, places.jobs_seen = max(places.jobs_seen - staying, 0), staying
+    ended, places.jobs_seen = places.ended + max(places.jobs_seen - staying, 0), staying
     missed = _count_missed(turn, places)
     lagging = unpartitioned = 0
     most: list[tuple[int, Partitions | None]] = []  # the Jobs that each trigger can keep busy
@@ -69,6 +70,7 @@ def fit_partitions(turn: Turn) -> None:
         )
         lagging += own
         unpartitioned += 0 if partitions else own
+    places.ended = 0 if readings_are_fresh(turn) else ended
     if not (plan and plan.count):
         return
     total = sum(jobs for jobs, _ in most)

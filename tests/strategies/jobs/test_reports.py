@@ -244,6 +244,19 @@ def test_a_job_that_has_emptied_its_partition_holds_no_other_back():
     assert [run.lag(0, 0), run.lag(1, 1), run.lag(2, 1)] == [1, 2, 2]
 
 
+@pytest.mark.parametrize("first", ["commit", "end"])
+def test_long_work_gets_no_spare_job_whichever_of_anothers_commit_and_end_is_seen_first(first):
+    run = Run(reported=False)
+    run.lag(2, 2)
+    run.pod(1, "Running")
+    run.pod(2, "Running")
+    run.wait(1000)
+    if first == "commit":
+        run.lag(1, 1)
+    run.pod(1, "Succeeded")
+    assert [run.lag(1, 1), run.wait(1000), run.lag(1, 1)] == [2, 2, 2]
+
+
 def test_the_successor_of_a_job_starts_when_its_pod_has_ended():
     run = Run(reported=False)
     run.lag(3, 1, usable=1)
