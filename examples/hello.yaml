@@ -22,6 +22,6 @@ spec:
               - sh
               - -ec
               - |
-                name=$(redis-cli -u "$REDIS_URL" LPOP hello)
+                name=$(redis-cli -e -u "$REDIS_URL" LPOP hello)
                 [ -n "$name" ] || exit 0
                 echo "Hello, $name"
