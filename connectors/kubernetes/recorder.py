@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +17,7 @@ from jobtide.pipeline.events import Clock
 
 DELAY_S = 1.0  # by then the creates that an Event tells of have been sent
 INTERVAL_S = 5.0  # between two writes of one series
+WRITES_AT_ONCE = 50  # in a namespace, each `DELAY_S`: thousands of new ScaledJobs need their statuses first
 SERIES_MAX = 8192  # past this the one that has been quiet longest is dropped, written or not
 
 log = logging.getLogger(__name__)
@@ -108,8 +109,12 @@ class EventRecorder:
 
     def _start_due(self, writes: asyncio.TaskGroup, now: float) -> None:
         """Each by itself, so that a slow namespace holds up no other's."""
-        for series in self._unwritten.values():
+        started: Counter[str] = Counter()
+        for series in sorted(self._unwritten.values(), key=lambda each: not each.warning):
             if series.due <= now and not series.writing and len(self._writes) < SERIES_MAX:
+                started[series.namespace] += 1
+                if started[series.namespace] > WRITES_AT_ONCE:
+                    continue
                 series.writing = True
                 self._writes.add(task := writes.create_task(self._try(series)))
                 task.add_done_callback(self._writes.discard)

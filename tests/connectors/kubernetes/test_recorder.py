@@ -125,3 +125,14 @@ async def test_flush_gives_up_on_a_silent_server(proxied_client, proxy, record, 
     record(recorder, "A")
     await asyncio.wait_for(recorder.flush(0.05), PATIENT_S)
     assert await stored() == []
+
+
+async def test_a_crowd_of_events_waits_its_turn_behind_a_warning(client, record, stored, monkeypatch):
+    monkeypatch.setattr(recorder_module, "WRITES_AT_ONCE", 2)
+    recorder = EventRecorder(client, time.time)
+    for reason in "ABC":
+        record(recorder, reason, warning=reason == "C")
+    await recorder.flush(PATIENT_S)
+    assert [reason for reason, *_ in await stored()] == ["A", "C"]
+    await recorder.flush(PATIENT_S)
+    assert [reason for reason, *_ in await stored()] == ["A", "B", "C"]
