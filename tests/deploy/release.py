@@ -75,7 +75,12 @@ class Release:
 
     @property
     def complaints(self):
-        return [entry["message"] for entry in self.pod.log if entry["level"] != "info"]
+        """But for the verdict on a Job that a test has failed, which comes only if it lasts 10 s longer."""
+        entries = [each for each in self.pod.log if each["level"] != "info"]
+        has_failed = any(each.get("type") == "message.dead-letter" for each in entries)
+        return [
+            each["message"] for each in entries if not (has_failed and each.get("reason") == "JobsFailing")
+        ]
 
     async def _value(self, variable):
         source = variable["valueFrom"]["secretKeyRef"]
